@@ -1,0 +1,1 @@
+//! The compiler pipeline and its QPU, PTX and OpenCL C targets.

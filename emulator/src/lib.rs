@@ -1,0 +1,1 @@
+//! A strict, timed emulator of the VideoCore IV QPUs.

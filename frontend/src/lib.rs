@@ -1,0 +1,1 @@
+//! OpenCL C and SPIR-V to IR.

@@ -1,0 +1,1 @@
+//! The OpenCL C API as an installable client driver.

@@ -1,0 +1,1 @@
+//! Typed SSA with vector types: text form, verifier, interpreter and optimizer.

@@ -1,0 +1,1 @@
+//! The VideoCore IV QPU instruction set.

@@ -1,0 +1,1 @@
+//! Register allocation and scheduling for the QPU.

@@ -1,0 +1,1 @@
+//! The OpenCL builtins, prepared as IR at build time.
