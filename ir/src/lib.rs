@@ -1,1 +1,24 @@
 //! Typed SSA with vector types: text form, verifier, interpreter and optimizer.
+//!
+//! Front ends and back ends meet here. The IR knows no target: the pointer width is a property of a
+//! [`Module`], and float behaviour comes from a [`FloatEnv`]. There are no aggregate values. Structs and arrays
+//! live in memory, and pointers carry only an address space.
+
+mod builder;
+mod facts;
+mod float_env;
+mod function;
+mod module;
+mod op;
+pub mod structured;
+mod types;
+
+pub use builder::Builder;
+pub use facts::{ArgFact, LaunchFacts, NdRange};
+pub use float_env::FloatEnv;
+pub use function::{Block, BlockData, Edge, Function, Inlining, Inst, Slot, SlotData, Terminator, Unroll, Value};
+pub use module::{
+    FileId, Format, FuncId, Global, GlobalData, KernelInfo, KernelParam, Module, ParamKind, Position, Relocation,
+};
+pub use op::{AtomicOp, BinaryOp, Cast, Comparison, Fence, Flags, Op, Query, TargetFact, UnaryOp};
+pub use types::{Scalar, Space, Type};

@@ -1,0 +1,135 @@
+//! Modules: functions, their variables, and what a runtime must know of a kernel.
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use serde::{Deserialize, Serialize};
+
+use crate::{Function, Scalar, Space, Type};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FuncId(u32);
+entity_impl!(FuncId, "fn");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Global(u32);
+entity_impl!(Global, "global");
+
+/// A `printf` format string.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Format(u32);
+entity_impl!(Format, "format");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FileId(u32);
+entity_impl!(FileId, "file");
+
+/// A place in the source. Lines and columns count from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    pub file: FileId,
+    pub line: u32,
+    pub column: u32,
+}
+
+impl Position {
+    /// Builtins have no position: inlining gives their instructions that of the call.
+    pub const NONE: Self = Self { file: FileId(0), line: 0, column: 0 };
+
+    pub fn is_known(self) -> bool {
+        self.line != 0
+    }
+}
+
+/// A pointer within an initialiser: the address of `target` is added to the pointer-sized integer at `offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Relocation {
+    pub offset: u32,
+    pub target: Global,
+}
+
+/// A variable in constant or local memory. Each work-group has its own copy of a local one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GlobalData {
+    pub name: String,
+    pub space: Space,
+    pub bytes: u32,
+    pub align: u16,
+    pub exported: bool,
+    /// All `bytes` of a constant. `None` for a local variable, and for a constant that another module defines.
+    pub contents: Option<Vec<u8>>,
+    pub relocations: Vec<Relocation>,
+}
+
+/// How a kernel argument is passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ParamKind {
+    /// A scalar or vector of the parameter's type. The host passes four elements for a 3-vector.
+    Value,
+    /// A pointer to global or constant memory.
+    Buffer,
+    /// A pointer to local memory that the launch sizes, with the alignment of what it points to.
+    Local { align: u16 },
+    /// A struct or union by value. The parameter is a constant pointer to its bytes.
+    Aggregate { bytes: u32, align: u16 },
+    /// A global pointer that lowering `printf` appends. Users do not see it.
+    PrintfBuffer,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KernelParam {
+    pub name: String,
+    /// As `CL_KERNEL_ARG_TYPE_NAME` spells it.
+    pub type_name: String,
+    pub kind: ParamKind,
+    pub is_const: bool,
+    pub is_restrict: bool,
+    pub is_volatile: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KernelInfo {
+    pub params: Vec<KernelParam>,
+    pub required_local_size: Option<[u32; 3]>,
+    /// As `CL_KERNEL_ATTRIBUTES` spells them.
+    pub attributes: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Module {
+    /// 32 or 64, in every address space.
+    pub pointer_bits: u32,
+    pub functions: PrimaryMap<FuncId, Function>,
+    pub globals: PrimaryMap<Global, GlobalData>,
+    pub formats: PrimaryMap<Format, Vec<u8>>,
+    pub files: PrimaryMap<FileId, String>,
+}
+
+impl Module {
+    pub fn new(pointer_bits: u32) -> Self {
+        Self {
+            pointer_bits,
+            functions: PrimaryMap::new(),
+            globals: PrimaryMap::new(),
+            formats: PrimaryMap::new(),
+            files: PrimaryMap::new(),
+        }
+    }
+
+    /// The integer as wide as a pointer.
+    pub fn size_type(&self) -> Type {
+        Type::of(if self.pointer_bits == 64 { Scalar::I64 } else { Scalar::I32 })
+    }
+
+    pub fn find_function(&self, name: &str) -> Option<FuncId> {
+        self.functions.iter().find(|(_, function)| function.name == name).map(|(id, _)| id)
+    }
+
+    pub fn kernels(&self) -> impl Iterator<Item = (FuncId, &Function)> {
+        self.functions.iter().filter(|(_, function)| function.kernel.is_some() && function.is_defined())
+    }
+
+    /// `file:line:column`, for messages.
+    pub fn describe(&self, position: Position) -> Option<String> {
+        let file = self.files.get(position.file).filter(|_| position.is_known())?;
+        Some(format!("{file}:{}:{}", position.line, position.column))
+    }
+}
