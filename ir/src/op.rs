@@ -35,13 +35,23 @@ pub enum Op {
     /// `pointer, offset`: the offset is in bytes and has the pointer's width. The result keeps the base object.
     PtrAdd,
     /// `pointer`. The alignment is in bytes, and is below the element size only in packed structs.
-    Load { align: u16 },
+    Load {
+        align: u16,
+    },
     /// `pointer, value`.
-    Store { align: u16 },
+    Store {
+        align: u16,
+    },
     /// `destination, source`, in any two spaces: they are the same bytes or do not overlap.
-    Copy { bytes: u32, align: u16 },
+    Copy {
+        bytes: u32,
+        align: u16,
+    },
     /// `pointer`: sets the bytes to zero.
-    Zero { bytes: u32, align: u16 },
+    Zero {
+        bytes: u32,
+        align: u16,
+    },
     /// `pointer, operand` (`pointer, expected, new` for compare-exchange) on an `I32` in global or local memory.
     /// The result is the old value.
     Atomic(AtomicOp),

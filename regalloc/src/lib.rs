@@ -1,1 +1,3 @@
 //! Register allocation and scheduling for the QPU.
+
+pub mod mir;
