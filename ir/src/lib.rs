@@ -4,6 +4,7 @@
 //! [`Module`], and float behaviour comes from a [`FloatEnv`]. There are no aggregate values. Structs and arrays
 //! live in memory, and pointers carry only an address space.
 
+pub mod analysis;
 mod builder;
 mod facts;
 mod float_env;
