@@ -6,6 +6,7 @@
 
 pub mod analysis;
 mod builder;
+pub mod eval;
 mod facts;
 mod float_env;
 mod function;
@@ -15,6 +16,7 @@ pub mod structured;
 mod types;
 
 pub use builder::Builder;
+pub use eval::eval;
 pub use facts::{ArgFact, LaunchFacts, NdRange};
 pub use float_env::FloatEnv;
 pub use function::{Block, BlockData, Edge, Function, Inlining, Inst, Slot, SlotData, Terminator, Unroll, Value};
