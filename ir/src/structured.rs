@@ -1,6 +1,27 @@
 //! A function as a tree of `if`s and loops, for targets that run work-items in step or print source.
+//!
+//! [`structurize`] first gives every cycle one header (`loops`), then places each block once, as soon as all the
+//! edges to it have been placed (`tree`). No code is duplicated, so work-items that reach a block in the same round
+//! of its loops reach it together.
 
-use crate::{Block, Value};
+mod graph;
+mod loops;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use crate::{Block, Function, Value};
+
+/// Turns a defined function's blocks into a tree, whose results are the return value.
+///
+/// Existing values keep their numbers and meaning, but an operand may be replaced by a new value that carries it
+/// out of an `if`. From then on the tree is the function's body, and its blocks are stale. The entry block's
+/// parameters are visible throughout.
+pub fn structurize(function: &mut Function) -> Region {
+    let mut graph = graph::Graph::new(function);
+    loops::find(&mut graph, function);
+    tree::build(&graph, function)
+}
 
 /// Statements in order, then the values that they hand to the enclosing statement.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,4 +51,21 @@ pub enum Statement {
         repeat: Value,
         header: Option<Block>,
     },
+}
+
+impl Region {
+    /// Calls `visit` on every statement in program order, each before those inside it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Statement)) {
+        for statement in &self.statements {
+            visit(statement);
+            match statement {
+                Statement::Inst(_) => {}
+                Statement::If { then, otherwise, .. } => {
+                    then.walk(visit);
+                    otherwise.walk(visit);
+                }
+                Statement::Loop { body, .. } => body.walk(visit),
+            }
+        }
+    }
 }
