@@ -1,1 +1,3 @@
 //! The compiler pipeline and its QPU, PTX and OpenCL C targets.
+
+pub mod pipeline;

@@ -1,0 +1,5 @@
+//! The steps that every target shares.
+
+mod profile;
+
+pub use profile::{Profile, Target};

@@ -1,0 +1,60 @@
+//! Targets, and the language that each offers.
+
+use quadrille_frontend::Environment;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Qpu,
+    Ptx,
+    OpenCl,
+}
+
+impl Target {
+    pub const fn profile(self) -> Profile {
+        match self {
+            Self::Qpu => Profile { pointer_bits: 32, is_embedded: true, has_double: false },
+            Self::Ptx | Self::OpenCl => Profile { pointer_bits: 64, is_embedded: false, has_double: true },
+        }
+    }
+}
+
+/// What a program can see of its device. Predefined macros and device queries both come from here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Profile {
+    pub pointer_bits: u32,
+    pub is_embedded: bool,
+    /// Whether `cl_khr_fp64` is reported. `double` compiles either way.
+    pub has_double: bool,
+}
+
+impl Profile {
+    /// The extensions to the language.
+    pub fn extensions(&self) -> Vec<&'static str> {
+        let mut extensions = vec![
+            "cl_khr_byte_addressable_store",
+            "cl_khr_global_int32_base_atomics",
+            "cl_khr_global_int32_extended_atomics",
+            "cl_khr_local_int32_base_atomics",
+            "cl_khr_local_int32_extended_atomics",
+        ];
+        extensions.extend(self.is_embedded.then_some("cles_khr_int64"));
+        extensions.extend(self.has_double.then_some("cl_khr_fp64"));
+        extensions
+    }
+
+    /// The optional features of OpenCL C 3.0.
+    pub fn features(&self) -> Vec<&'static str> {
+        let mut features = vec!["__opencl_c_int64", "__opencl_c_work_group_collective_functions"];
+        features.extend(self.has_double.then_some("__opencl_c_fp64"));
+        features
+    }
+
+    pub fn environment(&self) -> Environment {
+        Environment {
+            embedded_profile: self.is_embedded,
+            extensions: self.extensions().into_iter().map(String::from).collect(),
+            features: self.features().into_iter().map(String::from).collect(),
+            ..Environment::new(self.pointer_bits)
+        }
+    }
+}

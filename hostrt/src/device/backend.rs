@@ -1,0 +1,122 @@
+//! What each kind of device implements.
+//!
+//! The runtime checks bounds, arguments and sizes before it calls these methods. It never uses one allocation from
+//! two threads at once, but may use different ones. Every method returns when its work is complete.
+
+use std::any::Any;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::time::Instant;
+
+use quadrille_ir::{FuncId, LaunchFacts, Module, NdRange};
+
+use super::{DeviceInfo, local_size};
+use crate::{Error, Outcome, Result, Settings};
+
+pub(crate) trait Backend: Send + Sync {
+    fn info(&self) -> &DeviceInfo;
+
+    /// Zeroed memory at a multiple of [`BUFFER_ALIGNMENT`](crate::BUFFER_ALIGNMENT).
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>>;
+
+    /// Generates code that is right for every launch that fits `facts`. It is called on a thread with a large
+    /// stack, and the runtime keeps the result.
+    fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>>;
+
+    /// The local size of a launch that gives none. It must divide `global`.
+    fn local_size(&self, _kernel: KernelIr, global: [u64; 3]) -> [u32; 3] {
+        local_size::choose(self.info(), global)
+    }
+}
+
+/// One kernel with all that it uses. `printf` is lowered already, and its buffer is an ordinary last argument.
+#[derive(Clone, Copy)]
+pub(crate) struct KernelIr<'a> {
+    pub module: &'a Module,
+    pub id: FuncId,
+}
+
+/// The largest piece that a copy or fill stages on the host.
+const STAGING_BYTES: usize = 1 << 20;
+
+/// One allocation.
+pub(crate) trait Memory: Any + Send + Sync {
+    /// Where the host sees it, if it does. Maps then need no copy.
+    fn host_pointer(&self) -> Option<NonNull<u8>> {
+        None
+    }
+
+    fn read(&self, offset: usize, into: &mut [u8]) -> Result<()>;
+
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<()>;
+
+    /// `source` is on the same device. It may be this allocation, but the bytes do not overlap.
+    fn copy_from(&self, offset: usize, source: &dyn Memory, from: Range<usize>) -> Result<()> {
+        let mut staging = vec![0; from.len().min(STAGING_BYTES)];
+        for done in (0..from.len()).step_by(STAGING_BYTES) {
+            let piece = &mut staging[..(from.len() - done).min(STAGING_BYTES)];
+            source.read(from.start + done, piece)?;
+            self.write(offset + done, piece)?;
+        }
+        Ok(())
+    }
+
+    /// The length of `range` is a multiple of the pattern's.
+    fn fill(&self, range: Range<usize>, pattern: &[u8]) -> Result<()> {
+        let staging = pattern.repeat(range.len().clamp(1, STAGING_BYTES / 16).div_ceil(pattern.len()));
+        let mut starts = range.clone().step_by(staging.len());
+        starts.try_for_each(|start| self.write(start, &staging[..staging.len().min(range.end - start)]))
+    }
+}
+
+impl dyn Memory {
+    /// The type that the device's own `allocate` made.
+    pub fn downcast<T: Memory>(&self) -> Result<&T> {
+        (self as &dyn Any).downcast_ref().ok_or(Error::WrongContext)
+    }
+}
+
+/// One compiled variant of a kernel.
+pub(crate) trait Executable: Send + Sync {
+    /// Called when a launch is enqueued, to refuse one that will not fit before anything runs.
+    fn check(&self, _launch: &Dispatch) -> Result<()> {
+        Ok(())
+    }
+
+    fn run(&self, launch: &Dispatch) -> Result<Outcome>;
+}
+
+/// One launch of at least one work-item.
+pub(crate) struct Dispatch<'a> {
+    pub range: NdRange,
+    /// One for each parameter of the kernel.
+    pub args: Vec<DeviceArg<'a>>,
+    pub settings: &'a Settings,
+    /// Differs between contexts. Scratch memory that another context has used must be cleared.
+    pub context: u64,
+    pub started: Instant,
+}
+
+impl Dispatch<'_> {
+    /// Fails once the launch has outlasted its timeout.
+    pub fn check_time(&self) -> Result<()> {
+        let passed = self.settings.timeout.filter(|&timeout| self.started.elapsed() > timeout);
+        passed.map_or(Ok(()), |timeout| Err(Error::Timeout(timeout)))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum DeviceArg<'a> {
+    /// A scalar, a vector (of four elements where it has three) or a struct.
+    Bytes(&'a [u8]),
+    /// `offset` is a multiple of [`BUFFER_ALIGNMENT`](crate::BUFFER_ALIGNMENT).
+    Buffer {
+        memory: &'a dyn Memory,
+        offset: usize,
+        bytes: usize,
+    },
+    Null,
+    Local {
+        bytes: u32,
+    },
+}

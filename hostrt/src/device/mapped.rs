@@ -1,0 +1,92 @@
+//! Device memory that the host addresses directly.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use memmap2::{MmapMut, MmapRaw};
+
+use super::Memory;
+use crate::{Error, Result};
+
+/// Bytes that both the host and the device reach. Whoever holds one keeps two threads from touching the same bytes.
+pub(crate) struct Mapped {
+    pointer: NonNull<u8>,
+    bytes: usize,
+    address: u32,
+    _owner: Box<dyn Send + Sync>,
+}
+
+// SAFETY: the pointer is valid on every thread while the owner lives, and buffers lock around each access.
+unsafe impl Send for Mapped {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Mapped {}
+
+impl Mapped {
+    /// `address` is where the device sees the memory. Dropping `owner` frees it.
+    ///
+    /// # Safety
+    /// Until `owner` is dropped, `pointer` must be valid for `bytes` that nothing else on the host uses.
+    pub unsafe fn new(pointer: NonNull<u8>, bytes: usize, address: u32, owner: Box<dyn Send + Sync>) -> Self {
+        Self { pointer, bytes, address, _owner: owner }
+    }
+
+    /// Zeroed pages of the host's own.
+    pub fn anonymous(bytes: usize) -> Result<Self> {
+        let pages = MmapRaw::from(MmapMut::map_anon(bytes).map_err(|error| Error::OutOfMemory(error.to_string()))?);
+        let pointer = NonNull::new(pages.as_mut_ptr()).expect("a mapping is never at address 0");
+        // SAFETY: the mapping is new, has `bytes` bytes, and stays where it is when its handle moves.
+        Ok(unsafe { Self::new(pointer, bytes, 0, Box::new(pages)) })
+    }
+
+    pub fn address(&self) -> u32 {
+        self.address
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes
+    }
+
+    /// Keeps the memory, but exposes only a part of it.
+    pub fn narrow(self, range: Range<usize>) -> Self {
+        let pointer = self.at(range.start, range.len());
+        Self { pointer, bytes: range.len(), address: self.address + range.start as u32, ..self }
+    }
+
+    pub fn cells(&self, offset: usize, bytes: usize) -> &[Cell<u8>] {
+        // SAFETY: `at` checks the bounds, and cells may alias within the one thread that holds the buffer's lock.
+        unsafe { std::slice::from_raw_parts(self.at(offset, bytes).as_ptr().cast(), bytes) }
+    }
+
+    fn at(&self, offset: usize, bytes: usize) -> NonNull<u8> {
+        assert!(offset <= self.bytes && bytes <= self.bytes - offset, "access outside device memory");
+        // SAFETY: the offset is within the allocation.
+        unsafe { self.pointer.add(offset) }
+    }
+}
+
+impl Memory for Mapped {
+    fn host_pointer(&self) -> Option<NonNull<u8>> {
+        Some(self.pointer)
+    }
+
+    fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
+        // SAFETY: `at` checks the bounds, and `copy_to` allows the overlap that a mapped destination can bring.
+        unsafe { self.at(offset, into.len()).as_ptr().copy_to(into.as_mut_ptr(), into.len()) };
+        Ok(())
+    }
+
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        // SAFETY: as in `read`.
+        unsafe { self.at(offset, bytes.len()).as_ptr().copy_from(bytes.as_ptr(), bytes.len()) };
+        Ok(())
+    }
+
+    fn copy_from(&self, offset: usize, source: &dyn Memory, from: Range<usize>) -> Result<()> {
+        let source = source.downcast::<Self>()?.at(from.start, from.len());
+        // SAFETY: `at` checks the bounds of both sides.
+        unsafe { self.at(offset, from.len()).copy_from(source, from.len()) };
+        Ok(())
+    }
+}

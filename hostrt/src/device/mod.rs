@@ -1,0 +1,47 @@
+//! Finding and describing devices.
+
+mod backend;
+mod info;
+mod local_size;
+mod mapped;
+
+use std::sync::Arc;
+
+pub(crate) use backend::{Backend, DeviceArg, Dispatch, Executable, KernelIr, Memory};
+pub use info::{DeviceClass, DeviceInfo, DeviceKind};
+pub(crate) use mapped::Mapped;
+
+use crate::settings::variable;
+use crate::{Error, Result};
+
+/// Something that runs kernels. Clones refer to the same device.
+#[derive(Clone)]
+pub struct Device(pub(crate) Arc<dyn Backend>);
+
+impl Device {
+    /// The devices of the kind that `QUADRILLE_DEVICE` names. Without it, the GPU of a Raspberry Pi 0 to 3, and on
+    /// any other machine the emulator.
+    pub fn all() -> Result<Vec<Self>> {
+        let names = DeviceKind::ALL.map(DeviceKind::name).join(", ");
+        let asked = variable("QUADRILLE_DEVICE", &format!("one of {names}"), DeviceKind::from_name)?;
+        Self::of_kind(asked.unwrap_or(DeviceKind::Emulator))
+    }
+
+    /// The first of [`Device::all`].
+    pub fn first() -> Result<Self> {
+        Self::all()?.into_iter().next().ok_or_else(|| Error::Unavailable("there is no device".into()))
+    }
+
+    /// Opens every device of one kind.
+    pub fn of_kind(kind: DeviceKind) -> Result<Vec<Self>> {
+        Err(Error::Unavailable(format!("this build has no `{}` device", kind.name())))
+    }
+
+    pub(crate) fn new(backend: impl Backend + 'static) -> Self {
+        Self(Arc::new(backend))
+    }
+
+    pub fn info(&self) -> &DeviceInfo {
+        self.0.info()
+    }
+}

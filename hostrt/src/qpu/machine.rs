@@ -1,0 +1,39 @@
+//! What the board and the emulator have in common.
+
+use std::ops::Range;
+
+use crate::device::Mapped;
+use crate::{DeviceInfo, Result};
+
+/// Twelve QPUs and the memory that they reach.
+pub(crate) trait Machine: Send + Sync {
+    fn info(&self) -> &DeviceInfo;
+
+    /// Zeroed memory whose bus address is a multiple of [`BUFFER_ALIGNMENT`](crate::BUFFER_ALIGNMENT). The caller
+    /// adds the padding around buffers.
+    fn allocate(&self, bytes: usize) -> Result<Mapped>;
+
+    /// Starts the QPUs with cold caches and waits until all have ended. Calls never overlap.
+    fn execute(&self, piece: &Piece) -> Result<Option<Counts>, Trap>;
+}
+
+/// One run of the QPUs. A launch that yields has several.
+pub(crate) struct Piece<'a> {
+    /// For each QPU to start, the bus addresses of its code and of its uniforms.
+    pub entries: &'a [(u32, u32)],
+    /// Exactly the memory that the launch may touch.
+    pub ranges: &'a [Range<u32>],
+}
+
+/// What the emulator counted.
+pub(crate) struct Counts {
+    pub instructions: u64,
+    pub slots: u64,
+}
+
+/// Why a piece did not end normally.
+pub(crate) struct Trap {
+    pub message: String,
+    /// The bus address of the instruction at fault, if it is known.
+    pub code_address: Option<u32>,
+}

@@ -1,0 +1,3 @@
+//! Devices that run QPU code.
+
+mod machine;

@@ -1,0 +1,51 @@
+//! Settings, and the environment variables behind them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::{Error, Result};
+
+/// How a context compiles and runs kernels.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Host time after which a launch is stopped: `QUADRILLE_TIMEOUT`.
+    pub timeout: Option<Duration>,
+    /// A file that gets one line of JSON for each QPU launch: `QUADRILLE_STATS`.
+    pub stats_file: Option<PathBuf>,
+    /// Runs every verifier and checker of the compiler: `QUADRILLE_VERIFY`.
+    pub verify: bool,
+    /// Compiles variants for the sizes and arguments of each launch: `QUADRILLE_SPECIALIZE`.
+    pub specialize: bool,
+    /// Collects the emulator's slots by source line and cause.
+    pub profile_lines: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { timeout: None, stats_file: None, verify: false, specialize: true, profile_lines: false }
+    }
+}
+
+impl Settings {
+    pub fn from_environment() -> Result<Self> {
+        let seconds = |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|time| !time.is_zero());
+        Ok(Self {
+            timeout: variable("QUADRILLE_TIMEOUT", "a positive number of seconds", seconds)?,
+            stats_file: std::env::var_os("QUADRILLE_STATS").filter(|path| !path.is_empty()).map(PathBuf::from),
+            verify: switch("QUADRILLE_VERIFY")?.unwrap_or(false),
+            specialize: switch("QUADRILLE_SPECIALIZE")?.unwrap_or(true),
+            ..Self::default()
+        })
+    }
+}
+
+/// Reads an environment variable. An empty one counts as unset.
+pub(crate) fn variable<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+    let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
+    let parsed = value.to_str().and_then(|text| parse(text.trim()));
+    parsed.map(Some).ok_or_else(|| Error::Unavailable(format!("{name} is {value:?}, but must be {expected}")))
+}
+
+fn switch(name: &str) -> Result<Option<bool>> {
+    variable(name, "0 or 1", |text| ["0", "1"].contains(&text).then_some(text == "1"))
+}
