@@ -6,14 +6,21 @@
 
 pub mod analysis;
 mod builder;
+mod compact;
 pub mod eval;
 mod facts;
 mod float_env;
 mod function;
+pub mod interp;
+pub mod link;
 mod module;
 mod op;
+pub mod printf;
+pub mod serial;
 pub mod structured;
+mod text;
 mod types;
+mod verify;
 
 pub use builder::Builder;
 pub use eval::eval;
@@ -24,4 +31,6 @@ pub use module::{
     FileId, Format, FuncId, Global, GlobalData, KernelInfo, KernelParam, Module, ParamKind, Position, Relocation,
 };
 pub use op::{AtomicOp, BinaryOp, Cast, Comparison, Fence, Flags, Op, Query, TargetFact, UnaryOp};
+pub use text::{ParseError, parse};
 pub use types::{Scalar, Space, Type};
+pub use verify::{VerifyError, verify, verify_function};

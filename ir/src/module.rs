@@ -37,6 +37,11 @@ impl Position {
     pub fn is_known(self) -> bool {
         self.line != 0
     }
+
+    pub(crate) fn describe(self, files: &PrimaryMap<FileId, String>) -> Option<String> {
+        let file = files.get(self.file).filter(|_| self.is_known())?;
+        Some(format!("{file}:{}:{}", self.line, self.column))
+    }
 }
 
 /// A pointer within an initialiser: the address of `target` is added to the pointer-sized integer at `offset`.
@@ -57,6 +62,12 @@ pub struct GlobalData {
     /// All `bytes` of a constant. `None` for a local variable, and for a constant that another module defines.
     pub contents: Option<Vec<u8>>,
     pub relocations: Vec<Relocation>,
+}
+
+impl GlobalData {
+    pub fn is_defined(&self) -> bool {
+        self.contents.is_some() || self.space == Space::Local
+    }
 }
 
 /// How a kernel argument is passed.
@@ -129,7 +140,6 @@ impl Module {
 
     /// `file:line:column`, for messages.
     pub fn describe(&self, position: Position) -> Option<String> {
-        let file = self.files.get(position.file).filter(|_| position.is_known())?;
-        Some(format!("{file}:{}:{}", position.line, position.column))
+        position.describe(&self.files)
     }
 }

@@ -1,0 +1,226 @@
+//! Binds arguments and runs work-groups, or single calls.
+
+use std::cell::Cell;
+
+use super::code::{Code, Register, registers_of};
+use super::machine::{Machine, Stop, WorkItem};
+use super::memory::{self, Home, Layout, MEMORY_LIMIT, Memory, Object, Pointer, cells};
+use super::{Arg, Error, ErrorKind, Program};
+use crate::{FloatEnv, FuncId, Module, NdRange, Space, Type, eval};
+
+/// A program's memory and first registers, with the arguments in them.
+struct Bound<'a> {
+    layout: Layout,
+    constants: Vec<u8>,
+    registers: Vec<u64>,
+    buffers: Vec<&'a [Cell<u8>]>,
+}
+
+impl<'a> Bound<'a> {
+    fn new(code: &Code, args: &[Arg<'a>]) -> Result<Self, Error> {
+        let params = &code.root.params;
+        if args.len() != params.len() {
+            return Err(Error::invalid(format!(
+                "'{}' takes {} arguments, not {}",
+                code.name,
+                params.len(),
+                args.len()
+            )));
+        }
+        let (layout, constants, registers) = (code.layout.clone(), code.constants.clone(), code.registers.clone());
+        let mut bound = Self { layout, constants, registers, buffers: Vec::new() };
+        let mut buffers = Vec::new();
+        for (index, (&arg, &(register, ty))) in args.iter().zip(params).enumerate() {
+            let name = format!("argument {index}");
+            match (arg, ty.space(), code.aggregate_bytes.get(index).copied().flatten()) {
+                (Arg::Bytes(bytes), _, Some(size)) if bytes.len() == size as usize => {
+                    let pointer = bound.layout.add(name, Space::Constant, size, 1)?;
+                    bound.constants.extend(bytes);
+                    bound.point(register, pointer);
+                }
+                (Arg::Bytes(bytes), None, _) if bound.set_value(register, ty, bytes) => {}
+                (Arg::Local { bytes }, Some(Space::Local), _) => {
+                    let pointer = bound.layout.add(name, Space::Local, bytes, 1)?;
+                    bound.point(register, pointer);
+                }
+                (Arg::Buffer(cells), Some(Space::Global | Space::Constant), None) => {
+                    buffers.push((cells, register, name))
+                }
+                (Arg::Null, Some(_), None) => {}
+                _ => return Err(Error::invalid(format!("{name} of '{}' does not fit its parameter", code.name))),
+            }
+        }
+        bound.place_buffers(buffers)?;
+        Ok(bound)
+    }
+
+    fn point(&mut self, register: Register, pointer: Pointer) {
+        self.registers[register as usize..][..2].copy_from_slice(&pointer);
+    }
+
+    /// Returns whether `bytes` has the size of the type, with or without a 3-vector's padding.
+    fn set_value(&mut self, register: Register, ty: Type, bytes: &[u8]) -> bool {
+        let (size, width) = (ty.scalar.bits(0).div_ceil(8) as usize, usize::from(ty.width));
+        for (register, element) in self.registers[register as usize..][..width].iter_mut().zip(bytes.chunks(size)) {
+            *register = memory::read(cells(&mut element.to_vec())) & eval::mask(ty.scalar.bits(0));
+        }
+        [width, width.next_power_of_two()].map(|count| count * size).contains(&bytes.len())
+    }
+
+    /// Buffers that overlap on the host get addresses that overlap in the same way. The others are placed in the
+    /// order of the arguments, so that addresses do not depend on the host's.
+    fn place_buffers(&mut self, mut buffers: Vec<(&'a [Cell<u8>], Register, String)>) -> Result<(), Error> {
+        buffers.sort_by_key(|(cells, ..)| cells.as_ptr());
+        let mut clusters: Vec<(std::ops::Range<usize>, Vec<_>)> = Vec::new();
+        for buffer in buffers {
+            let start = buffer.0.as_ptr().addr();
+            let end = start + buffer.0.len();
+            match clusters.last_mut().filter(|(range, _)| start < range.end) {
+                Some((range, members)) => {
+                    range.end = range.end.max(end);
+                    members.push(buffer);
+                }
+                None => clusters.push((start..end, vec![buffer])),
+            }
+        }
+        clusters.sort_by_key(|(_, members)| members.iter().map(|&(_, register, _)| register).min());
+        for (range, members) in clusters {
+            let base = self.layout.reserve(range.len() as u64, 1)?;
+            for (cells, register, name) in members {
+                let address = base + (cells.as_ptr().addr() - range.start) as u64;
+                let home = Home::Buffer(self.buffers.len());
+                self.buffers.push(cells);
+                let pointer = self.layout.insert(Object { name, address, bytes: cells.len() as u64, home });
+                self.point(register, pointer);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Every index of a three-dimensional space, the first dimension fastest.
+fn indices([width, height, depth]: [u64; 3]) -> impl Iterator<Item = [u64; 3]> {
+    (0..depth).flat_map(move |z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])))
+}
+
+fn work_item(registers: Vec<u64>) -> WorkItem {
+    WorkItem { registers, next: 0, returns: Vec::new(), local_id: [0; 3] }
+}
+
+pub fn run(program: &Program, range: &NdRange, args: &[Arg], cancelled: &mut dyn FnMut() -> bool) -> Result<(), Error> {
+    let (code, size) = (&program.code, range.local.map(u64::from));
+    if (0..3).any(|dimension| range.global[dimension].checked_rem(size[dimension]) != Some(0)) {
+        return Err(Error::invalid("the local size does not divide the global size"));
+    }
+    let Bound { layout, mut constants, registers, buffers } = Bound::new(code, args)?;
+    // Without barriers, each work-item finishes before the next starts, and they can all use one state.
+    let resident = if code.has_barriers { size.into_iter().fold(1, u64::saturating_mul) } else { 1 };
+    if resident.saturating_mul((layout.private_bytes + registers.len() * 8) as u64 + 1) > MEMORY_LIMIT {
+        return Err(memory::over_limit(Space::Private));
+    }
+    let mut items: Vec<_> = (0..resident).map(|_| work_item(registers.clone())).collect();
+    let (mut private, mut local) = (vec![0; layout.private_bytes * items.len()], vec![0; layout.local_bytes]);
+    let (private, local, constants) = (cells(&mut private), cells(&mut local), cells(&mut constants));
+    let memory = Memory { layout: &layout, private, local, constants, buffers: &buffers };
+    let mut machine = Machine { program, range, group: [0; 3], fuel: 0, cancelled };
+    for group in indices([0, 1, 2].map(|dimension| range.global[dimension] / size[dimension])) {
+        machine.group = group;
+        for (index, id) in indices(size).enumerate() {
+            let item = &mut items[if code.has_barriers { index } else { 0 }];
+            (item.next, item.local_id) = (code.root.entry, id.map(|id| id as u32));
+            if !code.has_barriers {
+                machine.resume(item, &memory)?;
+            }
+        }
+        while code.has_barriers && run_to_barrier(&mut machine, &mut items, &memory)? == Stop::Barrier {}
+    }
+    Ok(())
+}
+
+/// Runs each work-item of a group in turn. They must all stop at one barrier, or all finish.
+fn run_to_barrier(machine: &mut Machine, items: &mut [WorkItem], memory: &Memory) -> Result<Stop, Error> {
+    let mut first = Stop::Finished;
+    for index in 0..items.len() {
+        let private = &memory.private[index * memory.layout.private_bytes..];
+        let stop = machine.resume(&mut items[index], &Memory { private, ..*memory })?;
+        let (leader, item) = (&items[0], &items[index]);
+        if index == 0 {
+            first = stop;
+        } else if stop != first
+            || (stop == Stop::Barrier && (item.next, &item.returns) != (leader.next, &leader.returns))
+        {
+            let error = Error::new(ErrorKind::DivergentBarrier, "only some work-items of the group reach this barrier");
+            return Err(machine.blame(if first == Stop::Barrier { leader } else { item }, error));
+        }
+    }
+    Ok(first)
+}
+
+/// One function, to be called many times as a lone work-item.
+pub struct Callable {
+    program: Program,
+    item: WorkItem,
+    /// Private memory, local memory, then a buffer of `POINTEE_BYTES` for each parameter.
+    memory: Vec<u8>,
+}
+
+impl Callable {
+    /// The size of the variable that each pointer parameter is given.
+    pub const POINTEE_BYTES: usize = 128;
+
+    pub fn new(module: &Module, function: FuncId, env: &FloatEnv) -> Result<Self, Error> {
+        let mut program = Program::new(module, function, env)?;
+        let Code { root, layout, registers, .. } = &mut program.code;
+        for (index, &(register, _)) in root.params.iter().enumerate().filter(|(_, (_, ty))| ty.space().is_some()) {
+            let (name, bytes) = (format!("argument {index}"), Self::POINTEE_BYTES as u64);
+            let object = Object { name, address: layout.reserve(bytes, 1)?, bytes, home: Home::Buffer(index) };
+            registers[register as usize..][..2].copy_from_slice(&layout.insert(object));
+        }
+        let memory = vec![0; layout.private_bytes + layout.local_bytes + root.params.len() * Self::POINTEE_BYTES];
+        Ok(Self { item: work_item(registers.clone()), program, memory })
+    }
+
+    /// `args` has the bits of each element of each parameter that is not a pointer. So has the result.
+    pub fn call(&mut self, mut args: &[u64]) -> Result<&[u64], Error> {
+        let mut constants = std::mem::take(&mut self.program.code.constants);
+        let outcome = self.bind(&mut args).and_then(|()| self.execute(cells(&mut constants)));
+        self.program.code.constants = constants;
+        let code = &self.program.code;
+        let count = if code.result == Type::VOID { 0 } else { code.result.width.into() };
+        outcome.map(|()| &self.item.registers[code.root.result as usize..][..count])
+    }
+
+    /// The variable that the pointer parameter with this index points to.
+    pub fn pointee(&mut self, param: usize) -> &mut [u8] {
+        let layout = &self.program.code.layout;
+        &mut self.memory[layout.private_bytes + layout.local_bytes + param * Self::POINTEE_BYTES..]
+            [..Self::POINTEE_BYTES]
+    }
+
+    fn bind(&mut self, args: &mut &[u64]) -> Result<(), Error> {
+        let code = &self.program.code;
+        let wrong = || Error::invalid(format!("the arguments do not fit the parameters of '{}'", code.name));
+        for &(first, ty) in code.root.params.iter().filter(|(_, ty)| ty.space().is_none()) {
+            for register in first..first + registers_of(ty) {
+                self.item.registers[register as usize] =
+                    args.split_off_first().ok_or_else(wrong)? & eval::mask(ty.scalar.bits(0));
+            }
+        }
+        if args.is_empty() { Ok(()) } else { Err(wrong()) }
+    }
+
+    fn execute(&mut self, constants: &[Cell<u8>]) -> Result<(), Error> {
+        const ALONE: NdRange = NdRange { dimensions: 1, global: [1; 3], local: [1; 3], offset: [0; 3] };
+        let layout = &self.program.code.layout;
+        let (private, rest) = cells(&mut self.memory).split_at(layout.private_bytes);
+        let (local, pointees) = rest.split_at(layout.local_bytes);
+        let buffers: smallvec::SmallVec<[_; 8]> = pointees.chunks(Self::POINTEE_BYTES).collect();
+        let memory = Memory { layout, private, local, constants, buffers: &buffers };
+        let mut machine =
+            Machine { program: &self.program, range: &ALONE, group: [0; 3], fuel: u32::MAX, cancelled: &mut || false };
+        self.item.next = self.program.code.root.entry;
+        self.item.returns.clear();
+        while machine.resume(&mut self.item, &memory)? == Stop::Barrier {}
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! Joins modules, and takes parts out of them.
+//!
+//! Exported functions and variables with one name are one symbol. The others stay apart whatever their names.
+
+mod calls;
+mod transfer;
+
+use std::fmt;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use calls::{Recursion, callees_first};
+use transfer::{Mode, Transfer};
+
+use crate::{FileId, FuncId, Global, Module, Op, Position};
+
+/// One reason why modules do not make a program.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// `file:line:column`, where it is known.
+    pub place: Option<String>,
+    pub message: String,
+}
+
+/// Prints as a build log, one problem a line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LinkError(pub Vec<Problem>);
+
+impl fmt::Display for LinkError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (index, Problem { place, message }) in self.0.iter().enumerate() {
+            if index > 0 {
+                writeln!(f)?;
+            }
+            if let Some(place) = place {
+                write!(f, "{place}: ")?;
+            }
+            write!(f, "error: {message}")?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for LinkError {}
+
+fn unless_problems<T>(value: T, problems: Vec<Problem>) -> Result<T, LinkError> {
+    if problems.is_empty() { Ok(value) } else { Err(LinkError(problems)) }
+}
+
+/// Adds to a module, at a cost that depends only on what is added.
+pub struct Linker {
+    module: Module,
+    functions: FxHashMap<String, FuncId>,
+    globals: FxHashMap<String, Global>,
+    files: FxHashMap<String, FileId>,
+}
+
+impl Linker {
+    /// Everything in `module` keeps its number.
+    pub fn new(module: Module) -> Self {
+        let functions = module.functions.iter().filter(|(_, function)| function.exported);
+        let globals = module.globals.iter().filter(|(_, global)| global.exported);
+        Self {
+            functions: functions.map(|(id, function)| (function.name.clone(), id)).collect(),
+            globals: globals.map(|(id, global)| (global.name.clone(), id)).collect(),
+            files: module.files.iter().map(|(id, name)| (name.clone(), id)).collect(),
+            module,
+        }
+    }
+
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// Adds all of `other`. A symbol that both define is an error.
+    pub fn add(&mut self, other: &Module) -> Result<(), LinkError> {
+        let mut transfer = Transfer::new(self, other, Mode::Add)?;
+        for function in other.functions.keys() {
+            transfer.function(function);
+        }
+        for global in other.globals.keys() {
+            transfer.global(global);
+        }
+        transfer.finish()
+    }
+
+    /// Adds one function with all that it uses. A symbol that is already defined stays as it is.
+    pub fn import(&mut self, library: &Module, function: FuncId) -> Result<FuncId, LinkError> {
+        let mut transfer = Transfer::new(self, library, Mode::Import)?;
+        let imported = transfer.function(function);
+        transfer.finish().map(|()| imported)
+    }
+
+    /// The names of the functions that are only declared so far.
+    pub fn undefined(&self) -> Vec<String> {
+        let declared = self.module.functions.values().filter(|function| !function.is_defined());
+        declared.map(|function| function.name.clone()).collect()
+    }
+
+    pub fn finish(self) -> Module {
+        self.module
+    }
+}
+
+/// Joins modules. Symbols may stay undefined, as in a library: [`check`] tells whether the result can run.
+pub fn link(modules: &[&Module]) -> Result<Module, LinkError> {
+    let Some(first) = modules.first() else {
+        return Err(LinkError(vec![Problem { place: None, message: "there is nothing to link".into() }]));
+    };
+    let mut linker = Linker::new(Module::new(first.pointer_bits));
+    let problems = modules.iter().filter_map(|module| linker.add(module).err()).flat_map(|error| error.0).collect();
+    unless_problems(linker.finish(), problems)
+}
+
+/// A module of `roots`, numbered from 0 in their order, and all that they use. Files and formats keep their
+/// numbers, so positions and `printf` output mean the same in both modules.
+pub fn extract(module: &Module, roots: &[FuncId]) -> Module {
+    let tables =
+        Module { formats: module.formats.clone(), files: module.files.clone(), ..Module::new(module.pointer_bits) };
+    let mut linker = Linker::new(tables);
+    let mut transfer = Transfer::within(&mut linker, module, Mode::Extract);
+    for &root in roots {
+        transfer.function(root);
+    }
+    transfer.drain();
+    linker.finish()
+}
+
+/// Reports the first use of each symbol that nothing defines, and recursion.
+pub fn check(module: &Module) -> Result<(), LinkError> {
+    let mut problems = Vec::new();
+    let mut reported = FxHashSet::default();
+    let mut undefined = |name: &'_ String, kind: &str, position: Position| {
+        if reported.insert(name.clone()) {
+            problems.push(Problem { place: module.describe(position), message: format!("undefined {kind} '{name}'") });
+        }
+    };
+    let missing = |global| Some(&module.globals[global]).filter(|data| !data.is_defined()).map(|data| &data.name);
+    for function in module.functions.values() {
+        for inst in function.live_values().map(|value| &function.values[value]) {
+            if let Some(callee) = inst.op.callee().filter(|&callee| !module.functions[callee].is_defined()) {
+                undefined(&module.functions[callee].name, "function", inst.position);
+            } else if let Op::GlobalAddr(global) = inst.op
+                && let Some(name) = missing(global)
+            {
+                undefined(name, "variable", inst.position);
+            }
+        }
+    }
+    for name in module.globals.values().flat_map(|global| &global.relocations).filter_map(|to| missing(to.target)) {
+        undefined(name, "variable", Position::NONE);
+    }
+    if let Err(recursion) = callees_first(module, module.functions.keys()) {
+        problems.push(recursion.problem(module));
+    }
+    unless_problems((), problems)
+}

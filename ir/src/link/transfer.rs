@@ -1,0 +1,204 @@
+//! Copies functions and variables from one module to another, with whatever they refer to.
+
+use std::collections::VecDeque;
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+
+use super::{LinkError, Linker, Problem, unless_problems};
+use crate::{FileId, Format, FuncId, Function, Global, GlobalData, Module, Op, Position};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    /// A second definition is an error.
+    Add,
+    /// A second definition is dropped.
+    Import,
+    /// The destination has the source's files and formats, and no symbols.
+    Extract,
+}
+
+/// A definition that has its number in the destination, but has yet to be copied.
+enum Pending {
+    Function { from: FuncId, to: FuncId },
+    Global { from: Global, to: Global },
+}
+
+pub(super) struct Transfer<'a> {
+    linker: &'a mut Linker,
+    source: &'a Module,
+    mode: Mode,
+    functions: FxHashMap<FuncId, FuncId>,
+    globals: FxHashMap<Global, Global>,
+    formats: FxHashMap<Format, Format>,
+    files: SecondaryMap<FileId, Option<FileId>>,
+    pending: VecDeque<Pending>,
+    problems: Vec<Problem>,
+}
+
+impl<'a> Transfer<'a> {
+    pub fn new(linker: &'a mut Linker, source: &'a Module, mode: Mode) -> Result<Self, LinkError> {
+        let (ours, theirs) = (linker.module.pointer_bits, source.pointer_bits);
+        if ours != theirs {
+            let message = format!("cannot link code for {theirs}-bit pointers with code for {ours}-bit pointers");
+            return Err(LinkError(vec![Problem { place: None, message }]));
+        }
+        Ok(Self::within(linker, source, mode))
+    }
+
+    /// For modules that are known to have one pointer width.
+    pub fn within(linker: &'a mut Linker, source: &'a Module, mode: Mode) -> Self {
+        Self {
+            linker,
+            source,
+            mode,
+            functions: FxHashMap::default(),
+            globals: FxHashMap::default(),
+            formats: FxHashMap::default(),
+            files: SecondaryMap::new(),
+            pending: VecDeque::new(),
+            problems: Vec::new(),
+        }
+    }
+
+    pub fn function(&mut self, from: FuncId) -> FuncId {
+        if let Some(&to) = self.functions.get(&from) {
+            return to;
+        }
+        let function = &self.source.functions[from];
+        let to = match self.linker.functions.get(&function.name).filter(|_| function.exported) {
+            Some(&to) => {
+                self.meet_function(from, to);
+                to
+            }
+            None => {
+                let mut declaration = Function::declare(&function.name, function.params.clone(), function.result);
+                declaration.position = self.position(function.position);
+                let to = self.linker.module.functions.push(declaration);
+                if function.exported {
+                    self.linker.functions.insert(function.name.clone(), to);
+                }
+                self.pending.push_back(Pending::Function { from, to });
+                to
+            }
+        };
+        self.functions.insert(from, to);
+        to
+    }
+
+    /// Settles a function that both modules have.
+    fn meet_function(&mut self, from: FuncId, to: FuncId) {
+        let (theirs, ours) = (&self.source.functions[from], &self.linker.module.functions[to]);
+        let problem = if (&theirs.params, theirs.result) != (&ours.params, ours.result) {
+            "conflicting types for"
+        } else if theirs.is_defined() && ours.is_defined() && self.mode == Mode::Add {
+            "duplicate definition of"
+        } else {
+            if theirs.is_defined() && !ours.is_defined() {
+                self.pending.push_back(Pending::Function { from, to });
+            }
+            return;
+        };
+        let mut places =
+            [self.source.describe(theirs.position), self.linker.module.describe(ours.position)].into_iter().flatten();
+        let place = places.next();
+        let other = places.next().map(|place| format!(" (the other is at {place})")).unwrap_or_default();
+        self.problems.push(Problem { place, message: format!("{problem} function '{}'{other}", theirs.name) });
+    }
+
+    pub fn global(&mut self, from: Global) -> Global {
+        if let Some(&to) = self.globals.get(&from) {
+            return to;
+        }
+        let global = &self.source.globals[from];
+        let to = match self.linker.globals.get(&global.name).filter(|_| global.exported) {
+            Some(&to) => {
+                self.meet_global(from, to);
+                to
+            }
+            None => {
+                let declaration =
+                    GlobalData { name: global.name.clone(), contents: None, relocations: Vec::new(), ..*global };
+                let to = self.linker.module.globals.push(declaration);
+                if global.exported {
+                    self.linker.globals.insert(global.name.clone(), to);
+                }
+                self.pending.push_back(Pending::Global { from, to });
+                to
+            }
+        };
+        self.globals.insert(from, to);
+        to
+    }
+
+    fn meet_global(&mut self, from: Global, to: Global) {
+        let (theirs, ours) = (&self.source.globals[from], &self.linker.module.globals[to]);
+        let problem = if theirs.space != ours.space {
+            "conflicting address spaces for"
+        } else if theirs.is_defined() && ours.is_defined() && self.mode == Mode::Add {
+            "duplicate definition of"
+        } else {
+            if theirs.is_defined() && !ours.is_defined() {
+                self.pending.push_back(Pending::Global { from, to });
+            }
+            return;
+        };
+        self.problems.push(Problem { place: None, message: format!("{problem} variable '{}'", theirs.name) });
+    }
+
+    fn position(&mut self, position: Position) -> Position {
+        if self.mode == Mode::Extract {
+            return position;
+        }
+        let Some(name) = self.source.files.get(position.file).filter(|_| position.is_known()) else {
+            return Position::NONE;
+        };
+        let Linker { module, files, .. } = self.linker;
+        let intern = || *files.entry(name.clone()).or_insert_with(|| module.files.push(name.clone()));
+        Position { file: *self.files[position.file].get_or_insert_with(intern), ..position }
+    }
+
+    fn format(&mut self, format: Format) -> Format {
+        if self.mode == Mode::Extract {
+            return format;
+        }
+        let formats = &mut self.linker.module.formats;
+        *self.formats.entry(format).or_insert_with(|| formats.push(self.source.formats[format].clone()))
+    }
+
+    fn copy_function(&mut self, from: FuncId) -> Function {
+        let mut function = self.source.functions[from].compacted();
+        function.position = self.position(function.position);
+        for inst in function.values.values_mut() {
+            inst.position = self.position(inst.position);
+            match &mut inst.op {
+                Op::Call(callee) | Op::Map(callee) => *callee = self.function(*callee),
+                Op::GlobalAddr(global) => *global = self.global(*global),
+                Op::Printf(format) => *format = self.format(*format),
+                _ => {}
+            }
+        }
+        function
+    }
+
+    /// Copies every definition that has been asked for, and those that they ask for.
+    pub fn drain(&mut self) {
+        while let Some(pending) = self.pending.pop_front() {
+            match pending {
+                Pending::Function { from, to } => self.linker.module.functions[to] = self.copy_function(from),
+                Pending::Global { from, to } => {
+                    let mut global = self.source.globals[from].clone();
+                    for relocation in &mut global.relocations {
+                        relocation.target = self.global(relocation.target);
+                    }
+                    self.linker.module.globals[to] = global;
+                }
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Result<(), LinkError> {
+        self.drain();
+        unless_problems((), self.problems)
+    }
+}

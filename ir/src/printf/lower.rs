@@ -1,0 +1,225 @@
+//! The kernel's side: each `printf` becomes a call of a function that reserves a record and fills it.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+
+use super::conversion::string_arguments;
+use super::{CAPACITY, HEADER_BYTES, Tag};
+use crate::{
+    AtomicOp, BinaryOp, Builder, Cast, Comparison, Edge, Format, FuncId, Function, KernelParam, Module, Op, ParamKind,
+    Space, Terminator, Type, Value,
+};
+
+const BUFFER: Type = Type::ptr(Space::Global);
+
+/// Replaces every `Printf`. Each function that prints, itself or through a callee, gets the buffer as a last
+/// parameter.
+pub fn lower(module: &mut Module) {
+    let prints = printing_functions(module);
+    let mut writers = FxHashMap::default();
+    for id in module.functions.keys().filter(|&id| prints[id]) {
+        let buffer = add_buffer(&mut module.functions[id]);
+        for value in module.functions[id].live_values().collect::<Vec<_>>() {
+            let function = &module.functions[id];
+            let callee = match function.values[value].op {
+                Op::Call(callee) if prints[callee] => callee,
+                Op::Printf(format) => {
+                    let types: Vec<_> = function.values[value].args.iter().map(|&arg| function.type_of(arg)).collect();
+                    *writers.entry((format, types)).or_insert_with_key(|(_, types)| add_writer(module, format, types))
+                }
+                _ => continue,
+            };
+            let inst = &mut module.functions[id].values[value];
+            inst.op = Op::Call(callee);
+            inst.args.push(buffer);
+        }
+    }
+}
+
+fn printing_functions(module: &Module) -> SecondaryMap<FuncId, bool> {
+    let mut callers = SecondaryMap::<FuncId, Vec<FuncId>>::new();
+    let mut pending = Vec::new();
+    for (id, function) in module.functions.iter().filter(|_| !module.formats.is_empty()) {
+        for value in function.live_values() {
+            match function.values[value].op {
+                Op::Printf(_) => pending.push(id),
+                Op::Call(callee) => callers[callee].push(id),
+                _ => {}
+            }
+        }
+    }
+    let mut prints = SecondaryMap::new();
+    while let Some(id) = pending.pop() {
+        if !std::mem::replace(&mut prints[id], true) {
+            pending.append(&mut callers[id]);
+        }
+    }
+    prints
+}
+
+fn add_buffer(function: &mut Function) -> Value {
+    function.params.push(BUFFER);
+    if let Some(kernel) = &mut function.kernel {
+        kernel.params.push(KernelParam {
+            name: "__printf_buffer".into(),
+            type_name: "uint*".into(),
+            kind: ParamKind::PrintfBuffer,
+            is_const: false,
+            is_restrict: true,
+            is_volatile: false,
+        });
+    }
+    function.add_param(Function::ENTRY, BUFFER)
+}
+
+/// What a record holds after its length.
+enum Item {
+    Word(Value),
+    String { pointer: Value, length: Value, padded: Value },
+}
+
+/// Adds the function that prints one format with arguments of these types.
+fn add_writer(module: &mut Module, format: Format, types: &[Type]) -> FuncId {
+    let name = format!("__printf_{}", module.functions.len());
+    let mut function = Function::declare(name, [types, &[BUFFER]].concat(), Type::I32);
+    function.exported = false;
+    let mut writer =
+        Writer { builder: Builder::define(&mut function), size_type: module.size_type(), items: Vec::new() };
+    let params = writer.builder.function.blocks[Function::ENTRY].params.clone();
+    writer.push_constant(format.as_u32());
+    for (&arg, is_string) in params[..types.len()].iter().zip(string_arguments(&module.formats[format])) {
+        if is_string && writer.builder.function.type_of(arg).space().is_some() {
+            writer.push_string(arg);
+        } else {
+            writer.push_number(arg);
+        }
+    }
+    writer.write(params[types.len()]);
+    module.functions.push(function)
+}
+
+struct Writer<'a> {
+    builder: Builder<'a>,
+    size_type: Type,
+    items: Vec<Item>,
+}
+
+impl Writer<'_> {
+    fn word(&mut self, value: u32) -> Value {
+        self.builder.constant(Type::I32, value.into())
+    }
+
+    fn with_constant(&mut self, op: BinaryOp, a: Value, b: u32) -> Value {
+        let b = self.word(b);
+        self.builder.binary(op, a, b)
+    }
+
+    fn offset(&mut self, pointer: Value, mut bytes: Value) -> Value {
+        if self.size_type != Type::I32 {
+            bytes = self.builder.cast(Cast::ZeroExtend, self.size_type, bytes);
+        }
+        self.builder.ptr_add(pointer, bytes)
+    }
+
+    fn advance(&mut self, pointer: Value, bytes: u32) -> Value {
+        let bytes = self.builder.constant(self.size_type, bytes.into());
+        self.builder.ptr_add(pointer, bytes)
+    }
+
+    fn push_constant(&mut self, word: u32) {
+        let word = self.word(word);
+        self.items.push(Item::Word(word));
+    }
+
+    fn push_number(&mut self, arg: Value) {
+        let ty = self.builder.function.type_of(arg);
+        let bits = ty.scalar.bits(self.size_type.scalar.bits(0));
+        self.push_constant(Tag { bits: bits as u8, width: ty.width, is_float: ty.scalar.is_float() }.to_word());
+        for index in 0..ty.width {
+            let mut element = if ty.is_vector() { self.builder.extract(arg, index) } else { arg };
+            if ty.space().is_some() {
+                element = self.builder.cast(Cast::Bits, self.size_type, element);
+            }
+            if bits == 64 {
+                let halves = self.builder.cast(Cast::Bits, Type::I32.with_width(2), element);
+                self.items.extend([0, 1].map(|half| Item::Word(self.builder.extract(halves, half))));
+            } else {
+                let cast = if bits == 32 { Cast::Bits } else { Cast::ZeroExtend };
+                self.items.push(Item::Word(self.builder.cast(cast, Type::I32, element)));
+            }
+        }
+    }
+
+    /// Runs `body` on each byte of a string and its index, and returns the string's length.
+    fn for_each_byte(&mut self, string: Value, body: impl FnOnce(&mut Self, Value, Value)) -> Value {
+        let [header, inside, after] = [(); 3].map(|()| self.builder.function.add_block());
+        let index = self.builder.function.add_param(header, Type::I32);
+        let zero = self.word(0);
+        self.builder.terminate(Terminator::Jump(Edge { target: header, args: vec![zero] }));
+        self.builder.block = header;
+        let address = self.offset(string, index);
+        let (byte, nul) = (self.builder.load(Type::I8, address, 1), self.builder.constant(Type::I8, 0));
+        let goes_on = self.builder.compare(Comparison::Ne, byte, nul);
+        self.builder.terminate(Terminator::Branch(goes_on, [inside.into(), after.into()]));
+        self.builder.block = inside;
+        body(self, byte, index);
+        let next = self.with_constant(BinaryOp::Add, index, 1);
+        self.builder.terminate(Terminator::Jump(Edge { target: header, args: vec![next] }));
+        self.builder.block = after;
+        index
+    }
+
+    fn push_string(&mut self, pointer: Value) {
+        self.push_constant(Tag::STRING.to_word());
+        let length = self.for_each_byte(pointer, |_, _, _| {});
+        let beyond = self.with_constant(BinaryOp::Add, length, 3);
+        let padded = self.with_constant(BinaryOp::And, beyond, !3);
+        self.items.push(Item::String { pointer, length, padded });
+    }
+
+    fn write(mut self, buffer: Value) {
+        let items = std::mem::take(&mut self.items);
+        let mut bytes = self.word(4 + 4 * items.len() as u32);
+        for item in &items {
+            if let Item::String { padded, .. } = *item {
+                bytes = self.builder.binary(BinaryOp::Add, bytes, padded);
+            }
+        }
+        let mut cursor = self.reserve(buffer, bytes);
+        for item in [Item::Word(bytes)].into_iter().chain(items) {
+            let (Item::Word(word) | Item::String { length: word, .. }) = item;
+            self.builder.store(cursor, word, 4);
+            cursor = self.advance(cursor, 4);
+            if let Item::String { pointer, padded, .. } = item {
+                self.for_each_byte(pointer, |writer, byte, index| {
+                    let address = writer.offset(cursor, index);
+                    writer.builder.store(address, byte, 1);
+                });
+                cursor = self.offset(cursor, padded);
+            }
+        }
+        let success = self.word(0);
+        self.builder.terminate(Terminator::Return(Some(success)));
+    }
+
+    /// Gives the start of a record, or makes the function return -1.
+    fn reserve(&mut self, buffer: Value, bytes: Value) -> Value {
+        let [fits, full] = [(); 2].map(|()| self.builder.function.add_block());
+        let start = self.builder.push(Op::Atomic(AtomicOp::Add), Type::I32, &[buffer, bytes]);
+        let (end, capacity) = (self.builder.binary(BinaryOp::Add, start, bytes), self.word(CAPACITY));
+        let has_room = self.builder.compare(Comparison::ULe, end, capacity);
+        self.builder.terminate(Terminator::Branch(has_room, [fits.into(), full.into()]));
+
+        self.builder.block = full;
+        // Taking the count back to the capacity keeps it from ever wrapping round.
+        self.builder.push(Op::Atomic(AtomicOp::UMin), Type::I32, &[buffer, capacity]);
+        let (overflow, complement) = (self.advance(buffer, 4), self.with_constant(BinaryOp::Xor, start, !0));
+        self.builder.push(Op::Atomic(AtomicOp::UMax), Type::I32, &[overflow, complement]);
+        let failure = self.word(!0);
+        self.builder.terminate(Terminator::Return(Some(failure)));
+
+        self.builder.block = fits;
+        let records = self.advance(buffer, HEADER_BYTES);
+        self.offset(records, start)
+    }
+}

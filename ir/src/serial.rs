@@ -1,0 +1,62 @@
+//! Modules as bytes, for objects, program binaries, caches and the builtin library.
+//!
+//! A magic number, the format's version and a CRC-32 of the rest, then the module in postcard's encoding. That
+//! encoding follows the declarations of the IR's types, so any change to them needs a new [`VERSION`].
+
+use crate::{Module, VerifyError, verify};
+
+pub const MAGIC: [u8; 4] = *b"QdIR";
+pub const VERSION: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("this is not Quadrille IR")]
+    NotIr,
+    #[error("the IR has format version {0}, and this Quadrille reads version {VERSION}: compile it again")]
+    Version(u32),
+    #[error("the IR is damaged: its checksum does not match")]
+    Checksum,
+    #[error("the IR is damaged: {0}")]
+    Encoding(#[from] postcard::Error),
+    #[error("the IR is invalid: {0}")]
+    Invalid(#[from] VerifyError),
+}
+
+/// The same module always gives the same bytes, whatever garbage its functions hold.
+pub fn to_bytes(module: &Module) -> Vec<u8> {
+    let body = postcard::to_stdvec(&compacted(module.clone())).expect("the IR has only sequences of known length");
+    [&MAGIC[..], &VERSION.to_le_bytes(), &crc32fast::hash(&body).to_le_bytes(), &body].concat()
+}
+
+/// Reads bytes from anywhere. The result is verified and free of garbage.
+pub fn from_bytes(bytes: &[u8]) -> Result<Module, ReadError> {
+    let (checksum, body) = split(bytes)?;
+    if crc32fast::hash(body) != checksum {
+        return Err(ReadError::Checksum);
+    }
+    let module = postcard::from_bytes(body)?;
+    verify(&module)?;
+    Ok(compacted(module))
+}
+
+/// Reads bytes that are part of this program, without the time that checking them takes.
+pub fn from_trusted_bytes(bytes: &[u8]) -> Result<Module, ReadError> {
+    Ok(postcard::from_bytes(split(bytes)?.1)?)
+}
+
+fn split(bytes: &[u8]) -> Result<(u32, &[u8]), ReadError> {
+    let rest = bytes.strip_prefix(&MAGIC).ok_or(ReadError::NotIr)?;
+    let (version, rest) = rest.split_first_chunk().ok_or(ReadError::Checksum)?;
+    let (checksum, body) = rest.split_first_chunk().ok_or(ReadError::Checksum)?;
+    match u32::from_le_bytes(*version) {
+        VERSION => Ok((u32::from_le_bytes(*checksum), body)),
+        other => Err(ReadError::Version(other)),
+    }
+}
+
+fn compacted(mut module: Module) -> Module {
+    for function in module.functions.values_mut() {
+        *function = function.compacted();
+    }
+    module
+}
