@@ -60,3 +60,45 @@ fn compacted(mut module: Module) -> Module {
     }
     module
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{link, parse};
+
+    fn sample() -> Module {
+        parse(include_str!("fixtures/everything.qir")).unwrap()
+    }
+
+    #[test]
+    fn modules_round_trip() {
+        assert_eq!(from_bytes(&to_bytes(&sample())).unwrap(), compacted(sample()));
+    }
+
+    #[test]
+    fn damage_is_named() {
+        let bytes = to_bytes(&sample());
+        let changed = |at: usize| from_bytes(&[&bytes[..at], &[!bytes[at]], &bytes[at + 1..]].concat());
+        assert!(matches!(changed(0), Err(ReadError::NotIr)));
+        assert!(matches!(changed(4), Err(ReadError::Version(_))));
+        assert!(matches!(changed(40), Err(ReadError::Checksum)));
+        assert!((0..bytes.len()).all(|length| from_bytes(&bytes[..length]).is_err()));
+    }
+
+    #[test]
+    fn forged_modules_are_refused_or_safe_to_use() {
+        let bytes = to_bytes(&sample());
+        let mut refused = 0;
+        for (at, byte) in (12..bytes.len()).flat_map(|at| [0, 1, 2, 9, 0x7f, 0xff].map(|byte| (at, byte))) {
+            let mut forged = bytes.clone();
+            forged[at] = byte;
+            let checksum = crc32fast::hash(&forged[12..]);
+            forged[8..12].copy_from_slice(&checksum.to_le_bytes());
+            match from_bytes(&forged) {
+                Ok(module) => verify(&link::link(&[&module]).unwrap()).unwrap(),
+                Err(_) => refused += 1,
+            }
+        }
+        assert!(refused > bytes.len());
+    }
+}

@@ -10,6 +10,8 @@ mod decode;
 mod launch;
 mod machine;
 mod memory;
+#[cfg(test)]
+mod tests;
 
 use std::cell::Cell;
 use std::fmt;

@@ -3,6 +3,8 @@
 //! Exported functions and variables with one name are one symbol. The others stay apart whatever their names.
 
 mod calls;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 use std::fmt;

@@ -9,6 +9,8 @@ mod conversion;
 mod lower;
 mod number;
 mod output;
+#[cfg(test)]
+mod tests;
 
 pub use lower::lower;
 pub use output::{Output, format};

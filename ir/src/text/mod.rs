@@ -7,6 +7,8 @@ mod lexer;
 mod names;
 mod parser;
 mod printer;
+#[cfg(test)]
+mod tests;
 
 pub use lexer::ParseError;
 pub use parser::parse;

@@ -9,6 +9,8 @@
 //! Garbage is not looked at, and recursion and undefined symbols are left to [`link::check`](crate::link::check).
 
 mod body;
+#[cfg(test)]
+mod tests;
 mod typing;
 
 use rustc_hash::FxHashSet;
