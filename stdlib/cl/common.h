@@ -1,0 +1,72 @@
+// Shared by every file of the library. docs/builtins.md describes the dialect.
+
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+
+#define ELEMENTWISE __attribute__((elementwise))
+#define INLINE __attribute__((always_inline))
+// Large or rarely run: the QPU's instruction cache holds only 512 instructions.
+#define OUTLINE __attribute__((noinline))
+
+#define IEEE __ir_ieee_float()
+#define RELAXED __ir_relaxed_math()
+
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+
+// M(width, ...) for each width. A scalar's width is empty.
+#define VECTOR_WIDTHS(M, ...) M(2, __VA_ARGS__) M(3, __VA_ARGS__) M(4, __VA_ARGS__) M(8, __VA_ARGS__) M(16, __VA_ARGS__)
+#define ALL_WIDTHS(M, ...) M(, __VA_ARGS__) VECTOR_WIDTHS(M, __VA_ARGS__)
+
+// M(type, signed integer of its size, unsigned integer of its size) for each type.
+#define SIGNED_TYPES(M) M(char, char, uchar) M(short, short, ushort) M(int, int, uint) M(long, long, ulong)
+#define UNSIGNED_TYPES(M) M(uchar, char, uchar) M(ushort, short, ushort) M(uint, int, uint) M(ulong, long, ulong)
+#define INTEGER_TYPES(M) SIGNED_TYPES(M) UNSIGNED_TYPES(M)
+#define FLOAT_TYPES(M) M(float, int, uint) M(double, long, ulong)
+#define ALL_TYPES(M) INTEGER_TYPES(M) FLOAT_TYPES(M)
+
+#define WRITABLE_SPACES(M, ...) M(global, __VA_ARGS__) M(local, __VA_ARGS__) M(private, __VA_ARGS__)
+#define READABLE_SPACES(M, ...) WRITABLE_SPACES(M, __VA_ARGS__) M(constant, __VA_ARGS__)
+
+#define BITS(T) (8 * (int)sizeof(T))
+#define IS_SIGNED(T) ((T)-1 < 0)
+#define HIGHEST(T) ((T)(~0UL >> (64 - BITS(T) + IS_SIGNED(T))))
+#define LOWEST(T) ((T)~HIGHEST(T))
+
+// The formats. Bit patterns are signed integers because the QPU's min and max are signed.
+#define FRACTION_BITS_float 23
+#define BIAS_float 127
+#define SIGN_float (-0x7fffffff - 1)
+#define MAGNITUDE_float 0x7fffffff
+#define INFINITY_float 0x7f800000
+#define NAN_float 0x7fc00000
+#define ONE_float 0x3f800000
+#define MIN_NORMAL_float 0x00800000
+#define FRACTION_float 0x007fffff
+
+#define FRACTION_BITS_double 52
+#define BIAS_double 1023
+#define SIGN_double (-0x7fffffffffffffffL - 1)
+#define MAGNITUDE_double 0x7fffffffffffffffL
+#define INFINITY_double 0x7ff0000000000000L
+#define NAN_double 0x7ff8000000000000L
+#define ONE_double 0x3ff0000000000000L
+#define MIN_NORMAL_double 0x0010000000000000L
+#define FRACTION_double 0x000fffffffffffffL
+
+#define TO_NEAREST 0
+#define TOWARD_ZERO 1
+#define UPWARD 2
+#define DOWNWARD 3
+#define DEFAULT_ROUNDING (IEEE ? TO_NEAREST : TOWARD_ZERO)
+
+// Whether low <= x < high, in two integer operations.
+#define IN_RANGE(x, low, high) ((uint)(x) - (uint)(low) < (uint)(high) - (uint)(low))
+
+// A product that the QPU forms in one instruction.
+#define MUL24(a, b) (((uint)(a) & 0xffffffu) * ((uint)(b) & 0xffffffu))
+
+// The form of f(vector, vector) whose second argument is a scalar.
+#define WITH_SCALAR(N, f, T, S) \
+    T##N f(T##N x, S y) { return f(x, (S##N)y); }
+#define CLAMP_TO_SCALARS(N, T) \
+    T##N clamp(T##N x, T low, T high) { return clamp(x, (T##N)low, (T##N)high); }

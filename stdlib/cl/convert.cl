@@ -1,0 +1,63 @@
+// convert_T, in every width, saturation and rounding mode.
+
+#include "common.h"
+
+#define FROM_INTEGERS(M, D) \
+    M(D, char) M(D, uchar) M(D, short) M(D, ushort) M(D, int) M(D, uint) M(D, long) M(D, ulong)
+
+#define SATURATE_INTEGER(D, T) \
+    ELEMENTWISE D __saturate_##D(T x) { \
+        if ((long)LOWEST(D) > (long)LOWEST(T)) x = __ir_max(x, (T)LOWEST(D)); \
+        if ((ulong)HIGHEST(D) < (ulong)HIGHEST(T)) x = __ir_min(x, (T)HIGHEST(D)); \
+        return x; \
+    }
+
+// Works on the bits, which order positive floats as their values do.
+#define SATURATE_FLOAT(D, F, S) \
+    ELEMENTWISE D __saturate_##D(F x) { \
+        S bits = as_##S(x), limit = (S)(BIAS_##F + BITS(D) - IS_SIGNED(D)) << FRACTION_BITS_##F; \
+        if (IS_SIGNED(D)) { \
+            S magnitude = bits & MAGNITUDE_##F; \
+            D inside = (D)x, nearest = bits < 0 ? LOWEST(D) : HIGHEST(D); \
+            return magnitude > INFINITY_##F ? 0 : magnitude >= limit ? nearest : inside; \
+        } \
+        bits = as_u##S(x) > INFINITY_##F ? 0 : bits; \
+        if (BITS(D) <= FRACTION_BITS_##F && BITS(D) < 32) return (int)as_##F(__ir_min(bits, limit - 1)); \
+        D inside = (D)as_##F(bits); \
+        return bits >= limit ? HIGHEST(D) : inside; \
+    }
+
+#define CAST(N, D, T, suffix, value) \
+    D##N convert_##D##N##suffix(T##N x) { return __ir_convert(value, D##N); }
+#define SATURATE(N, D, T, suffix, value) \
+    D##N convert_##D##N##_sat##suffix(T##N x) { return __saturate_##D(value); }
+#define ROUND(N, D, T, suffix, mode) \
+    D##N convert_##D##N##suffix(T##N x) { return __rounded_##D(x, (int##N)mode); }
+
+#define EXACT_MODES(N, M, D, T) M(N, D, T, , x) M(N, D, T, _rte, x) M(N, D, T, _rtz, x) M(N, D, T, _rtp, x) M(N, D, T, _rtn, x)
+#define INTEGRAL_MODES(N, M, D, T) \
+    M(N, D, T, , x) M(N, D, T, _rtz, x) \
+    M(N, D, T, _rte, __ir_rint(x)) M(N, D, T, _rtp, __ir_ceil(x)) M(N, D, T, _rtn, __ir_floor(x))
+#define ROUNDED_MODES(N, D, T) \
+    CAST(N, D, T, , x) ROUND(N, D, T, _rte, TO_NEAREST) ROUND(N, D, T, _rtz, TOWARD_ZERO) \
+    ROUND(N, D, T, _rtp, UPWARD) ROUND(N, D, T, _rtn, DOWNWARD)
+
+#define EXACT(D, T) ALL_WIDTHS(EXACT_MODES, CAST, D, T)
+#define ROUNDED(D, T) ALL_WIDTHS(ROUNDED_MODES, D, T)
+
+#define INTEGER_TO_INTEGER(D, T) SATURATE_INTEGER(D, T) EXACT(D, T) ALL_WIDTHS(EXACT_MODES, SATURATE, D, T)
+#define FLOAT_TO_INTEGER(D, F, S) \
+    SATURATE_FLOAT(D, F, S) ALL_WIDTHS(INTEGRAL_MODES, CAST, D, F) ALL_WIDTHS(INTEGRAL_MODES, SATURATE, D, F)
+#define TO_INTEGER(D, S, U) \
+    FROM_INTEGERS(INTEGER_TO_INTEGER, D) FLOAT_TO_INTEGER(D, float, int) FLOAT_TO_INTEGER(D, double, long)
+INTEGER_TYPES(TO_INTEGER)
+
+#define TO_FLOAT(F, S, U) \
+    EXACT(F, char) EXACT(F, uchar) EXACT(F, short) EXACT(F, ushort) EXACT(F, float) ROUNDED(F, long) ROUNDED(F, ulong)
+FLOAT_TYPES(TO_FLOAT)
+ROUNDED(float, int)
+ROUNDED(float, uint)
+ROUNDED(float, double)
+EXACT(double, int)
+EXACT(double, uint)
+EXACT(double, double)

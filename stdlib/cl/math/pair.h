@@ -1,0 +1,51 @@
+// Arithmetic in about twice the precision, on pairs whose value is x + y. Nothing here may overflow or underflow.
+
+// The upper 12 bits: the product of two of these is exact in a float.
+INLINE static F upper_half(F x) { return from_bits(bits(x) & -0x1000); }
+
+// For |x| >= |y|.
+INLINE static F2 ordered_sum(F x, F y) {
+    F sum = x + y;
+    return (F2)(sum, (x - sum) + y);
+}
+
+INLINE F2 __exact_product(F x, F y) {
+    F product = x * y;
+    if (!TRUNCATES) return (F2)(product, __ir_fma(x, y, -product));
+    F x1 = upper_half(x), x0 = x - x1, y1 = upper_half(y), y0 = y - y1;
+    return (F2)(product, x1 * y1 - product + x1 * y0 + x0 * y1 + x0 * y0);
+}
+
+static F2 pair_sum(F2 a, F2 b) {
+    F sum = a.x + b.x, from_b = sum - a.x;
+    return ordered_sum(sum, (a.x - (sum - from_b)) + (b.x - from_b) + (a.y + b.y));
+}
+
+static F2 pair_product(F2 a, F2 b) {
+    F2 product = __exact_product(a.x, b.x);
+    return (F2)(product.x, mul_add(a.x, b.y, mul_add(a.y, b.x, product.y)));
+}
+
+#define PAIR(name) ((F2)(name, name##_LOW))
+
+// Within 2^-22 for a float.
+INLINE static F reciprocal(F x) {
+#if SINGLE
+    F r = __ir_approx_recip(x);
+    return IEEE ? r : r * (2 - x * r);
+#else
+    return 1 / x;
+#endif
+}
+
+// Within one unit, where the QPU's operator has nearly three. Both operands are of moderate size, or x is zero.
+INLINE static F quotient(F x, F y) {
+#if SINGLE
+    F r = reciprocal(y);
+    if (IEEE) return mul_add(mul_add(-y, x * r, x), r, x * r);
+    F q = __short_float(x * r), y1 = upper_half(y);
+    return q + (x - q * y1 - q * (y - y1)) * r;
+#else
+    return x / y;
+#endif
+}
