@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use quadrille_backend::pipeline::{BuildError, OptionError};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,15 +62,14 @@ pub enum Error {
     Device(String),
 }
 
-impl Error {
-    /// Names the kernel in an error that arose while launching it.
-    pub(crate) fn in_kernel(self, name: &str) -> Self {
-        let named = |message| format!("kernel `{name}`: {message}");
-        match self {
-            Self::Fault(message) => Self::Fault(named(message)),
-            Self::OutOfResources(message) => Self::OutOfResources(named(message)),
-            Self::Device(message) => Self::Device(named(message)),
-            other => other,
-        }
+impl From<BuildError> for Error {
+    fn from(BuildError(log): BuildError) -> Self {
+        Self::Build(log)
+    }
+}
+
+impl From<OptionError> for Error {
+    fn from(error: OptionError) -> Self {
+        Self::Options(error.to_string())
     }
 }

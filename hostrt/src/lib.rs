@@ -5,8 +5,11 @@ mod context;
 mod device;
 mod error;
 mod event;
+mod interpreter;
+mod kernel;
 mod mapping;
 mod outcome;
+mod program;
 mod qpu;
 mod queue;
 mod rect;
@@ -18,8 +21,15 @@ pub use context::{Context, log};
 pub use device::{Device, DeviceClass, DeviceInfo, DeviceKind};
 pub use error::{Error, Result};
 pub use event::{Event, Promise, Stage, Timestamps, now};
+pub use kernel::{Arg, Geometry, Kernel, PRINTF_BUFFER_BYTES, Param, ParamType};
 pub use mapping::Mapping;
 pub use outcome::{LaunchStats, Outcome};
+pub use program::Program;
+pub use quadrille_backend::pipeline::{
+    LinkOptions, Options as BuildOptions, Source, SpecConstants, UnitKind as ProgramKind,
+};
 pub use queue::{Command, Queue};
 pub use rect::Rect;
 pub use settings::Settings;
+#[doc(hidden)]
+pub use sync::lock;

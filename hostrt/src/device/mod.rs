@@ -10,6 +10,8 @@ use std::sync::Arc;
 pub(crate) use backend::{Backend, DeviceArg, Dispatch, Executable, KernelIr, Memory};
 pub use info::{DeviceClass, DeviceInfo, DeviceKind};
 pub(crate) use mapped::Mapped;
+use quadrille_backend::pipeline::Target;
+use quadrille_ir::FloatEnv;
 
 use crate::settings::variable;
 use crate::{Error, Result};
@@ -34,7 +36,10 @@ impl Device {
 
     /// Opens every device of one kind.
     pub fn of_kind(kind: DeviceKind) -> Result<Vec<Self>> {
-        Err(Error::Unavailable(format!("this build has no `{}` device", kind.name())))
+        match kind {
+            DeviceKind::Interpreter => Ok(vec![Self::interpreter(Target::Qpu.profile(), FloatEnv::IEEE)]),
+            _ => Err(Error::Unavailable(format!("this build has no `{}` device", kind.name()))),
+        }
     }
 
     pub(crate) fn new(backend: impl Backend + 'static) -> Self {

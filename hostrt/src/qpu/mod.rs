@@ -1,3 +1,32 @@
 //! Devices that run QPU code.
 
 mod machine;
+
+use quadrille_backend::pipeline::Target;
+
+use crate::{DeviceClass, DeviceInfo, DeviceKind};
+
+/// A VideoCore IV as in a Raspberry Pi 3B, with this much memory.
+pub(crate) fn describe(kind: DeviceKind, name: String, memory: u64) -> DeviceInfo {
+    DeviceInfo {
+        kind,
+        class: DeviceClass::Gpu,
+        name,
+        vendor: "Broadcom".into(),
+        vendor_id: 0x14e4,
+        profile: Target::Qpu.profile(),
+        has_ieee_float: false,
+        compute_units: 12,
+        clock_mhz: 300,
+        max_group_size: 256,
+        max_item_sizes: [256; 3],
+        preferred_multiple: 16,
+        global_memory: memory,
+        max_allocation: memory / 2,
+        local_memory: 32 << 10,
+        has_dedicated_local_memory: false,
+        cache: 32 << 10,
+        cache_line: 64,
+        has_unified_memory: true,
+    }
+}

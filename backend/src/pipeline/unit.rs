@@ -1,0 +1,127 @@
+//! Compiling and linking.
+
+use quadrille_frontend::split_words;
+use quadrille_ir::{Module, Op, TargetFact, link as ir_link};
+
+use super::{BuildError, OptionError, Options, Profile, Source, guarded};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnitKind {
+    Object,
+    Library,
+    /// Everything that it calls is defined, builtins too.
+    Executable,
+}
+
+/// The IR of a program or of a part of one.
+#[derive(Clone, Debug)]
+pub struct Unit {
+    pub module: Module,
+    pub kind: UnitKind,
+    pub profile: Profile,
+    /// Whether builtins may take their quicker paths.
+    pub relaxed_math: bool,
+}
+
+/// A unit with the warnings of its build.
+#[derive(Clone, Debug)]
+pub struct Built {
+    pub unit: Unit,
+    pub log: String,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LinkOptions {
+    pub create_library: bool,
+}
+
+impl LinkOptions {
+    /// Reads the option string of `clLinkProgram`.
+    pub fn parse_line(line: &str) -> Result<Self, OptionError> {
+        let words = split_words(line)?;
+        let create_library = words.iter().any(|word| word == "-create-library");
+        for word in words {
+            match word.as_str() {
+                "-create-library" => {}
+                "-enable-link-options" if create_library => {}
+                // These only permit something, so doing nothing obeys them.
+                "-cl-denorms-are-zero"
+                | "-cl-no-signed-zeros"
+                | "-cl-unsafe-math-optimizations"
+                | "-cl-finite-math-only"
+                | "-cl-fast-relaxed-math"
+                | "-cl-no-subgroup-ifp" => {}
+                _ => return Err(OptionError::Unknown(word)),
+            }
+        }
+        Ok(Self { create_library })
+    }
+}
+
+/// Makes an object.
+pub fn compile(source: &Source, options: &Options, profile: &Profile) -> Result<Built, BuildError> {
+    let compiled = guarded(|| source.translate(options, profile))?;
+    let relaxed_math = options.is_relaxed_math();
+    let unit = Unit { module: compiled.module, kind: UnitKind::Object, profile: *profile, relaxed_math };
+    Ok(Built { unit, log: compiled.log })
+}
+
+/// Makes an executable from one translation unit.
+pub fn build_source(source: &Source, options: &Options, profile: &Profile) -> Result<Built, BuildError> {
+    guarded(|| {
+        let Built { unit, log } = compile(source, options, profile)?;
+        match unit.into_executable() {
+            Ok(unit) => Ok(Built { unit, log }),
+            Err(BuildError(errors)) => Err(BuildError(log + &errors)),
+        }
+    })
+}
+
+/// [`build_source`] for a file of OpenCL C or SPIR-V.
+pub fn build(name: &str, bytes: &[u8], options: &Options, profile: &Profile) -> Result<Built, BuildError> {
+    build_source(&Source { name, ..Source::new(bytes) }, options, profile)
+}
+
+/// Joins objects and libraries of one profile.
+pub fn link(units: &[&Unit], options: LinkOptions) -> Result<Unit, BuildError> {
+    guarded(|| {
+        let module = ir_link::link(&units.iter().map(|unit| &unit.module).collect::<Vec<_>>())?;
+        let relaxed_math = units.iter().all(|unit| unit.relaxed_math);
+        let library = Unit { module, kind: UnitKind::Library, profile: units[0].profile, relaxed_math };
+        if options.create_library { Ok(library) } else { library.into_executable() }
+    })
+}
+
+impl Unit {
+    /// Links the builtins, and checks that nothing else is missing.
+    pub fn into_executable(mut self) -> Result<Self, BuildError> {
+        guarded(|| {
+            quadrille_stdlib::link(&mut self.module);
+            ir_link::check(&self.module)?;
+            settle_relaxed_math(&mut self.module, self.relaxed_math);
+            Ok(Self { kind: UnitKind::Executable, ..self })
+        })
+    }
+}
+
+/// After this a module needs no options to go with it.
+fn settle_relaxed_math(module: &mut Module, is_relaxed: bool) {
+    for function in module.functions.values_mut() {
+        for block in function.blocks.values_mut() {
+            block.body.retain(|&value| {
+                let op = &mut function.values[value].op;
+                let is_question = *op == Op::Target(TargetFact::RelaxedMath);
+                if is_question {
+                    *op = Op::Const(is_relaxed.into());
+                }
+                !is_question
+            });
+        }
+    }
+}
+
+impl From<ir_link::LinkError> for BuildError {
+    fn from(error: ir_link::LinkError) -> Self {
+        Self(error.to_string())
+    }
+}

@@ -1,0 +1,146 @@
+//! From a kernel and its arguments to a command.
+
+use std::fs::File;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Instant;
+
+use quadrille_backend::pipeline::{guarded, little_endian};
+use quadrille_ir::{ArgFact, LaunchFacts, NdRange, printf};
+
+use super::{Arg, Geometry, Kernel, variants};
+use crate::device::{Dispatch, Executable, Memory};
+use crate::sync::lock;
+use crate::{Buffer, Command, Error, LaunchStats, Outcome, Result};
+
+struct Launch {
+    kernel: Kernel,
+    code: Arc<dyn Executable>,
+    range: NdRange,
+    args: Vec<Arg>,
+}
+
+impl Kernel {
+    /// Checks a launch, generates code for it unless some fits already, and returns the command that runs it.
+    pub fn launch(&self, geometry: &Geometry, args: &[Arg]) -> Result<Command> {
+        self.check_args(args)?;
+        let device = &self.0.context.device().0;
+        let choose_local = |global| device.local_size(self.ir(), global);
+        let Some(range) = geometry.resolve(device.info(), self.required_local_size(), &choose_local)? else {
+            return Ok(Command::new(|| Ok(())));
+        };
+        let launch = self.prepare(range, args).map_err(|error| self.report(error))?;
+        Ok(Command::with_outcome(Box::new(move || launch.run().map_err(|error| launch.kernel.report(error)))))
+    }
+
+    fn check_args(&self, args: &[Arg]) -> Result<()> {
+        let (name, needed) = (self.name(), self.params().len());
+        if args.len() != needed {
+            return Err(Error::Argument(format!("kernel `{name}` takes {needed} arguments, not {}", args.len())));
+        }
+        self.params().iter().zip(args).try_for_each(|(param, arg)| param.check(arg, &self.0.context))
+    }
+
+    fn check_local_memory(&self, args: &[Arg]) -> Result<()> {
+        let sizes = args.iter().map(|arg| if let Arg::Local(bytes) = arg { *bytes as u64 } else { 0 });
+        let needed = sizes.fold(self.local_bytes(), u64::saturating_add);
+        let limit = self.0.context.device().info().local_memory;
+        if needed > limit {
+            return Err(Error::OutOfResources(format!(
+                "needs {needed} bytes of local memory, and the device has {limit}"
+            )));
+        }
+        Ok(())
+    }
+
+    fn prepare(&self, range: NdRange, args: &[Arg]) -> Result<Launch> {
+        self.check_local_memory(args)?;
+        let context = &self.0.context;
+        let compile = |facts: &_| guarded(|| context.device().0.compile(self.ir(), facts, context.settings()));
+        let code = lock(&self.0.variants).select(self.facts(&range, args), &compile)?;
+        let launch = Launch { kernel: self.clone(), code, range, args: args.to_vec() };
+        launch.code.check(&launch.dispatch())?;
+        Ok(launch)
+    }
+
+    fn facts(&self, range: &NdRange, args: &[Arg]) -> LaunchFacts {
+        if !self.0.context.settings().specialize {
+            return LaunchFacts::default();
+        }
+        let mut facts = variants::facts_of(range, args, &self.function().params);
+        if self.0.printf_buffer.is_some() {
+            facts.args.push(ArgFact::Memory { bytes: Some(printf::BUFFER_BYTES.into()), distinct: true });
+        }
+        facts
+    }
+
+    /// An error code alone would not tell an OpenCL program what happened.
+    fn report(&self, error: Error) -> Error {
+        self.0.context.report(&format!("kernel `{}`: {}", self.name(), error.to_string().trim_end()));
+        error
+    }
+}
+
+impl Launch {
+    fn dispatch(&self) -> Dispatch<'_> {
+        let context = &self.kernel.0.context;
+        let printf_arg = self.printf_buffer().map(Buffer::as_arg);
+        Dispatch {
+            range: self.range,
+            args: self.args.iter().map(Arg::for_device).chain(printf_arg).collect(),
+            settings: context.settings(),
+            context: context.id(),
+            started: Instant::now(),
+        }
+    }
+
+    fn printf_buffer(&self) -> Option<&Buffer> {
+        self.kernel.0.printf_buffer.as_ref()
+    }
+
+    fn run(&self) -> Result<Outcome> {
+        let in_use = Buffer::lock_all(self.args.iter().filter_map(Arg::buffer).chain(self.printf_buffer()));
+        let result = self.code.run(&self.dispatch());
+        let printed = self.printf_buffer().map(|buffer| take_printed(buffer.memory())).transpose();
+        drop(in_use);
+
+        // What a kernel printed before a fault helps to find the fault.
+        if let Ok(Some(records)) = &printed {
+            self.print(records);
+        }
+        let outcome = result?;
+        printed?;
+        outcome.stats.iter().for_each(|stats| self.record(stats));
+        Ok(outcome)
+    }
+
+    fn print(&self, records: &[u8]) {
+        let (context, name) = (&self.kernel.0.context, self.kernel.name());
+        let output = printf::format(&self.kernel.0.module, records);
+        context.print(&output.text);
+        if output.overflowed {
+            context.report(&format!("kernel `{name}` printed more than {} bytes: the rest is lost", printf::CAPACITY));
+        }
+    }
+
+    fn record(&self, stats: &LaunchStats) {
+        let context = &self.kernel.0.context;
+        let Some(path) = &context.settings().stats_file else { return };
+        let line = serde_json::to_string(stats).expect("statistics are plain data") + "\n";
+        let file = File::options().create(true).append(true).open(path);
+        if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
+            context.report(&format!("cannot write QUADRILLE_STATS to {}: {error}", path.display()));
+        }
+    }
+}
+
+/// Reads the used part of a `printf` buffer, whose first word counts the bytes of its records, and empties it.
+fn take_printed(memory: &dyn Memory) -> Result<Vec<u8>> {
+    let mut used = [0; 4];
+    memory.read(0, &mut used)?;
+    let mut records =
+        vec![0; (printf::HEADER_BYTES as u64 + little_endian(&used).min(printf::CAPACITY.into())) as usize];
+    memory.read(0, &mut records)?;
+    memory.write(0, &[0; printf::HEADER_BYTES as usize])?;
+    Ok(records)
+}

@@ -1,0 +1,112 @@
+//! Programs.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use quadrille_backend::pipeline::{self, Built, Unit};
+use quadrille_ir::{FuncId, Module};
+
+use crate::{BuildOptions, Context, Error, Kernel, LinkOptions, ProgramKind, Result, Source};
+
+/// Compiled code, held as IR. Machine code is generated when a kernel is launched. Clones share it.
+#[derive(Clone)]
+pub struct Program(Arc<Shared>);
+
+struct Shared {
+    context: Context,
+    built: Built,
+    kernels: BTreeMap<String, (FuncId, OnceLock<Kernel>)>,
+    binary: OnceLock<Vec<u8>>,
+}
+
+impl Program {
+    /// Builds OpenCL C or SPIR-V, with the options of `clBuildProgram`.
+    pub fn build(context: &Context, source: impl AsRef<[u8]>, options: &str) -> Result<Self> {
+        Self::build_source(context, &Source::new(source.as_ref()), &BuildOptions::parse_line(options)?)
+    }
+
+    pub fn build_source(context: &Context, source: &Source, options: &BuildOptions) -> Result<Self> {
+        check_options(context, options)?;
+        Self::new(context, pipeline::build_source(source, options, &context.device().info().profile)?)
+    }
+
+    /// Compiles without linking.
+    pub fn compile(context: &Context, source: &Source, options: &BuildOptions) -> Result<Self> {
+        check_options(context, options)?;
+        Self::new(context, pipeline::compile(source, options, &context.device().info().profile)?)
+    }
+
+    /// Joins objects and libraries into a library or an executable.
+    pub fn link(context: &Context, inputs: &[&Self], options: LinkOptions) -> Result<Self> {
+        inputs.iter().try_for_each(|input| context.expect_same(&input.0.context))?;
+        let units: Vec<_> = inputs.iter().map(|input| &input.0.built.unit).collect();
+        Self::from_unit(context, pipeline::link(&units, options)?)
+    }
+
+    /// An executable from IR. Builtins that it declares are linked.
+    pub fn from_module(context: &Context, module: Module) -> Result<Self> {
+        quadrille_ir::verify(&module).map_err(|error| Error::Binary(error.to_string()))?;
+        let profile = pipeline::Profile { pointer_bits: module.pointer_bits, ..context.device().info().profile };
+        let object = Unit { module, kind: ProgramKind::Object, profile, relaxed_math: false };
+        Self::from_unit(context, object.into_executable()?)
+    }
+
+    /// Loads what [`Program::binary`] returned.
+    pub fn from_binary(context: &Context, bytes: &[u8]) -> Result<Self> {
+        Self::from_unit(context, Unit::from_bytes(bytes).map_err(|error| Error::Binary(error.to_string()))?)
+    }
+
+    fn from_unit(context: &Context, unit: Unit) -> Result<Self> {
+        if unit.profile != context.device().info().profile {
+            return Err(Error::Binary("the program was compiled for another kind of device".into()));
+        }
+        Self::new(context, Built { unit, log: String::new() })
+    }
+
+    fn new(context: &Context, built: Built) -> Result<Self> {
+        let module = &built.unit.module;
+        if context.settings().verify {
+            quadrille_ir::verify(module).map_err(pipeline::BuildError::internal)?;
+        }
+        let runnable = module.kernels().filter(|_| built.unit.kind == ProgramKind::Executable);
+        let kernels = runnable.map(|(id, kernel)| (kernel.name.clone(), (id, OnceLock::new()))).collect();
+        Ok(Self(Arc::new(Shared { context: context.clone(), built, kernels, binary: OnceLock::new() })))
+    }
+
+    pub fn kind(&self) -> ProgramKind {
+        self.0.built.unit.kind
+    }
+
+    /// The warnings of the build.
+    pub fn log(&self) -> &str {
+        &self.0.built.log
+    }
+
+    /// The program in a versioned form that any device of the same profile loads.
+    pub fn binary(&self) -> &[u8] {
+        self.0.binary.get_or_init(|| self.0.built.unit.to_bytes())
+    }
+
+    /// The kernels of an executable, in the order of the source.
+    pub fn kernel_names(&self) -> Vec<&str> {
+        let names = self.0.built.unit.module.kernels().map(|(_, kernel)| kernel.name.as_str());
+        names.filter(|&name| self.0.kernels.contains_key(name)).collect()
+    }
+
+    /// Every call for one name shares the code that launches have generated.
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let (id, kernel) = self.0.kernels.get(name).ok_or_else(|| Error::NoKernel(name.into()))?;
+        if let Some(kernel) = kernel.get() {
+            return Ok(kernel.clone());
+        }
+        let extracted = pipeline::guarded(|| Kernel::new(&self.0.context, &self.0.built.unit.module, *id))?;
+        Ok(kernel.get_or_init(|| extracted).clone())
+    }
+}
+
+fn check_options(context: &Context, options: &BuildOptions) -> Result<()> {
+    if options.correctly_rounded_divide_sqrt && !context.device().info().has_ieee_float {
+        return Err(Error::Options("this device does not have -cl-fp32-correctly-rounded-divide-sqrt".into()));
+    }
+    Ok(())
+}
