@@ -1,3 +1,52 @@
 //! The `quadrille` command.
 
-fn main() {}
+mod build_options;
+mod compile;
+mod devices;
+mod files;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use quadrille_backend::pipeline::BuildError;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// An OpenCL compiler and driver for the Raspberry Pi's VideoCore IV GPU
+#[derive(Parser)]
+#[command(name = "quadrille", version, after_help = ENVIRONMENT)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const ENVIRONMENT: &str = "\
+Environment:
+  QUADRILLE_DEVICE      vc4, emulator, cuda, opencl or interpreter. Unset: a Pi's GPU, and elsewhere the emulator
+  QUADRILLE_TIMEOUT     Seconds after which a launch is stopped
+  QUADRILLE_STATS       A file that gets one line of JSON for each QPU launch
+  QUADRILLE_VERIFY      1 runs the compiler's own checks
+  QUADRILLE_SPECIALIZE  0 runs the same code for all sizes and arguments";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compile OpenCL C or SPIR-V to a QPU object, PTX or portable OpenCL C
+    Compile(compile::Arguments),
+    /// Run a kernel once and show its results
+    Run(run::Arguments),
+    /// List the devices that kernels can run on
+    Devices(devices::Arguments),
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse_from(build_options::mark(std::env::args_os())).command {
+        Command::Compile(arguments) => compile::main(arguments),
+        Command::Run(arguments) => run::main(arguments),
+        Command::Devices(arguments) => devices::main(arguments),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    let is_log = error.is::<BuildError>() || matches!(error.downcast_ref(), Some(quadrille_hostrt::Error::Build(_)));
+    files::warn(&format!("{}{error}", if is_log { "" } else { "error: " }));
+    ExitCode::FAILURE
+}

@@ -51,6 +51,11 @@ impl Program {
         Self::from_unit(context, object.into_executable()?)
     }
 
+    /// Whether the bytes start as a binary does, and so are neither source nor SPIR-V.
+    pub fn is_binary(bytes: &[u8]) -> bool {
+        !matches!(Unit::from_bytes(bytes), Err(pipeline::BinaryError::NotBinary))
+    }
+
     /// Loads what [`Program::binary`] returned.
     pub fn from_binary(context: &Context, bytes: &[u8]) -> Result<Self> {
         Self::from_unit(context, Unit::from_bytes(bytes).map_err(|error| Error::Binary(error.to_string()))?)

@@ -11,7 +11,7 @@ use quadrille_ir::{ArgFact, LaunchFacts, NdRange, printf};
 use super::{Arg, Geometry, Kernel, variants};
 use crate::device::{Dispatch, Executable, Memory};
 use crate::sync::lock;
-use crate::{Buffer, Command, Error, LaunchStats, Outcome, Result};
+use crate::{Buffer, Command, Error, LaunchStats, Outcome, Result, log};
 
 struct Launch {
     kernel: Kernel,
@@ -119,17 +119,16 @@ impl Launch {
         let output = printf::format(&self.kernel.0.module, records);
         context.print(&output.text);
         if output.overflowed {
-            context.report(&format!("kernel `{name}` printed more than {} bytes: the rest is lost", printf::CAPACITY));
+            log(&format!("kernel `{name}` printed more than {} bytes: the rest is lost", printf::CAPACITY));
         }
     }
 
     fn record(&self, stats: &LaunchStats) {
-        let context = &self.kernel.0.context;
-        let Some(path) = &context.settings().stats_file else { return };
+        let Some(path) = &self.kernel.0.context.settings().stats_file else { return };
         let line = serde_json::to_string(stats).expect("statistics are plain data") + "\n";
         let file = File::options().create(true).append(true).open(path);
         if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
-            context.report(&format!("cannot write QUADRILLE_STATS to {}: {error}", path.display()));
+            log(&format!("cannot write QUADRILLE_STATS to {}: {error}", path.display()));
         }
     }
 }

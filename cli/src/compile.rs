@@ -1,0 +1,84 @@
+//! `quadrille compile`.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+use quadrille_backend::pipeline::{self, Unit};
+
+use crate::build_options::{self, BuildOptions};
+use crate::{Result, files};
+
+#[derive(clap::Args)]
+#[command(after_help = build_options::HELP)]
+pub struct Arguments {
+    /// OpenCL C or SPIR-V; - is standard input
+    file: PathBuf,
+    /// What to compile for
+    #[arg(short, long, default_value = "qpu")]
+    target: Target,
+    /// Where to write; - is standard output [default: text to standard output, an object to NAME.o]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// What to write [default: object for qpu, asm for the others]
+    #[arg(long)]
+    emit: Option<Emit>,
+    #[command(flatten)]
+    build_options: BuildOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Target {
+    /// The VideoCore IV of a Raspberry Pi 0 to 3
+    Qpu,
+    /// NVIDIA's PTX
+    Ptx,
+    /// Plain OpenCL C 1.2
+    Opencl,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Emit {
+    /// The linked IR as text
+    Ir,
+    /// QPU assembly, PTX or OpenCL C
+    Asm,
+    /// What `quadrille run` and clCreateProgramWithBinary load: ELF for qpu, a program binary for the others
+    Object,
+}
+
+pub fn main(arguments: Arguments) -> Result {
+    let Arguments { file, target, .. } = &arguments;
+    let emit = arguments.emit.unwrap_or(if *target == Target::Qpu { Emit::Object } else { Emit::Asm });
+    let output = arguments.output.clone().unwrap_or_else(|| default_output(file, emit));
+    files::expect_different(file, &output)?;
+    if emit == Emit::Object && files::is_stream(&output) && std::io::stdout().is_terminal() {
+        return Err("an object is not text: name a file with -o, or use --emit asm".into());
+    }
+    let profile = match target {
+        Target::Qpu => pipeline::Target::Qpu,
+        Target::Ptx => pipeline::Target::Ptx,
+        Target::Opencl => pipeline::Target::OpenCl,
+    }
+    .profile();
+    let (options, source) = (arguments.build_options.parse()?, files::read(file)?);
+    let bytes = pipeline::guarded(|| {
+        let built = pipeline::build(&files::name(file), &source, &options, &profile)?;
+        files::warn(&built.log);
+        generate(&built.unit, emit, &arguments)
+    })?;
+    files::write(&output, &bytes)
+}
+
+fn default_output(file: &Path, emit: Emit) -> PathBuf {
+    let name = file.file_name().filter(|_| emit == Emit::Object && !files::is_stream(file));
+    name.map_or_else(|| "-".into(), |name| Path::new(name).with_extension("o"))
+}
+
+fn generate(unit: &Unit, emit: Emit, arguments: &Arguments) -> Result<Vec<u8>> {
+    Ok(match (emit, arguments.target) {
+        (Emit::Ir, _) => unit.module.to_string().into(),
+        (Emit::Object, Target::Ptx | Target::Opencl) => unit.to_bytes(),
+        _ => return Err("this build has no back end for that target".into()),
+    })
+}
