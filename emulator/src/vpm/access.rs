@@ -1,0 +1,139 @@
+//! A QPU's reads and writes of the VPM, and its set-up words.
+
+use super::{Area, Start};
+use crate::error::{Checked, require};
+use crate::predecode::reg;
+use crate::qpu::{Chip, Qpu};
+use crate::timing::{SLOT, Time};
+use crate::vector::{Reg, Vector};
+use crate::{Rule, Stall, Waivers};
+use quadrille_qpu_asm::LANES;
+use quadrille_qpu_asm::setup::{DmaLoad, ReadSetup, VPM_ROWS, VpmAccess, Width, WriteSetup};
+
+/// How far a QPU gets ahead of its writes before it stalls.
+const WRITE_QUEUE: Time = 4 * SLOT;
+
+/// Where the lanes of one vector lie.
+struct Layout {
+    start: Start,
+    bytes: u32,
+    /// Lane `i` is element `first + i * step`.
+    first: u32,
+    step: u32,
+}
+
+impl Layout {
+    #[inline(always)]
+    fn of(access: &VpmAccess) -> Layout {
+        let bytes = access.width.bytes();
+        let parts = 4 >> access.width as u32;
+        let (address, part) = ((access.address >> (2 - access.width as u32)) % VPM_ROWS, access.address & (parts - 1));
+        let along = if access.laned { 0 } else { part * 4 * bytes };
+        let (y, x) = if access.horizontal { (address, along) } else { ((address & 48) + along, address & 15) };
+        let (first, step) = if access.laned { (part, parts) } else { (0, 1) };
+        Layout { start: Start { y, x, horizontal: access.horizontal }, bytes, first, step }
+    }
+
+    #[inline(always)]
+    fn area(&self) -> Area {
+        self.start.area(4 * self.bytes * self.step)
+    }
+
+    #[inline(always)]
+    fn is_whole_row(&self) -> bool {
+        self.bytes == 4 && self.start.horizontal
+    }
+}
+
+/// The words that a read set-up has yet to give.
+fn pending(read: VpmAccess) -> impl Iterator<Item = Area> {
+    (0..read.count)
+        .map(move |index| Layout::of(&VpmAccess { address: read.address + index * read.stride, ..read }).area())
+}
+
+impl Qpu {
+    #[inline(always)]
+    pub fn set_up_read(&mut self, word: u32, chip: &Chip) -> Checked {
+        match ReadSetup::decode(word) {
+            Some(ReadSetup::Vpm(access)) => {
+                require(self.port.read.is_none(), || Rule::VpmReadsQueued)?;
+                // The first vectors are fetched at once, so waiting between set-up and read is too late.
+                chip.vpm.check(self.number, Layout::of(&access).area(), false)?;
+                (self.port.read, self.port.read_ready) = (Some(access), self.time + chip.vpm.latency);
+            }
+            Some(ReadSetup::Dma(load)) => self.port.load = Some(load),
+            Some(ReadSetup::DmaPitch(pitch @ ..=DmaLoad::MAX_PITCH)) => self.port.load_pitch = Some(pitch),
+            _ => return Err(Box::new(Rule::BadSetup(word))),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn set_up_write(&mut self, word: u32, chip: &Chip) -> Checked {
+        match WriteSetup::decode(word) {
+            Some(WriteSetup::Vpm(access)) => self.port.write = Some(access),
+            Some(WriteSetup::Dma(store)) => self.port.store = Some(store),
+            Some(WriteSetup::DmaStride(stride)) if !stride.block_mode || chip.allows(Waivers::BLOCK_MODE) => {
+                self.port.store_gap = Some(stride.gap);
+            }
+            _ => return Err(Box::new(Rule::BadSetup(word))),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn read_vpm(&mut self, chip: &mut Chip) -> Checked {
+        let read = self.port.read.ok_or_else(|| Box::new(Rule::VpmEmpty))?;
+        let (vpm, layout) = (&mut chip.vpm, Layout::of(&read));
+        vpm.check(self.number, layout.area(), false)?;
+        vpm.unflushed.release(self.number);
+        if layout.is_whole_row() {
+            self.registers[reg::VPM] = vpm.rows[layout.start.y as usize];
+        } else {
+            // What stands above a narrow element is unknown.
+            let above =
+                if read.width == Width::Word || chip.config.seed.is_multiple_of(2) { 0 } else { chip.noise.word() };
+            self.registers[reg::VPM] = Vector::from_fn(|lane| {
+                let element = vpm.element(layout.start, layout.first + lane as u32 * layout.step, layout.bytes);
+                element.get() | above & !element.mask
+            });
+        }
+        self.port.read = (read.count > 1).then_some(VpmAccess {
+            count: read.count - 1,
+            address: read.address + read.stride,
+            ..read
+        });
+        let served = vpm.read_port.book(self.time.max(self.port.read_ready), vpm.vector_time);
+        self.wait_until(served - vpm.vector_time, Stall::Vpm);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn write_vpm(&mut self, value: Reg, chip: &mut Chip) -> Checked {
+        let write = self.port.write.as_mut().ok_or_else(|| Box::new(Rule::MissingSetup("VPM write set-up")))?;
+        let (vpm, layout) = (&mut chip.vpm, Layout::of(write));
+        write.address = (write.address + write.stride) % 256;
+        vpm.check(self.number, layout.area(), true)?;
+        self.check_pending_reads(layout.area())?;
+        vpm.unflushed.add(self.number, layout.area());
+        let value = &self.registers[value];
+        if layout.is_whole_row() {
+            vpm.rows[layout.start.y as usize] = *value;
+        } else {
+            for lane in 0..LANES {
+                vpm.element(layout.start, layout.first + lane as u32 * layout.step, layout.bytes).set(value.0[lane]);
+            }
+        }
+        let served = vpm.write_port.book(self.time, vpm.vector_time);
+        self.wait_until(served - WRITE_QUEUE, Stall::Vpm);
+        Ok(())
+    }
+
+    /// Reads run ahead of the program by an unknown amount, so the words that they have yet to give must not change.
+    #[inline(always)]
+    pub(super) fn check_pending_reads(&self, written: Area) -> Checked {
+        let Some(read) = self.port.read else { return Ok(()) };
+        let rows = pending(read).fold(0, |rows, area| rows | area.overlap(written));
+        require(rows == 0, || Rule::VpmReadPending { row: rows.trailing_zeros() })
+    }
+}

@@ -1,0 +1,223 @@
+//! DMA between the VPM and memory. All QPUs share one engine for loads and one for stores.
+
+use super::{Area, Start, Vpm};
+use crate::error::{Checked, require};
+use crate::memory::{BURST_BYTES, Direction, Hierarchy};
+use crate::qpu::{Chip, Qpu};
+use crate::timing::{Time, ticks};
+use crate::{Memory, Rule, Stall, Timing, Unit, Waivers};
+use quadrille_qpu_asm::LANES;
+use quadrille_qpu_asm::setup::VPM_ROWS;
+
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    direction: Direction,
+    address: u32,
+    /// From the start of one row in memory to the next.
+    pitch: u32,
+    rows: u32,
+    row_bytes: u32,
+    element_bytes: u32,
+    start: Start,
+    /// Bytes of the first word before the first element.
+    skip: u32,
+    /// From one row's start in the VPM to the next: down, and across.
+    step: (u32, u32),
+}
+
+impl Transfer {
+    fn address_of(&self, row: u32) -> u32 {
+        self.address.wrapping_add(row * self.pitch)
+    }
+
+    fn start_of(&self, row: u32) -> Start {
+        Start { y: self.start.y + row * self.step.0, x: self.start.x + row * self.step.1, ..self.start }
+    }
+
+    /// The VPM words that it touches.
+    fn area(&self) -> Checked<Area> {
+        let (words, last) = ((self.skip + self.row_bytes).div_ceil(4), self.start_of(self.rows - 1));
+        require(last.y < VPM_ROWS && last.x < LANES as u32, || Rule::DmaShape)?;
+        (0..self.rows).map(|row| self.start_of(row)).try_fold(Area::default(), |all, start| {
+            require(words + if start.horizontal { start.x } else { start.y % 16 } <= 16, || Rule::DmaShape)?;
+            let area = start.area(words);
+            Ok(Area { rows: all.rows | area.rows, columns: all.columns | area.columns })
+        })
+    }
+
+    fn check_memory(&self, memory: &Memory) -> Checked {
+        let unit = if self.direction == Direction::Read { Unit::DmaLoad } else { Unit::DmaStore };
+        for address in (0..self.rows.min(2)).map(|row| self.address_of(row)) {
+            require(address & (self.element_bytes - 1) == 0, || Rule::Misaligned { unit, address })?;
+        }
+        let check = |address, bytes: u32| memory.check(self.direction, address, bytes as usize);
+        if check(self.address, self.span()).is_ok() {
+            return Ok(());
+        }
+        (0..self.rows)
+            .try_for_each(|row| check(self.address_of(row), self.row_bytes))
+            .map_err(|address| Box::new(Rule::OutOfBounds { unit, address }))
+    }
+
+    /// Bytes from the first in memory to the last.
+    fn span(&self) -> u32 {
+        (self.rows - 1) * self.pitch + self.row_bytes
+    }
+
+    /// Moves one row, whose memory has been checked.
+    fn copy_row(&self, row: u32, vpm: &mut Vpm, memory: &mut Memory) {
+        let bytes = memory.bytes_mut(self.address_of(row), self.row_bytes as usize).unwrap_or_default();
+        let start = self.start_of(row);
+        if self.element_bytes == 4 && start.horizontal {
+            let words = vpm.rows[start.y as usize].0[start.x as usize..].iter_mut().zip(bytes.as_chunks_mut().0);
+            match self.direction {
+                Direction::Read => words.for_each(|(word, bytes)| *word = u32::from_le_bytes(*bytes)),
+                Direction::Write => words.for_each(|(word, bytes)| *bytes = word.to_le_bytes()),
+            }
+            return;
+        }
+        for (byte, index) in bytes.iter_mut().zip(self.skip..) {
+            let mut element = vpm.element(start, index, 1);
+            match self.direction {
+                Direction::Read => element.set(u32::from(*byte)),
+                Direction::Write => *byte = element.get() as u8,
+            }
+        }
+    }
+
+    fn store(&self, chip: &mut Chip, memory: &mut Memory) {
+        for row in 0..self.rows {
+            if let Some(stale) = &mut chip.below.stale {
+                stale.before_store(memory, self.address_of(row), self.row_bytes);
+            }
+            self.copy_row(row, &mut chip.vpm, memory);
+        }
+    }
+}
+
+struct Engine {
+    free: Time,
+    start: Time,
+    row: Time,
+    burst: Time,
+}
+
+impl Engine {
+    fn new(costs: [f64; 3]) -> Engine {
+        let [start, row, burst] = costs.map(ticks);
+        Engine { free: 0, start, row, burst }
+    }
+
+    /// Queues a transfer and says when it is done.
+    fn run(&mut self, transfer: &Transfer, time: Time, below: &mut Hierarchy) -> Time {
+        self.free = self.free.max(time) + self.start;
+        let mut moved = 0;
+        for address in (0..transfer.rows).map(|row| transfer.address_of(row)) {
+            let bursts = (address % BURST_BYTES + transfer.row_bytes).div_ceil(BURST_BYTES);
+            moved = below.dram.transfer(transfer.direction, address, bursts, self.free).0;
+            self.free += self.row + self.burst * Time::from(bursts);
+        }
+        self.free = self.free.max(moved);
+        self.free
+    }
+}
+
+pub struct Engines {
+    load: Engine,
+    store: Engine,
+}
+
+impl Engines {
+    pub fn new(timing: &Timing) -> Engines {
+        Engines {
+            load: Engine::new([timing.load_start, timing.load_row, timing.load_burst]),
+            store: Engine::new([timing.store_start, timing.store_row, timing.store_burst]),
+        }
+    }
+}
+
+impl Qpu {
+    /// A load takes its data at once, the earliest that it could.
+    #[inline(never)]
+    pub fn start_load(&mut self, address: u32, chip: &mut Chip, memory: &mut Memory) -> Checked {
+        let is_safe = chip.sync.mutex_holder() == Some(self.number)
+            || chip.allows(Waivers::UNLOCKED_LOAD)
+            || (chip.programs == 1 && chip.allows(Waivers::LONE_UNLOCKED_LOAD));
+        require(is_safe, || Rule::UnlockedLoad)?;
+        let load = self.port.load.ok_or(Rule::MissingSetup("DMA load set-up"))?;
+        let pitch = load.pitch.or(self.port.load_pitch).or((load.rows == 1).then_some(0));
+        let element_bytes = load.width.bytes();
+        let transfer = Transfer {
+            direction: Direction::Read,
+            address,
+            pitch: pitch.ok_or(Rule::MissingSetup("DMA load pitch"))?,
+            rows: load.rows,
+            row_bytes: load.length * element_bytes,
+            element_bytes,
+            start: Start { y: load.y, x: load.x, horizontal: load.horizontal },
+            skip: load.part * element_bytes,
+            step: (load.vpm_pitch, 0),
+        };
+        let area = transfer.area()?;
+        chip.vpm.check(self.number, area, true)?;
+        self.check_pending_reads(area)?;
+        transfer.check_memory(memory)?;
+        chip.vpm.loading.add(self.number, area);
+        (0..transfer.rows).for_each(|row| transfer.copy_row(row, &mut chip.vpm, memory));
+        self.wait_until(self.port.load_done, Stall::DmaLoad);
+        self.port.load_done = chip.engines.load.run(&transfer, self.time, &mut chip.below);
+        Ok(())
+    }
+
+    pub fn wait_for_load(&mut self, chip: &mut Chip) {
+        self.wait_until(self.port.load_done, Stall::DmaLoad);
+        chip.vpm.loading.release(self.number);
+    }
+
+    /// A store reaches memory either at once or when it is waited for, by the toss of a coin.
+    #[inline(never)]
+    pub fn start_store(&mut self, address: u32, chip: &mut Chip, memory: &mut Memory) -> Checked {
+        let store = self.port.store.ok_or(Rule::MissingSetup("DMA store set-up"))?;
+        let gap = self.port.store_gap.or((store.rows == 1 || chip.allows(Waivers::UNSET_STRIDE)).then_some(0));
+        let element_bytes = store.width.bytes();
+        let row_bytes = store.length * element_bytes;
+        let transfer = Transfer {
+            direction: Direction::Write,
+            address,
+            pitch: row_bytes + gap.ok_or(Rule::MissingSetup("DMA store stride"))?,
+            rows: store.rows,
+            row_bytes,
+            element_bytes,
+            start: Start { y: store.y, x: store.x, horizontal: store.horizontal },
+            skip: store.part * element_bytes,
+            step: if store.horizontal { (1, 0) } else { (0, 1) },
+        };
+        let area = transfer.area()?;
+        chip.vpm.check(self.number, area, false)?;
+        transfer.check_memory(memory)?;
+        chip.vpm.unflushed.release(self.number);
+        chip.vpm.storing.add(self.number, area);
+        self.finish_store(chip, memory);
+        self.port.store_done = chip.engines.store.run(&transfer, self.time, &mut chip.below);
+        if chip.noise.coin() {
+            self.port.held_store = Some(transfer);
+        } else {
+            transfer.store(chip, memory);
+            self.overtake_gathers(address, transfer.span(), memory);
+        }
+        Ok(())
+    }
+
+    /// GPU_FFT starts stores back to back, so one must stall until the last is done.
+    fn finish_store(&mut self, chip: &mut Chip, memory: &mut Memory) {
+        self.wait_until(self.port.store_done, Stall::DmaStore);
+        if let Some(transfer) = self.port.held_store.take() {
+            transfer.store(chip, memory);
+        }
+    }
+
+    pub fn wait_for_store(&mut self, chip: &mut Chip, memory: &mut Memory) {
+        self.finish_store(chip, memory);
+        chip.vpm.storing.release(self.number);
+    }
+}

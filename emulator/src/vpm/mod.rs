@@ -1,0 +1,201 @@
+//! The VPM: its words, who has a claim on which, and each QPU's set-up.
+
+mod access;
+mod dma;
+
+pub use dma::Engines;
+
+use crate::bandwidth::Bandwidth;
+use crate::error::Checked;
+use crate::timing::{Time, ticks};
+use crate::vector::Vector;
+use crate::{Config, Rule, Waivers};
+use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, VPM_ROWS, VpmAccess};
+use quadrille_qpu_asm::{LANES, QPUS};
+
+const ROWS: usize = VPM_ROWS as usize;
+
+/// The words in any of some rows and any of some columns, as bit masks.
+#[derive(Clone, Copy, Default)]
+struct Area {
+    rows: u64,
+    columns: u16,
+}
+
+impl Area {
+    /// Neither count is 0.
+    #[inline(always)]
+    fn new(y: u32, rows: u32, x: u32, columns: u32) -> Area {
+        Area { rows: u64::MAX >> (64 - rows) << y, columns: u16::MAX >> (16 - columns) << x }
+    }
+
+    /// The rows in which the two have a word in common.
+    #[inline(always)]
+    fn overlap(self, other: Area) -> u64 {
+        if self.columns & other.columns == 0 { 0 } else { self.rows & other.rows }
+    }
+}
+
+/// Words that each QPU has left in some unfinished state.
+#[derive(Default)]
+struct Claims {
+    /// Each QPU's rows in any column: enough to clear most accesses.
+    rows: [u64; QPUS],
+    /// The columns in each of those rows. What other rows have here is left over.
+    columns: [[[u16; ROWS / 2]; 2]; QPUS],
+}
+
+fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (mask != 0).then_some(mask.trailing_zeros() as usize % 64);
+        mask &= mask.wrapping_sub(1);
+        bit
+    })
+}
+
+impl Claims {
+    #[inline(always)]
+    fn add(&mut self, qpu: usize, area: Area) {
+        let (held, columns) = (self.rows[qpu], self.columns[qpu].as_flattened_mut());
+        bits(area.rows)
+            .for_each(|row| columns[row] = area.columns | if held >> row & 1 != 0 { columns[row] } else { 0 });
+        self.rows[qpu] |= area.rows;
+    }
+
+    fn release(&mut self, qpu: usize) {
+        self.rows[qpu] = 0;
+    }
+
+    /// A QPU, other than `except`, that has a claim in `area`, and the row.
+    #[inline(always)]
+    fn conflict(&self, area: Area, except: Option<usize>) -> Option<(usize, u32)> {
+        let rows = |qpu: usize| if Some(qpu) == except { 0 } else { self.rows[qpu] & area.rows };
+        if (0..QPUS).fold(0, |any, qpu| any | rows(qpu)) == 0 {
+            return None;
+        }
+        (0..QPUS).find_map(|qpu| {
+            let row = bits(rows(qpu)).find(|&row| self.columns[qpu].as_flattened()[row] & area.columns != 0)?;
+            Some((qpu, row as u32))
+        })
+    }
+}
+
+pub struct Vpm {
+    rows: [Vector; ROWS],
+    /// A DMA holds its words until its QPU has waited, however long ago the model finished it.
+    storing: Claims,
+    loading: Claims,
+    /// Writes that may still be queued in the QPU.
+    unflushed: Claims,
+    checks_flushes: bool,
+    read_port: Bandwidth,
+    write_port: Bandwidth,
+    vector_time: Time,
+    latency: Time,
+}
+
+impl Vpm {
+    pub fn new(config: &Config) -> Vpm {
+        Vpm {
+            rows: [Vector::default(); ROWS],
+            storing: Claims::default(),
+            loading: Claims::default(),
+            unflushed: Claims::default(),
+            checks_flushes: !config.waivers.contains(Waivers::UNFLUSHED_VPM),
+            read_port: Bandwidth::new(),
+            write_port: Bandwidth::new(),
+            vector_time: ticks(config.timing.vpm_vector),
+            latency: ticks(config.timing.vpm_latency),
+        }
+    }
+
+    pub fn begin(&mut self, garbage: &[Vector]) {
+        self.rows.copy_from_slice(&garbage[..ROWS]);
+        for claims in [&mut self.storing, &mut self.loading, &mut self.unflushed] {
+            claims.rows = [0; QPUS];
+        }
+    }
+
+    pub fn has_dma(&self, qpu: usize) -> bool {
+        self.storing.rows[qpu] | self.loading.rows[qpu] != 0
+    }
+
+    /// Whether `qpu` may read the words, or with `writes` change them.
+    #[inline(always)]
+    fn check(&self, qpu: usize, area: Area, writes: bool) -> Checked {
+        let storing = if writes { self.storing.conflict(area, None) } else { None };
+        if let Some((owner, row)) = storing.or(self.loading.conflict(area, None)) {
+            return Err(Box::new(Rule::VpmInFlight { row, owner }));
+        }
+        match self.unflushed.conflict(area, Some(qpu)) {
+            Some((owner, row)) if self.checks_flushes => Err(Box::new(Rule::VpmUnflushed { row, owner })),
+            _ => Ok(()),
+        }
+    }
+
+    /// Element `index` of `bytes` each, counted along a row or down a column from a word.
+    #[inline(always)]
+    fn element(&mut self, start: Start, index: u32, bytes: u32) -> Element<'_> {
+        let (word, shift) = ((index * bytes / 4) as usize, index * bytes % 4 * 8);
+        let (y, x) = (start.y as usize, start.x as usize);
+        let (y, x) = if start.horizontal { (y, x + word) } else { (y + word, x) };
+        Element { word: &mut self.rows[y % ROWS].0[x % LANES], shift, mask: u32::MAX >> (32 - 8 * bytes) }
+    }
+}
+
+/// A word of the VPM, and the direction in which to go on from it.
+#[derive(Clone, Copy)]
+struct Start {
+    y: u32,
+    x: u32,
+    horizontal: bool,
+}
+
+impl Start {
+    #[inline(always)]
+    fn area(self, words: u32) -> Area {
+        if self.horizontal { Area::new(self.y, 1, self.x, words) } else { Area::new(self.y, words, self.x, 1) }
+    }
+}
+
+/// A byte, half or word.
+struct Element<'a> {
+    word: &'a mut u32,
+    shift: u32,
+    mask: u32,
+}
+
+impl Element<'_> {
+    #[inline(always)]
+    fn get(&self) -> u32 {
+        *self.word >> self.shift & self.mask
+    }
+
+    #[inline(always)]
+    fn set(&mut self, value: u32) {
+        *self.word = *self.word & !(self.mask << self.shift) | (value & self.mask) << self.shift;
+    }
+}
+
+/// One QPU's set-up and unfinished work.
+#[derive(Default)]
+pub struct Port {
+    /// `count` is the vectors left.
+    read: Option<VpmAccess>,
+    read_ready: Time,
+    write: Option<VpmAccess>,
+    load: Option<DmaLoad>,
+    load_pitch: Option<u32>,
+    load_done: Time,
+    store: Option<DmaStore>,
+    store_gap: Option<u32>,
+    store_done: Time,
+    /// A store that has not reached memory yet.
+    held_store: Option<dma::Transfer>,
+}
+
+impl Port {
+    pub fn has_reads(&self) -> bool {
+        self.read.is_some()
+    }
+}
