@@ -4,6 +4,7 @@ pub mod builtins;
 mod c;
 mod environment;
 mod options;
+pub mod spirv;
 
 pub use builtins::Builtins;
 pub use c::{Compiled, Diagnostics, compile};

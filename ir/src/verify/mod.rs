@@ -15,7 +15,7 @@ mod typing;
 
 use rustc_hash::FxHashSet;
 
-use crate::{Function, GlobalData, KernelInfo, Module, ParamKind, Position, Scalar, Space, Type};
+use crate::{Function, GlobalData, KernelInfo, Module, ParamKind, Position, Scalar, Space, Type, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -51,6 +51,13 @@ pub fn verify_function(module: &Module, function: &Function) -> Result<(), Verif
     check_signature(module, function)
         .and_then(|()| body::check(module, function))
         .map_err(|problem| VerifyError(format!("function '{}': {problem}", function.name)))
+}
+
+/// Whether one instruction has the operand and result types that its operation needs.
+pub fn is_well_typed(module: &Module, function: &Function, value: Value) -> bool {
+    let inst = &function.values[value];
+    let operands: Vec<_> = inst.args.iter().map(|&arg| function.type_of(arg)).collect();
+    operands.iter().all(|&ty| check_type(ty).is_ok()) && typing::check(module, function, inst, &operands).is_ok()
 }
 
 fn check_align(align: u16) -> Checked {

@@ -1,0 +1,222 @@
+//! The instructions that are calls of builtins: OpenCL.std, and the group instructions.
+
+use quadrille_ir::{self as ir, Cast, Comparison, Format, Global, Scalar, Space, Terminator, Type, Value};
+use rspirv::grammar::OpenCLStd100InstructionTable;
+use rspirv::spirv::{CLOp, GroupOperation, Op};
+
+use super::binary::Instruction;
+use super::body::{Body, NO_HALF};
+use super::constants::{Folded, fold};
+use super::kernel::with_width;
+use super::{Id, Result, invalid};
+use crate::builtins::{self, BuiltinType, Primitive};
+
+type Argument = (Value, BuiltinType);
+
+pub fn rounding_suffix(mode: u32) -> Result<&'static str> {
+    ["_rte", "_rtz", "_rtp", "_rtn"].get(mode as usize).copied().map_or_else(|| invalid("no such rounding mode"), Ok)
+}
+
+impl Body<'_, '_> {
+    pub fn builtin(&mut self, name: &str, args: &[Argument]) -> Result<Value> {
+        let (values, types): (Vec<_>, Vec<_>) = args.iter().copied().unzip();
+        let Some(callee) = builtins::find(self.reader.builtins, name, &types) else {
+            if types.iter().any(|ty| ty.primitive == Primitive::Half) {
+                return Err(NO_HALF.into());
+            }
+            let types: Vec<_> = types.iter().map(|ty| ty.ir().to_string()).collect();
+            return invalid(format!("there is no builtin {name}({})", types.join(", ")));
+        };
+        let functions = &mut self.reader.module.functions;
+        let id =
+            *self.reader.library.entry(callee.symbol.clone()).or_insert_with(|| functions.push(callee.declaration()));
+        let (op, ty) = callee.call(id);
+        Ok(self.builder.push(op, ty, &values))
+    }
+
+    /// Calls a builtin on operands whose integers are all signed, or all unsigned.
+    pub fn builtin_on(&mut self, name: &str, operands: &[Id], signed: bool) -> Result<Value> {
+        let args = operands.iter().map(|&id| self.argument(id, signed)).collect::<Result<Vec<_>>>()?;
+        self.builtin(name, &args)
+    }
+
+    fn argument(&mut self, id: Id, signed: bool) -> Result<Argument> {
+        let (value, ty) = (self.value(id)?, self.reader.annotations.type_of(id)?);
+        Ok(match self.type_of(value).space() {
+            Some(space) => (value, self.types().builtin(self.types().pointee(ty)?, signed)?.pointed_to_in(space)),
+            None => (value, self.types().builtin(ty, signed)?),
+        })
+    }
+
+    /// An integer of any size as one of `scalar`, or a `Bool` as 0 or 1.
+    fn integer_argument(&mut self, value: Value, scalar: Scalar, signed: bool) -> Argument {
+        let primitive = Primitive::of(scalar, signed).expect("every integer has a C type");
+        (self.resize(value, scalar, false), BuiltinType::value(primitive, 1))
+    }
+
+    /// A `size_t` of the module as one of the target.
+    fn size_argument(&mut self, id: Id) -> Result<Argument> {
+        let value = self.value(id)?;
+        // An offset that is negative to the module has to wrap round at the target's width too.
+        let value = self.resize(value, self.size_type().scalar, true);
+        Ok(self.integer_argument(value, self.size_type().scalar, false))
+    }
+
+    fn instruction_set(&self, instruction: &Instruction) -> &str {
+        instruction.operands.first().and_then(|set| self.reader.annotations.strings.get(set)).map_or("", String::as_str)
+    }
+
+    pub fn is_debug_info(&self, instruction: &Instruction) -> bool {
+        let set = self.instruction_set(instruction);
+        set.starts_with("NonSemantic.") || matches!(set, "OpenCL.DebugInfo.100" | "DebugInfo" | "SPIRV.debug")
+    }
+
+    pub fn extended(&mut self, instruction: &Instruction) -> Result<Option<Value>> {
+        if self.is_debug_info(instruction) {
+            return Ok(None);
+        }
+        if self.instruction_set(instruction) != "OpenCL.std" {
+            return Err(format!("the instruction set '{}' is not supported", self.instruction_set(instruction)));
+        }
+        let number = instruction.get(1)?;
+        let Some((op, entry)) = CLOp::from_u32(number).zip(OpenCLStd100InstructionTable::lookup_opcode(number)) else {
+            return invalid(format!("OpenCL.std has no instruction {number}"));
+        };
+        let call = Instruction { operands: instruction.rest(2), ..*instruction };
+        let name = match op {
+            CLOp::prefetch => return Ok(None),
+            CLOp::printf => return self.printf(&call).map(Some),
+            _ if entry.opname.starts_with('v') => return self.vector_memory(entry.opname, &call).map(Some),
+            CLOp::fclamp => "clamp",
+            CLOp::fmax_common => "max",
+            CLOp::fmin_common => "min",
+            _ => ["s_", "u_"].iter().find_map(|sign| entry.opname.strip_prefix(sign)).unwrap_or(entry.opname),
+        };
+        let signed = !entry.opname.starts_with("u_");
+        let last_is_unsigned = matches!(op, CLOp::nan | CLOp::shuffle | CLOp::shuffle2 | CLOp::s_upsample);
+        let argument = |(&id, index)| self.argument(id, signed && !(last_is_unsigned && index == call.operands.len()));
+        let args = call.operands.iter().zip(1..).map(argument).collect::<Result<Vec<_>>>()?;
+        self.builtin(name, &args).map(Some)
+    }
+
+    /// `vloadn`, `vstorea_halfn_r` and the like, where `n` stands for a width and `_r` for a rounding mode.
+    fn vector_memory(&mut self, name: &str, call: &Instruction) -> Result<Value> {
+        let is_store = name.starts_with("vstore");
+        let data = is_store.then(|| self.argument(call.get(0)?, true)).transpose()?;
+        let place = [
+            self.size_argument(call.get(is_store.into())?)?,
+            self.argument(call.get(1 + usize::from(is_store))?, true)?,
+        ];
+        let width = data.map_or(self.types().ir(call.ty)?.width, |(_, ty)| ty.width);
+        let rounding = if name.ends_with("_r") { rounding_suffix(call.get(3)?)? } else { "" };
+        let name = with_width(name.trim_end_matches("_r").trim_end_matches('n'), width.into()) + rounding;
+        self.builtin(&name, &[data.as_slice(), &place].concat())
+    }
+
+    pub fn group(&mut self, instruction: &Instruction) -> Result<Value> {
+        self.require_work_group(instruction.get(0)?)?;
+        match instruction.opcode {
+            Op::GroupAsyncCopy => {
+                let mut args =
+                    vec![self.argument(instruction.get(1)?, true)?, self.argument(instruction.get(2)?, true)?];
+                for (_, ty) in args.iter_mut().filter(|(_, ty)| ty.primitive == Primitive::Half) {
+                    ty.primitive = Primitive::Short;
+                }
+                args.extend([self.size_argument(instruction.get(3)?)?, self.size_argument(instruction.get(4)?)?]);
+                args.push(self.argument(instruction.get(5)?, true)?);
+                self.builtin("async_work_group_strided_copy", &args)
+            }
+            Op::GroupWaitEvents => self.builtin_on("wait_group_events", instruction.rest(1), true),
+            Op::GroupAll | Op::GroupAny => {
+                let predicate = self.operand(instruction, 1)?;
+                let args = [self.integer_argument(predicate, Scalar::I32, true)];
+                let name = if instruction.opcode == Op::GroupAll { "work_group_all" } else { "work_group_any" };
+                self.builtin(name, &args).map(|result| self.is_nonzero(result))
+            }
+            Op::GroupBroadcast => {
+                let ids = self.operand(instruction, 2).map(|id| self.elements(id))?;
+                let ids: Vec<_> =
+                    ids.into_iter().map(|id| self.integer_argument(id, self.size_type().scalar, false)).collect();
+                self.collective("work_group_broadcast", instruction.get(1)?, true, &ids)
+            }
+            opcode => {
+                let kind = match GroupOperation::from_u32(instruction.get(1)?) {
+                    Some(GroupOperation::Reduce) => "reduce",
+                    Some(GroupOperation::InclusiveScan) => "scan_inclusive",
+                    Some(GroupOperation::ExclusiveScan) => "scan_exclusive",
+                    _ => return Err("this group operation is not supported".into()),
+                };
+                let operation = format!("{opcode:?}").to_lowercase().split_off("GroupI".len());
+                let signed = !matches!(opcode, Op::GroupUMin | Op::GroupUMax);
+                self.collective(&format!("work_group_{kind}_{operation}"), instruction.get(2)?, signed, &[])
+            }
+        }
+    }
+
+    /// Calls a work-group function on each element of an operand.
+    fn collective(&mut self, name: &str, operand: Id, signed: bool, others: &[Argument]) -> Result<Value> {
+        let (value, ty) = self.argument(operand, signed)?;
+        let elements = self.elements(value).into_iter();
+        let call = |element| self.builtin(name, &[&[(element, BuiltinType { width: 1, ..ty })], others].concat());
+        let results = elements.map(call).collect::<Result<Vec<_>>>()?;
+        Ok(self.join(&results, ty.ir()))
+    }
+
+    fn printf(&mut self, call: &Instruction) -> Result<Value> {
+        let pointer = self.operand(call, 0)?;
+        let mut args = call.rest(1).iter().map(|&id| self.value(id)).collect::<Result<Vec<_>>>()?;
+        // A float prints the same without C's promotion, which would bring in software doubles.
+        for arg in &mut args {
+            let inst = &self.builder.function.values[*arg];
+            if inst.op == ir::Op::Cast(Cast::FloatResize) && inst.ty.scalar == Scalar::F64 {
+                *arg = inst.args[0];
+            }
+        }
+        if let Some(Folded { base: Some(global), elements }) = fold(&self.reader.module, self.builder.function, pointer)
+        {
+            let format = self.format(global, elements[0])?;
+            return Ok(self.builder.push(ir::Op::Printf(format), Type::I32, &args));
+        }
+        self.printf_of_any_string(pointer, &args)
+    }
+
+    /// An optimizer may merge calls that differ in their formats, so the pointer is compared with every string.
+    fn printf_of_any_string(&mut self, pointer: Value, args: &[Value]) -> Result<Value> {
+        let after = self.builder.function.add_block();
+        let jump = |status| Terminator::Jump(ir::Edge { target: after, args: vec![status] });
+        for global in self.reader.module.globals.keys() {
+            let data = &self.reader.module.globals[global];
+            if data.space != Space::Constant || data.align != 1 || data.contents.is_none() {
+                continue;
+            }
+            let (format, address) = (self.format(global, 0)?, self.address_of(global));
+            let is_this = self.builder.compare(Comparison::Eq, pointer, address);
+            let [this, next] = [(); 2].map(|()| self.builder.function.add_block());
+            self.builder.terminate(Terminator::Branch(is_this, [this.into(), next.into()]));
+            self.builder.block = this;
+            let status = self.builder.push(ir::Op::Printf(format), Type::I32, args);
+            self.builder.terminate(jump(status));
+            self.builder.block = next;
+            self.reader.spend_constant_bytes(4 * args.len())?;
+        }
+        let failure = self.builder.constant(Type::I32, u64::MAX);
+        self.builder.terminate(jump(failure));
+        self.builder.block = after;
+        Ok(self.builder.function.add_param(after, Type::I32))
+    }
+
+    fn format(&mut self, global: Global, offset: u64) -> Result<Format> {
+        if let Some(&format) = self.reader.formats.get(&(global, offset)) {
+            return Ok(format);
+        }
+        let contents = self.reader.module.globals[global].contents.as_deref().unwrap_or_default();
+        let Some(text) = usize::try_from(offset).ok().and_then(|offset| contents.get(offset..)) else {
+            return invalid("the format of printf is not a constant string");
+        };
+        let text: Vec<_> = text.iter().copied().take_while(|&byte| byte != 0).collect();
+        self.reader.spend_constant_bytes(text.len())?;
+        let format = self.reader.module.formats.push(text);
+        self.reader.formats.insert((global, offset), format);
+        Ok(format)
+    }
+}
