@@ -1,6 +1,6 @@
 //! One translation unit, in OpenCL C or SPIR-V.
 
-use quadrille_frontend::{Compiled, Environment};
+use quadrille_frontend::{Compiled, Environment, spirv};
 
 use super::{BuildError, Options, Profile};
 
@@ -22,8 +22,13 @@ impl<'a> Source<'a> {
     pub(super) fn translate(&self, options: &Options, profile: &Profile) -> Result<Compiled, BuildError> {
         let builtins = quadrille_stdlib::builtins(profile.pointer_bits);
         let environment = Environment { headers: self.headers.clone(), ..profile.environment() };
-        quadrille_frontend::compile(self.name, self.bytes, options, &environment, builtins)
-            .map_err(|diagnostics| BuildError(diagnostics.log))
+        let compiled = if spirv::is_spirv(self.bytes) {
+            let values: Vec<_> = self.constants.values.clone().into_iter().collect();
+            spirv::read(self.name, self.bytes, options, &environment, &values, builtins)
+        } else {
+            quadrille_frontend::compile(self.name, self.bytes, options, &environment, builtins)
+        };
+        compiled.map_err(|diagnostics| BuildError(diagnostics.log))
     }
 }
 
@@ -31,12 +36,13 @@ impl<'a> Source<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct SpecConstants {
     sizes: Vec<(u32, usize)>,
-    values: std::collections::BTreeMap<u32, u64>,
+    values: std::collections::BTreeMap<u32, Vec<u8>>,
 }
 
 impl SpecConstants {
-    pub fn of(_spirv: &[u8]) -> Result<Self, BuildError> {
-        Err(BuildError::new("this build has no SPIR-V reader"))
+    pub fn of(module: &[u8]) -> Result<Self, BuildError> {
+        let sizes = spirv::specialization_constants("program.spv", module).map_err(|error| BuildError(error.log))?;
+        Ok(Self { sizes, ..Self::default() })
     }
 
     /// The bytes of a constant's value, if the module has that constant.
@@ -46,6 +52,6 @@ impl SpecConstants {
 
     /// `value` is little-endian.
     pub fn set(&mut self, id: u32, value: &[u8]) {
-        self.values.insert(id, super::little_endian(value));
+        self.values.insert(id, value.to_vec());
     }
 }

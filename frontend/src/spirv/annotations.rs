@@ -4,7 +4,6 @@ use rspirv::spirv::{
     AddressingModel, Capability, Decoration, ExecutionMode, ExecutionModel, FunctionParameterAttribute, LinkageType, Op,
 };
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::binary::{Instruction, string};
 use super::{Id, Result, invalid};
@@ -49,7 +48,7 @@ pub struct Annotations<'a> {
     /// The list of argument types that LLVM's translator can leave in a string, by kernel name.
     pub argument_types: FxHashMap<String, String>,
     /// Each is the decoration's number, then its operands.
-    decorations: FxHashMap<Id, SmallVec<[&'a [u32]; 2]>>,
+    decorations: FxHashMap<Id, Vec<&'a [u32]>>,
     types: FxHashMap<Id, Id>,
 }
 

@@ -16,14 +16,13 @@ mod library;
 mod memory;
 mod pointer_width;
 mod reader;
+#[cfg(test)]
+mod tests;
 mod types;
 
 use crate::{Builtins, Compiled, Diagnostics, Environment, Options};
 
 pub use binary::is_spirv;
-
-/// The versions that can be read, as `CL_DEVICE_IL_VERSION` spells them.
-pub const VERSIONS: &str = "SPIR-V_1.0 SPIR-V_1.1 SPIR-V_1.2 SPIR-V_1.3 SPIR-V_1.4";
 
 /// The `SpecId` of a specialisation constant, and its value in little-endian bytes.
 pub type Specialization = (u32, Vec<u8>);

@@ -97,7 +97,7 @@ impl Reader<'_> {
             let call = std::mem::take(&mut kernel.blocks[Function::ENTRY].body);
             let mut body = Body::resume(self, ir::Builder::new(&mut kernel, Function::ENTRY));
             for (&buffer, offset) in buffers.iter().cycle().take(entries).zip((0..).step_by(8)) {
-                let (start, address) = (body.address_of(table), body.pointer_to_integer(buffer, Type::I64));
+                let (start, address) = (body.address_of(table), body.reinterpret(buffer, Type::I64));
                 let entry = body.advance(start, offset);
                 body.builder.store(entry, address, 8);
             }
