@@ -4,6 +4,7 @@ mod build_options;
 mod compile;
 mod devices;
 mod files;
+mod qpu_tools;
 mod run;
 
 use std::process::ExitCode;
@@ -37,6 +38,12 @@ enum Command {
     Run(run::Arguments),
     /// List the devices that kernels can run on
     Devices(devices::Arguments),
+    /// Assemble QPU code and check its hazards
+    Asm(qpu_tools::asm::Arguments),
+    /// Disassemble QPU code
+    Disasm(qpu_tools::disasm::Arguments),
+    /// Run raw QPU code on the emulator and report its instructions, time and stalls
+    Emulate(qpu_tools::emulate::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -44,6 +51,9 @@ fn main() -> ExitCode {
         Command::Compile(arguments) => compile::main(arguments),
         Command::Run(arguments) => run::main(arguments),
         Command::Devices(arguments) => devices::main(arguments),
+        Command::Asm(arguments) => qpu_tools::asm::main(arguments),
+        Command::Disasm(arguments) => qpu_tools::disasm::main(arguments),
+        Command::Emulate(arguments) => qpu_tools::emulate::main(arguments),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     let is_log = error.is::<BuildError>() || matches!(error.downcast_ref(), Some(quadrille_hostrt::Error::Build(_)));

@@ -20,7 +20,7 @@ pub use instruction::{
     AddOp, Alu, Branch, BranchCond, Cond, Flag, Immediate, Instruction, Load, MulOp, Operation, Rotate, Signal, Write,
 };
 pub use operand::{Dest, File, Input, Pack, Sfu, SmallImmediate, Source, Unpack};
-pub use text::{AssembleError, assemble, assemble_lines, disassemble, disassemble_with};
+pub use text::{AssembleError, assemble, assemble_lines, disassemble, disassemble_with, parse_constant};
 
 pub const LANES: usize = 16;
 pub const QPUS: usize = 12;

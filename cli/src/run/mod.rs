@@ -1,8 +1,8 @@
 //! `quadrille run`.
 
-mod array;
+pub mod array;
 mod bind;
-mod element;
+pub mod element;
 mod npy;
 
 use std::path::{Path, PathBuf};

@@ -4,6 +4,8 @@ mod parse;
 mod parse_operand;
 mod print;
 
+pub use parse_operand::constant as parse_constant;
+
 use crate::{INSTRUCTION_BYTES, Instruction};
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;

@@ -1,0 +1,8 @@
+//! `quadrille asm`, `disasm` and `emulate`.
+
+pub mod asm;
+mod code_file;
+pub mod disasm;
+pub mod emulate;
+mod image;
+mod report;
