@@ -124,8 +124,11 @@ pub struct Overload {
 }
 
 impl Overload {
-    /// The name of the IR function, such as `__cl_fract_float4_gfloat4`.
+    /// The name of the IR function, such as `__cl_fract_float4_gfloat4`. A soft operation keeps its own name.
     pub fn symbol(&self, name: &str) -> String {
+        if name.starts_with("__soft_") {
+            return name.into();
+        }
         let mut symbol = format!("__cl_{name}");
         for param in &self.params {
             symbol.push('_');

@@ -7,6 +7,6 @@ mod options;
 pub mod spirv;
 
 pub use builtins::Builtins;
-pub use c::{Compiled, Diagnostics, compile};
+pub use c::{Compiled, Diagnostics, Library, STACK_BYTES, compile, compile_library};
 pub use environment::Environment;
 pub use options::{OptionError, Options, Standard, split_words};

@@ -1,20 +1,26 @@
 //! The OpenCL builtins, prepared as IR at build time.
+//!
+//! Nothing happens at start-up: a name is found by binary search, and only the functions in use are decoded.
 
+mod link;
+mod table;
+
+pub use link::link;
 use quadrille_frontend::builtins::{Builtins, Overload};
-use quadrille_ir::Module;
 
-struct Library;
-
-impl Builtins for Library {
-    fn overloads(&self, _name: &str) -> Vec<Overload> {
-        Vec::new()
+impl Builtins for table::Library {
+    fn overloads(&self, name: &str) -> Vec<Overload> {
+        self.overloads.find(name).map_or_else(Vec::new, |index| self.overloads.decode(index))
     }
 }
 
 /// The library's signatures for 32- or 64-bit pointers.
-pub fn builtins(_pointer_bits: u32) -> &'static dyn Builtins {
-    &Library
+pub fn builtins(pointer_bits: u32) -> &'static dyn Builtins {
+    table::library(pointer_bits)
 }
 
-/// Defines every declared function that the library has, and whatever those call. Other declarations stay.
-pub fn link(_module: &mut Module) {}
+/// The name in source of every function of the library, in order.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    let overloads = table::library(32).overloads;
+    (0..overloads.len()).map(move |index| overloads.name(index))
+}
