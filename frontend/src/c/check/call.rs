@@ -82,6 +82,15 @@ impl Checker<'_> {
     }
 
     pub(super) fn call_overloaded(&mut self, name: Name, values: Values) -> Checked<ExprId> {
+        let types = &self.program.types;
+        let accessed = values.first().and_then(|&first| types.pointee(self.ty(first)));
+        // Else the pointer would convert, with a mere warning, for an operation on half of the value.
+        if accessed.is_some_and(|it| it.ty.is_scalar_number() && types.bytes(it.ty) == 8)
+            && self.names.bytes(name).starts_with(b"atom")
+            && !self.functions.contains_key(&name)
+        {
+            return Err(self.error("64-bit atomics are not supported"));
+        }
         let (id, map_width) = self.resolve(name, &values)?;
         self.call_function(id, map_width, values)
     }

@@ -114,6 +114,13 @@ impl Checker<'_> {
             }
             viable.push((choice, fits));
         }
+        // A candidate that needs a dubious pointer conversion loses to any that does not.
+        for dubious in [Fit::ChangesPointee, Fit::ChangesSign, Fit::DropsQualifier] {
+            let is_sound = |(_, fits): &(Choice, Fits)| fits.iter().all(|&fit| fit < dubious);
+            if viable.iter().any(is_sound) {
+                viable.retain(is_sound);
+            }
+        }
         let best = viable.iter().min_by_key(|(_, fits)| fits.iter().map(|&fit| fit as usize).sum::<usize>());
         let problem = match best {
             None => "has no overload for",
