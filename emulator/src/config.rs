@@ -12,7 +12,7 @@ bitflags::bitflags! {
         const ROTATE_OTHER_LANES = 1 << 1;
         /// The DMA store gap is 0 until it is set. On a board it is whatever the last program left.
         const UNSET_STRIDE = 1 << 2;
-        /// A program that runs alone needs no mutex for a DMA load.
+        /// A DMA load needs no mutex as long as no other QPU of the launch has made one.
         const LONE_UNLOCKED_LOAD = 1 << 3;
         /// A line that has left the caches is fetched afresh. Otherwise even seeds keep it stale all launch long.
         const EVICTION = 1 << 4;
@@ -22,8 +22,10 @@ bitflags::bitflags! {
         const BLOCK_MODE = 1 << 6;
         /// One QPU sees another's VPM writes at once.
         const UNFLUSHED_VPM = 1 << 7;
-        /// A program may end with loads, DMA, the mutex or semaphores outstanding.
-        const UNTIDY_END = 1 << 8;
+        /// A launch may leave a semaphore above 0.
+        const RAISED_SEMAPHORE = 1 << 8;
+        /// A program may end with loads or DMA outstanding, or the mutex held.
+        const UNTIDY_END = 1 << 9;
     }
 }
 
@@ -33,7 +35,9 @@ impl Waivers {
         .union(Waivers::ROTATE_OTHER_LANES)
         .union(Waivers::UNSET_STRIDE)
         .union(Waivers::LONE_UNLOCKED_LOAD)
-        .union(Waivers::EVICTION);
+        .union(Waivers::EVICTION)
+        .union(Waivers::UNFLUSHED_VPM)
+        .union(Waivers::RAISED_SEMAPHORE);
 }
 
 /// The default is as strict as can be, on a Pi 3B.

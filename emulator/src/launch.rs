@@ -67,7 +67,7 @@ impl Emulator {
             self.code.clear_caches();
             self.chip.clear_caches();
         }
-        self.chip.begin(entries.len(), options.profile);
+        self.chip.begin(options.profile);
         for (program, &entry) in entries.iter().enumerate() {
             self.qpus[qpu_for(program)].begin(entry, start, &mut self.chip);
         }
@@ -114,7 +114,7 @@ impl Emulator {
         if let Some(waiter) = sync.waits.iter().rposition(Option::is_some) {
             return Err(self.fault(waiter, Rule::Deadlock(sync.describe_waits())));
         }
-        if !sync.semaphores_are_zero() && !self.chip.allows(Waivers::UNTIDY_END) {
+        if !sync.semaphores_are_zero() && !self.chip.allows(Waivers::RAISED_SEMAPHORE) {
             return Err(self.fault(last, Rule::UntidyEnd("a semaphore above 0, which the next launch would inherit")));
         }
         Ok(())

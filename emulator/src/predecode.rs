@@ -34,7 +34,9 @@ pub mod reg {
     pub const PACKED: Reg = 80;
     pub const CARRY: Reg = 81;
     pub const SPREAD: Reg = 82;
-    pub const SMALL_IMMEDIATES: Reg = 83;
+    /// The value and carry before the last conditional change, kept only for `Waivers::ROTATE_OTHER_LANES`.
+    pub const OLD_FLAGS: Reg = 83;
+    pub const SMALL_IMMEDIATES: Reg = 85;
 }
 
 /// Most steps compute `out` from `a` and `b`, or send `a` to a peripheral.
@@ -56,7 +58,7 @@ pub enum Action {
     UnpackFloat(Unpack),
     /// By lane 0 of `b`, within groups of this many lanes.
     Rotate(u8),
-    /// Packs `a`, or the uncut result of an operation on `a` and `b`.
+    /// Packs `a`, or the result of an operation on `a` and `b` that may overflow.
     Pack(Pack, Option<AddOp>),
     PackFloat(Pack),
     /// The part of `a` that the mode writes, and the rest of `b`.
@@ -103,8 +105,8 @@ pub struct Step {
     pub b: Reg,
 }
 
-/// Two reads, an unpack, two operations, a rotation, two steps to pack, three to write, three for flags, a signal.
-const MAX_STEPS: usize = 15;
+/// Two reads, an unpack, two operations, a rotation, two steps to pack, three to write, five for flags, a signal.
+const MAX_STEPS: usize = 17;
 
 #[derive(Clone)]
 pub struct Op {
@@ -121,6 +123,12 @@ pub fn legal(word: u64) -> Result<Instruction, Rule> {
     let instruction = Instruction::decode(word)?;
     hazard::check_alone(&instruction)?;
     Ok(instruction)
+}
+
+/// Whether it changes the flags that it runs under.
+pub fn replaces_its_flags(instruction: &Instruction) -> bool {
+    let effects = hazard::Effects::of(instruction);
+    (effects.reads & effects.writes).contains(hazard::Units::FLAGS)
 }
 
 fn source_register(source: Source) -> Reg {
@@ -167,6 +175,10 @@ impl Op {
         op.footprint = Footprint::of(&instruction);
         if waivers.contains(Waivers::EARLY_VPM_READ) {
             op.footprint = op.footprint.waiving(hazard::Rule::EarlyVpmRead);
+        }
+        if waivers.contains(Waivers::ROTATE_OTHER_LANES) && replaces_its_flags(&instruction) {
+            op.push(Action::Move, reg::OLD_FLAGS, reg::FLAG_VALUE, 0);
+            op.push(Action::Move, reg::OLD_FLAGS + 1, reg::FLAG_CARRY, 0);
         }
         match &instruction {
             Instruction::Alu(alu) => op.alu(alu),
@@ -242,8 +254,8 @@ impl Op {
                 let out = if sets_flags_at_once { reg::FLAG_CARRY } else { reg::CARRY };
                 carry = self.push(Action::Carry(add.op, results[0]), out, a, b);
             }
-            let uncut = matches!(add.op, AddOp::Add | AddOp::Sub).then_some((add.op, a, b));
-            values[0] = self.pack(add.write, results[0], add.op.gives_float(), uncut);
+            let overflowing = matches!(add.op, AddOp::Add | AddOp::Sub).then_some((add.op, a, b));
+            values[0] = self.pack(add.write, results[0], add.op.gives_float(), overflowing);
         }
         if let Some(mul) = alu.mul {
             let [a, b] = mul.inputs.map(input_register);
@@ -305,8 +317,8 @@ impl Op {
     }
 
     /// The value to write for a result.
-    fn pack(&mut self, write: Write, result: Reg, float: bool, uncut: Option<(AddOp, Reg, Reg)>) -> Reg {
-        match uncut {
+    fn pack(&mut self, write: Write, result: Reg, float: bool, overflowing: Option<(AddOp, Reg, Reg)>) -> Reg {
+        match overflowing {
             _ if write.pack == Pack::None => return result,
             _ if float => self.push(Action::PackFloat(write.pack), reg::PACKED, result, result),
             Some((op, a, b)) => self.push(Action::Pack(write.pack, Some(op)), reg::PACKED, a, b),

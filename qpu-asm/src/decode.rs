@@ -60,6 +60,8 @@ fn decode_operation<Op>(
         return match write {
             _ if OPCODE[alu].is_set(word) => Err(DecodeError::Reserved("opcode")),
             Write { dest: Dest::None, .. } | Write { cond: Cond::Never, .. } => Ok(None),
+            // py-videocore's `nop` names r0 and leaves it alone. The idle mul ALU, though, writes a stale result.
+            Write { dest, .. } if alu == 0 && !dest.is_peripheral() => Ok(None),
             _ => Err(DecodeError::IdleResult),
         };
     };

@@ -14,9 +14,10 @@ pub enum Direction {
     Write,
 }
 
-/// The SoC's 128 KB cache. It keeps its lines between launches.
+/// The SoC's 128 KB write-back cache. It keeps its lines between launches.
 struct SocCache {
-    lines: Cache<(), 512, 4>,
+    /// Whether each is dirty.
+    lines: Cache<bool, 512, 4>,
     burst: Time,
 }
 
@@ -45,12 +46,20 @@ impl Dram {
     /// Moves `bursts` from `address` on. Says when the bus is done with them, and how much later a read has its data.
     #[inline]
     pub fn transfer(&mut self, direction: Direction, address: u32, bursts: u32, time: Time) -> (Time, Time) {
-        if let Some(cache) = &mut self.soc_cache
-            && !cache.lines.entry(address / LINE_BYTES).1
-        {
-            return (self.bus.book(time, cache.burst * Time::from(bursts)), 0);
+        let mut moved = [0; 2];
+        let mut cached = 0;
+        match &mut self.soc_cache {
+            None => moved[direction as usize] = bursts,
+            Some(cache) => {
+                let (entry, missed) = cache.lines.entry(address / LINE_BYTES);
+                let is_fetched = missed && direction == Direction::Read;
+                moved = [is_fetched, missed && entry.value].map(|moves| u32::from(moves) * LINE_BYTES / BURST_BYTES);
+                entry.value = direction == Direction::Write || (entry.value && !missed);
+                cached = if is_fetched { 0 } else { cache.burst * Time::from(bursts) };
+            }
         }
-        self.traffic[direction as usize] += u64::from(bursts * BURST_BYTES);
-        (self.bus.book(time, self.burst * Time::from(bursts)), self.latency)
+        self.traffic = [0, 1].map(|index| self.traffic[index] + u64::from(moved[index] * BURST_BYTES));
+        let done = self.bus.book(time, cached.max(self.burst * Time::from(moved[0] + moved[1])));
+        (done, if moved[Direction::Read as usize] > 0 { self.latency } else { 0 })
     }
 }

@@ -4,7 +4,7 @@ use super::{Chip, Exit, Qpu};
 use crate::code::{Code, OPS_PER_LINE};
 use crate::error::{Checked, require};
 use crate::memory::{Direction, LINE_BYTES};
-use crate::predecode::{Action, Op, Step, legal, reg};
+use crate::predecode::{Action, Op, Step, legal, reg, replaces_its_flags};
 use crate::timing::{SLOT, Time};
 use crate::vector::{Reg, Vector, lanes};
 use crate::{Memory, Rule, Sample, Stall, Unit, Waivers};
@@ -143,22 +143,24 @@ impl Qpu {
     #[inline(never)]
     fn convert(&mut self, step: &Step) {
         let (a, b) = (self.registers[step.a].0, self.registers[step.b].0);
-        let signed = |lane: usize| i64::from(a[lane] as i32);
+
         self.registers[step.out] = Vector::from_fn(|lane| match step.action {
             Action::UnpackFloat(mode) => alu::unpack(mode, true, a[lane]),
-            Action::Pack(mode, Some(op)) => alu::pack(mode, false, alu::add_wide(op, a[lane], b[lane])),
-            Action::Pack(mode, None) => alu::pack(mode, false, signed(lane)),
-            Action::PackFloat(mode) => alu::pack(mode, true, signed(lane)),
+            Action::Pack(mode, Some(op)) => {
+                alu::pack(mode, false, alu::add(op, a[lane], b[lane]), alu::add_overflow(op, a[lane], b[lane]))
+            }
+            Action::Pack(mode, None) => alu::pack(mode, false, a[lane], None),
+            Action::PackFloat(mode) => alu::pack(mode, true, a[lane], None),
             Action::Merge(mode) => a[lane] & mode.mask() | b[lane] & !mode.mask(),
             _ => a[lane & !3],
         });
     }
 
-    /// All ones in the lanes where `flag` equals `set`.
+    /// All ones in the lanes where `flag` equals `set`. `flags` holds the value, and the next register the carry.
     #[inline(always)]
-    fn flag_mask(&self, flag: Flag, set: bool) -> Vector {
+    fn flag_mask(&self, flags: Reg, flag: Flag, set: bool) -> Vector {
         let invert = u32::from(!set).wrapping_neg();
-        let flags = self.registers[if flag == Flag::Carry { reg::FLAG_CARRY } else { reg::FLAG_VALUE }];
+        let flags = self.registers[flags + Reg::from(flag == Flag::Carry)];
         let mask;
         match flag {
             Flag::Zero => lanes!(mask, value = flags => u32::from(value == 0).wrapping_neg() ^ invert),
@@ -169,8 +171,13 @@ impl Qpu {
 
     #[inline(always)]
     pub(super) fn mask(&self, cond: Cond) -> Vector {
+        self.mask_under(reg::FLAG_VALUE, cond)
+    }
+
+    #[inline(always)]
+    fn mask_under(&self, flags: Reg, cond: Cond) -> Vector {
         match cond.test() {
-            Some((flag, set)) => self.flag_mask(flag, set),
+            Some((flag, set)) => self.flag_mask(flags, flag, set),
             None => Vector::splat(u32::from(cond == Cond::Always).wrapping_neg()),
         }
     }
@@ -178,7 +185,7 @@ impl Qpu {
     #[inline(always)]
     fn is_taken(&self, cond: BranchCond) -> bool {
         let Some((flag, set, all)) = cond.test() else { return true };
-        let any = self.flag_mask(flag, set != all).0.into_iter().fold(0, |any, lane| any | lane) != 0;
+        let any = self.flag_mask(reg::FLAG_VALUE, flag, set != all).0.into_iter().fold(0, |any, lane| any | lane) != 0;
         any != all
     }
 
@@ -216,12 +223,11 @@ impl Qpu {
             Dest::R5Broadcast => Vector::from_fn(|lane| u32::from(lane == 0)),
             _ => self.mask(mul.write.cond),
         };
-        // A write that also set the flags has lost the mask that it ran under.
-        let flags_changed = hazard::Effects::of(previous).writes.contains(hazard::Units::FLAGS);
+        let flags = if replaces_its_flags(previous) { reg::OLD_FLAGS } else { reg::FLAG_VALUE };
         previous.writes().into_iter().all(|write| {
             let is_input =
                 matches!(write.dest, Dest::Acc(n) if mul.inputs.iter().any(|input| input.source == Source::Acc(n)));
-            let written = self.mask(if flags_changed { Cond::Always } else { write.cond }).rotate(by.into(), LANES);
+            let written = self.mask_under(flags, write.cond).rotate(by.into(), LANES);
             !is_input || (0..LANES).all(|lane| written.0[lane] & used.0[lane] == 0)
         })
     }

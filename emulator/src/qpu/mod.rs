@@ -33,7 +33,8 @@ pub struct Chip {
     uniform_caches: [UniformCache; SLICES],
     pub noise: Noise,
     garbage: Vec<Vector>,
-    pub programs: usize,
+    /// A bit for each QPU that has started a DMA load in this launch.
+    pub loaders: u16,
     pub interrupts: u32,
     /// By the index of the op.
     pub profile: Option<Vec<Sample>>,
@@ -51,7 +52,7 @@ impl Chip {
             uniform_caches: std::array::from_fn(|_| UniformCache::new(&config.timing)),
             garbage: (0..GARBAGE_VECTORS).map(|_| noise.vector()).collect(),
             noise,
-            programs: 0,
+            loaders: 0,
             interrupts: 0,
             profile: None,
             config,
@@ -68,11 +69,11 @@ impl Chip {
         self.uniform_caches.iter_mut().for_each(UniformCache::clear);
     }
 
-    pub fn begin(&mut self, programs: usize, profile: bool) {
+    pub fn begin(&mut self, profile: bool) {
         self.sync = Sync::new(ticks(self.config.timing.wake));
         self.vpm.begin(garbage(&self.garbage, &mut self.noise));
         self.below.dram.traffic = [0; 2];
-        (self.programs, self.interrupts, self.profile) = (programs, 0, profile.then(Vec::new));
+        (self.loaders, self.interrupts, self.profile) = (0, 0, profile.then(Vec::new));
     }
 }
 

@@ -140,9 +140,10 @@ impl Qpu {
     /// A load takes its data at once, the earliest that it could.
     #[inline(never)]
     pub fn start_load(&mut self, address: u32, chip: &mut Chip, memory: &mut Memory) -> Checked {
+        chip.loaders |= 1 << self.number;
         let is_safe = chip.sync.mutex_holder() == Some(self.number)
             || chip.allows(Waivers::UNLOCKED_LOAD)
-            || (chip.programs == 1 && chip.allows(Waivers::LONE_UNLOCKED_LOAD));
+            || (chip.loaders == 1 << self.number && chip.allows(Waivers::LONE_UNLOCKED_LOAD));
         require(is_safe, || Rule::UnlockedLoad)?;
         let load = self.port.load.ok_or(Rule::MissingSetup("DMA load set-up"))?;
         let pitch = load.pitch.or(self.port.load_pitch).or((load.rows == 1).then_some(0));

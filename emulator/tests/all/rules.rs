@@ -57,7 +57,7 @@ fn rules_that_nothing_waives() {
 fn each_waiver_lifts_its_own_rule() {
     let handover =
         format!("mov.setf -, unif|brr.anyz -, r:a|nop|nop|nop|{WRITE}|srel -, 0|thrend|nop|nop|a: sacq -, 0|{READ}");
-    let other_lanes = "and.setf -, elem_num, 1|mov.ifz r0, 0|mov r5rep, r0<<1";
+    let other_lanes = "and.setf -, elem_num, 1|mov.setf.ifz r0, 1|mov r5rep, r0<<1";
     for (waiver, text, programs, rule) in [
         (Waivers::EARLY_VPM_READ, "mov vr_setup, 0x101a00|mov r0, vpm", 1, "three slots after a read set-up"),
         (Waivers::ROTATE_OTHER_LANES, other_lanes, 1, "cannot be rotated"),
@@ -75,7 +75,7 @@ fn each_waiver_lifts_its_own_rule() {
         (Waivers::UNTIDY_END, "mov t0s, 0x30000000", 1, "a TMU result"),
         (Waivers::UNTIDY_END, "mov vr_setup, 0x101a00", 1, "a VPM read"),
         (Waivers::UNTIDY_END, "mov -, mutex", 1, "the mutex held"),
-        (Waivers::UNTIDY_END, "srel -, 0", 1, "a semaphore above 0"),
+        (Waivers::RAISED_SEMAPHORE, "srel -, 0", 1, "a semaphore above 0"),
     ] {
         let others = if programs == 1 { !waiver - Waivers::UNLOCKED_LOAD } else { !waiver };
         let refusal = message(text, programs, others).unwrap_or_default();

@@ -118,12 +118,13 @@ pub fn mul_flags(op: MulOp, a: u32, b: u32) -> Flags {
     Flags::new(mul(op, a, b), None)
 }
 
-/// The result before it is cut to 32 bits, which is what [`pack`] narrows.
-pub fn add_wide(op: AddOp, a: u32, b: u32) -> i64 {
-    let signed = |value: u32| i64::from(value as i32);
-    match op {
-        AddOp::Add => signed(a) + signed(b),
-        AddOp::Sub => signed(a) - signed(b),
-        _ => signed(add(op, a, b)),
-    }
+/// The limit that [`pack`] saturates to, if the operation overflows. The chip picks it by the carry flag, which for a
+/// subtraction gives the wrong one.
+pub fn add_overflow(op: AddOp, a: u32, b: u32) -> Option<i32> {
+    let (result, overflows) = match op {
+        AddOp::Add => (a as i32).overflowing_add(b as i32),
+        AddOp::Sub => (a as i32).overflowing_sub(b as i32),
+        _ => return None,
+    };
+    overflows.then_some(if add_carry(op, a, b, result as u32) { i32::MIN } else { i32::MAX })
 }

@@ -41,23 +41,31 @@ fn narrow_half(float: u32) -> u32 {
     }
 }
 
-/// A result narrowed and repeated in every place where it may go; [`Pack::mask`] picks the place. `result` is from
-/// [`super::add_wide`] or sign-extended, and `float` says that the operation gives a float.
-pub fn pack(mode: Pack, float: bool, result: i64) -> u32 {
-    let clamped = result.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
-    let overflow = i64::from(clamped) != result;
-    let saturate = mode as u32 & 8 != 0;
+/// Saturates to `low..=high`. Where the overflow asks for one limit and the wrapped result for the other, it gives 0.
+fn saturate(result: i32, overflow: Option<i32>, low: i32, high: i32) -> u32 {
+    let (below, above) = (result < low || overflow == Some(i32::MIN), result > high || overflow == Some(i32::MAX));
+    (if below && above { 0 } else { overflow.unwrap_or(result).clamp(low, high) }) as u32
+}
+
+/// A result narrowed and repeated in every place where it may go; [`Pack::mask`] picks the place. `float` says that
+/// the operation gives a float, and `overflow` is from [`super::add_overflow`].
+pub fn pack(mode: Pack, float: bool, result: u32, overflow: Option<i32>) -> u32 {
+    const HALVES: u32 = 0x0001_0001;
+    const BYTES: u32 = 0x0101_0101;
+    let limited = overflow.map_or(result, |limit| limit as u32);
+    let saturates = mode as u32 & 8 != 0;
     match mode as u32 & 7 {
         _ if mode.is_colour() => {
-            let colour = f32::from_bits(super::fmin(super::fmax(clamped as u32, 0), 1f32.to_bits()));
-            (colour * 255.0 + 0.5) as u32 * 0x0101_0101
+            let colour = f32::from_bits(super::fmin(super::fmax(result, 0), 1f32.to_bits()));
+            (colour * 255.0 + 0.5) as u32 * BYTES
         }
-        0 if saturate => clamped as u32,
-        0 => result as u32,
-        1 | 2 if float => narrow_half(clamped as u32) * 0x0001_0001,
-        1 | 2 if saturate || overflow => (clamped.clamp(-0x8000, 0x7fff) as u32 & 0xffff) * 0x0001_0001,
-        1 | 2 => (clamped as u32 & 0xffff) * 0x0001_0001,
-        _ if saturate => clamped.clamp(0, 255) as u32 * 0x0101_0101,
-        _ => (clamped as u32 & 255) * 0x0101_0101,
+        0 if saturates => limited,
+        0 => result,
+        1 | 2 if float => narrow_half(result) * HALVES,
+        1 | 2 if saturates => (saturate(result as i32, overflow, -0x8000, 0x7fff) & 0xffff) * HALVES,
+        1 | 2 if overflow.is_some() => (limited >> 16) * HALVES,
+        1 | 2 => (result & 0xffff) * HALVES,
+        _ if saturates => saturate(result as i32, overflow, 0, 255) * BYTES,
+        _ => (limited & 255) * BYTES,
     }
 }

@@ -10,6 +10,9 @@ pub const SFU_ERROR_ULP: u32 = 1024;
 /// Leaves room for the error of the approximations below.
 const ADDED_ERROR: i32 = SFU_ERROR_ULP as i32 - 16;
 
+/// The largest in VC4C's recordings, and within the 1e-4 that py-videocore's tests allow.
+const USUAL_ERROR: i32 = 768;
+
 /// The same on every host. Seeds 1 and 2, modulo 4, give the largest error up and down; the rest scatter it.
 #[inline(always)]
 pub fn sfu(function: Sfu, input: u32, seed: u64) -> u32 {
@@ -42,7 +45,7 @@ fn error(function: Sfu, input: u32, seed: u64) -> i32 {
     match seed % 4 {
         1 => ADDED_ERROR,
         2 => -ADDED_ERROR,
-        _ => (noise * ADDED_ERROR) >> 15,
+        _ => (noise * USUAL_ERROR) >> 15,
     }
 }
 

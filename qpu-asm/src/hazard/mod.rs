@@ -12,7 +12,7 @@ pub use effects::{Effects, Units};
 pub use paths::{Violation, check_program};
 
 use crate::layout::ADDRESS_NONE;
-use crate::{Cond, Dest, Instruction, Pack, Signal, Source};
+use crate::{AddOp, Alu, Cond, Dest, Instruction, MulOp, Pack, Signal, Source};
 
 /// The gathers that one QPU may have outstanding on one TMU.
 pub const MAX_TMU_REQUESTS: usize = 4;
@@ -42,7 +42,7 @@ pub enum Rule {
     OnePeripheral,
     #[error("of the VPM, its set-up and TMU loads, only a VPM read and a VPM write may share an instruction")]
     VpmPairing,
-    #[error("both ALUs write the same register")]
+    #[error("both ALUs write the same register, and not an accumulator under opposite conditions")]
     SameDestination,
     #[error("a write to the TMU, SFU, VPM, DMA, mutex or uniforms address cannot be conditional")]
     ConditionalPeripheral,
@@ -167,6 +167,17 @@ impl Effects {
     }
 }
 
+/// The two ways in which proven code writes one accumulator from both ALUs: under opposite conditions, as GPU_FFT
+/// does, or with two moves of the same value, as py-videocore does.
+fn halves_agree(instruction: &Instruction) -> bool {
+    let [add, mul] = instruction.writes();
+    let Instruction::Alu(Alu { add: Some(first), mul: Some(second), rotate: None, .. }) = instruction else {
+        return add.cond == mul.cond.inverse();
+    };
+    let one_value = [first.inputs[1], second.inputs[0], second.inputs[1]] == [first.inputs[0]; 3];
+    add.cond == mul.cond.inverse() || (add == mul && one_value && (first.op, second.op) == (AddOp::MOVE, MulOp::MOVE))
+}
+
 /// The rules within one instruction.
 pub fn check_alone(instruction: &Instruction) -> Result<(), Rule> {
     let require = |holds: bool, rule: Rule| if holds { Ok(()) } else { Err(rule) };
@@ -174,7 +185,7 @@ pub fn check_alone(instruction: &Instruction) -> Result<(), Rule> {
     let [add, mul] = writes.map(|write| if write.cond == Cond::Never { Dest::None } else { write.dest });
     let r5 = |dest| matches!(dest, Dest::R5Quad | Dest::R5Broadcast);
     let same = (add == mul && add != Dest::None) || (r5(add) && r5(mul));
-    require(!same, Rule::SameDestination)?;
+    require(!same || (matches!(add, Dest::Acc(_)) && halves_agree(instruction)), Rule::SameDestination)?;
     for (write, dest) in writes.into_iter().zip([add, mul]).filter(|(_, dest)| dest.is_peripheral()) {
         require(!matches!(dest, Dest::Other(..)), Rule::Unsupported)?;
         require(write.cond == Cond::Always || dest == Dest::Interrupt, Rule::ConditionalPeripheral)?;

@@ -99,8 +99,26 @@ fn packing() {
     assert_eq!(alu::unpack(Unpack::Half1, false, 0x8001_0000), 0xffff_8001);
     assert_eq!(alu::unpack(Unpack::Half0, true, 0xc100), (-2.5f32).to_bits());
     assert_eq!(alu::unpack(Unpack::Byte1, true, 0x8000), 0x3f00_8080);
-    assert_eq!(alu::pack(Pack::Saturate, false, alu::add_wide(AddOp::Add, 0x7fff_ffff, 1)), 0x7fff_ffff);
-    assert_eq!(alu::pack(Pack::SaturateByte2, false, -5), 0);
-    assert_eq!(alu::pack(Pack::Half0, true, 0x3f80_0001) & Pack::Half0.mask(), 0x3c01);
-    assert_eq!(alu::pack(Pack::ColourAllBytes, true, 0x3f80_0000), u32::MAX);
+    assert_eq!(alu::pack(Pack::Half0, true, 0x3f80_0001, None) & Pack::Half0.mask(), 0x3c01);
+    assert_eq!(alu::pack(Pack::ColourAllBytes, true, 0x3f80_0000, None), u32::MAX);
+}
+
+/// The behaviour is that of VC4C's recordings from silicon.
+#[test]
+fn packs_after_an_overflow() {
+    let (max, min) = (i32::MAX as u32, i32::MIN as u32);
+    for (op, a, b, mode, packed) in [
+        (AddOp::Add, max, 5, Pack::Saturate, max),
+        (AddOp::Sub, min, 5, Pack::Saturate, max),
+        (AddOp::Sub, 5, min, Pack::SaturateHalf0, 0x8000),
+        (AddOp::Add, max, 5, Pack::Half1, 0x7fff_0000),
+        (AddOp::Add, max, 5, Pack::SaturateHalf0, 0),
+        (AddOp::Add, max, max, Pack::SaturateHalf0, 0x7fff),
+        (AddOp::Add, max, 5, Pack::SaturateByte0, 0),
+        (AddOp::Add, 255, 5, Pack::SaturateByte1, 0xff00),
+        (AddOp::Sub, 1, 5, Pack::SaturateByte2, 0),
+    ] {
+        let found = alu::pack(mode, false, alu::add(op, a, b), alu::add_overflow(op, a, b)) & mode.mask();
+        assert_eq!(found, packed, "{op:?} {a:#x} {b:#x} {mode:?}");
+    }
 }

@@ -51,7 +51,7 @@ fn rules_within_an_instruction() {
     ] {
         assert_eq!(verdict(text), Some((0, rule)), "{text}");
     }
-    assert_eq!(verdict("mov vpm, vpm|mov -, mutex|mov.ifz irq, 1"), None);
+    assert_eq!(verdict("mov vpm, vpm|mov -, mutex|mov.ifz irq, 1|mov.ifz r0, r2; mov.ifnz r0, r1"), None);
 }
 
 #[test]

@@ -55,6 +55,12 @@ fn known_encodings() {
 }
 
 #[test]
+fn only_the_idle_add_alu_may_name_a_register() {
+    assert_eq!(Instruction::decode(0x1002_0827_009e_7000), Ok(Instruction::NOP));
+    assert_eq!(Instruction::decode(0x1000_49e0_009e_7000), Err(DecodeError::IdleResult));
+}
+
+#[test]
 fn labels_and_saved_files() {
     let words = assemble("\u{feff}top: nop # é\r\n:next\r\n brr.anyz -, r:top\r\n brr ra1, :next\n\0").unwrap();
     let offset = |word: u64| word as i32;
