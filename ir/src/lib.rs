@@ -15,6 +15,7 @@ pub mod interp;
 pub mod link;
 mod module;
 mod op;
+pub mod opt;
 pub mod printf;
 pub mod serial;
 pub mod structured;

@@ -70,6 +70,14 @@ impl GlobalData {
     }
 }
 
+impl GlobalData {
+    /// Up to eight bytes of the contents, as a little-endian integer and without relocations.
+    pub fn read(&self, offset: u64, bytes: u32) -> Option<u64> {
+        let bytes = self.contents.as_ref()?.get(usize::try_from(offset).ok()?..)?.get(..bytes as usize)?;
+        Some(bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+    }
+}
+
 /// How a kernel argument is passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ParamKind {

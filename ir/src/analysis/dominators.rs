@@ -70,6 +70,11 @@ impl Dominators {
         &self.preorder
     }
 
+    /// The place of a reachable block in [`Self::preorder`].
+    pub fn number(&self, block: Block) -> u32 {
+        self.nodes[block.index()].first
+    }
+
     /// A reachable block, then all others that it dominates.
     pub fn subtree(&self, block: Block) -> &[Block] {
         let node = &self.nodes[block.index()];

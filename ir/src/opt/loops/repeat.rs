@@ -1,0 +1,180 @@
+//! Partial unrolling: does several rounds of a small counted loop for each test.
+
+use super::counter::Counter;
+use super::{Shape, canonical_flow, shapes};
+use crate::analysis::{Classes, Effects, Flow, Homes};
+use crate::eval::mask;
+use crate::opt::context::Scope;
+use crate::opt::duplicate::Duplicator;
+use crate::opt::edit::{Emit, edge, edge_mut};
+use crate::opt::memory::{Action, Memory};
+use crate::{BinaryOp, Block, Builder, Comparison, Edge, Function, Terminator, Unroll, Value};
+
+/// The most copies that a pragma gets.
+const LARGEST_FACTOR: u32 = 64;
+
+enum Plan {
+    /// `peeled` rounds, then a loop of `factor` rounds at a time, or nothing more if that is zero.
+    Counted { peeled: u32, factor: u32 },
+    /// A loop of so many rounds at a time while that many are left, then the original loop.
+    Guarded(u32),
+}
+
+/// Returns whether anything changed.
+pub fn unroll_partly(function: &mut Function, scope: &Scope) -> bool {
+    let flow = canonical_flow(function);
+    let homes = Homes::new(function, &flow.cfg);
+    let mut analyses = None;
+    let mut plans = Vec::new();
+    for shape in shapes(function, &flow).into_iter().filter(|shape| flow.loops[shape.id].is_innermost) {
+        let (blocks, tuning) = (&flow.loops[shape.id].blocks, scope.tuning());
+        let size = scope.context.size(function, blocks).saturating_sub(3).max(1);
+        let (most, most_guarded) = match function.blocks[shape.header].unroll {
+            Unroll::By(factor) => [factor.min(LARGEST_FACTOR).min(tuning.array_unroll / size); 2].into(),
+            _ if blocks.len() > 1 => continue,
+            _ => [tuning.unroll_factor, tuning.runtime_unroll_factor]
+                .map(|factor| factor.min(tuning.partial_unroll / size))
+                .into(),
+        };
+        let is_simple =
+            most > 1 && matches!(flow.loops.exits(function, shape.id)[..], [(exit, _)] if exit == shape.latch());
+        let Some(counter) = Counter::find(function, &flow, &homes, &shape).filter(|_| is_simple) else { continue };
+        let (ranges, memory) =
+            analyses.get_or_insert_with(|| (scope.ranges(function, &flow), Memory::new(function, &flow, scope)));
+        let may_split = may_split(function, blocks, memory, scope);
+        let is_long = ranges.max_trips(shape.header).is_none_or(|trips| trips >= 4 * u64::from(most_guarded));
+        let plan = match counter.trips(function, ranges, &shape) {
+            Some(trips) => plan_counted(trips, most, may_split),
+            None => (may_split && most_guarded > 1 && is_long).then(|| Plan::Guarded(1 << most_guarded.ilog2())),
+        };
+        plans.extend(plan.map(|plan| (shape, counter, plan)));
+    }
+    if plans.is_empty() {
+        return false;
+    }
+    let mut unroller = Unroller { duplicator: Duplicator::of_loops(function, &flow), function, flow: &flow };
+    for (shape, counter, plan) in plans {
+        unroller.function.blocks[shape.header].unroll = Unroll::By(1);
+        match plan {
+            Plan::Counted { peeled, factor } => unroller.counted(&shape, peeled, factor),
+            Plan::Guarded(factor) => unroller.guarded(&shape, &counter, factor),
+        }
+    }
+    unroller.duplicator.finish(function)
+}
+
+fn plan_counted(trips: u64, most: u32, may_split: bool) -> Option<Plan> {
+    if trips <= most.into() {
+        return Some(Plan::Counted { peeled: trips as u32, factor: 0 });
+    }
+    let rest = |factor: u32| (trips % u64::from(factor)) as u32;
+    let dividing = (2..=most).rfind(|&factor| rest(factor) == 0).filter(|&factor| 2 * factor >= most || !may_split);
+    let factor = dividing.or(may_split.then(|| 1 << most.ilog2()))?;
+    Some(Plan::Counted { peeled: rest(factor), factor })
+}
+
+/// Whether the rounds may be shared among two pieces of code. If the loop reads what it writes, it would no longer be
+/// plain that it never reads what it wrote.
+fn may_split(function: &Function, blocks: &[Block], memory: &Memory, scope: &Scope) -> bool {
+    let (mut loaded, mut changed): (Classes, Classes) = (0, 0);
+    for inst in blocks.iter().flat_map(|&block| &function.blocks[block].body).map(|&value| &function.values[value]) {
+        match memory.action(function, inst) {
+            _ if scope.graph.of_inst(function, inst).contains(Effects::SYNCHRONIZES) => return false,
+            Action::Load(location) => loaded |= location.classes,
+            action => changed |= action.changes(),
+        }
+    }
+    loaded & changed == 0
+}
+
+struct Unroller<'a> {
+    function: &'a mut Function,
+    flow: &'a Flow,
+    duplicator: Duplicator,
+}
+
+impl Unroller<'_> {
+    /// Makes copies of the body, each but the last going straight on to the next. Returns the first header and the
+    /// last latch.
+    fn chain(&mut self, shape: &Shape, count: u32) -> (Block, Block) {
+        let mut ends = None;
+        for _ in 0..count {
+            self.duplicator.copy(self.function, &self.flow.loops[shape.id].blocks);
+            let (header, latch) = (self.duplicator.block(shape.header), self.duplicator.block(shape.latch()));
+            if let Some((_, previous)) = ends {
+                self.keep_edge(previous, shape.back.1).target = header;
+            }
+            ends = Some((ends.map_or(header, |(first, _)| first), latch));
+        }
+        ends.expect("a chain is never empty")
+    }
+
+    /// Makes a block always take one of its edges.
+    fn keep_edge(&mut self, block: Block, index: usize) -> &mut Edge {
+        self.function.blocks[block].terminator = Terminator::Jump(edge(self.function, (block, index)).clone());
+        edge_mut(self.function, (block, 0))
+    }
+
+    fn counted(&mut self, shape: &Shape, peeled: u32, factor: u32) {
+        let mut way_in = shape.entry;
+        if peeled > 0 {
+            let (first, last) = self.chain(shape, peeled);
+            edge_mut(self.function, way_in).target = first;
+            self.keep_edge(last, if factor == 0 { 1 - shape.back.1 } else { shape.back.1 });
+            way_in = (last, 0);
+        }
+        if factor > 0 {
+            let (first, last) = self.chain(shape, factor);
+            edge_mut(self.function, way_in).target = first;
+            edge_mut(self.function, (last, shape.back.1)).target = first;
+        }
+    }
+
+    fn guarded(&mut self, shape: &Shape, counter: &Counter, factor: u32) {
+        let (first, last) = self.chain(shape, factor);
+        let tested = self.duplicator.value(counter.tested);
+        let (back, rest) = (edge(self.function, (last, shape.back.1)).clone(), self.function.add_block());
+        let entry = edge(self.function, shape.entry).clone();
+        self.function.blocks[rest].terminator = self.function.blocks[last].terminator.clone();
+        let mut builder = Builder::new(self.function, shape.preheader());
+        builder.position = builder.function.values[counter.tested].position;
+        let margin = counter.step.unsigned_abs() * u64::from(factor - 1);
+        let limit = limit(&mut builder, counter, margin);
+        let before =
+            builder.with_constant(BinaryOp::Add, counter.first, counter.lead.wrapping_sub(counter.step) as u64);
+        for (block, value, onward, otherwise) in
+            [(shape.preheader(), before, entry.clone(), entry), (last, tested, back, rest.into())]
+        {
+            builder.block = block;
+            let has_room = has_room(&mut builder, counter, value, limit);
+            builder.terminate(Terminator::Branch(has_room, [Edge { target: first, ..onward }, otherwise]));
+        }
+    }
+}
+
+/// The bound, moved `margin` toward the counter as far as it can go without wrapping. For `!=`, the margin itself.
+fn limit(builder: &mut Builder, counter: &Counter, margin: u64) -> Value {
+    let ty = builder.function.type_of(counter.bound);
+    let least = if counter.is_unsigned() { 0 } else { 1 << (ty.scalar.bits(0) - 1) };
+    let (min, max) =
+        if counter.is_unsigned() { (BinaryOp::UMin, BinaryOp::UMax) } else { (BinaryOp::SMin, BinaryOp::SMax) };
+    let (clamp, end, shift) = match (counter.comparison, counter.step > 0) {
+        (Comparison::Ne, _) => return builder.constant(ty, margin),
+        (_, true) => (max, least + margin, margin.wrapping_neg()),
+        (_, false) => (min, (mask(ty.scalar.bits(0)) ^ least) - margin, margin),
+    };
+    let clamped = builder.with_constant(clamp, counter.bound, end);
+    builder.with_constant(BinaryOp::Add, clamped, shift)
+}
+
+/// Whether the loop's test passes for `value` and for the values of all but the last round of the next batch.
+fn has_room(builder: &mut Builder, counter: &Counter, value: Value, limit: Value) -> Value {
+    let ordered = |other| if counter.step > 0 { (value, other) } else { (other, value) };
+    if counter.comparison == Comparison::Ne {
+        let (low, high) = ordered(counter.bound);
+        let distance = builder.binary(BinaryOp::Sub, high, low);
+        return builder.compare(Comparison::ULt, limit, distance);
+    }
+    let (low, high) = ordered(limit);
+    builder.compare(if counter.is_unsigned() { Comparison::ULt } else { Comparison::SLt }, low, high)
+}

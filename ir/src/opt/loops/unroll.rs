@@ -1,0 +1,144 @@
+//! Replaces loops whose rounds can be counted with one copy of the body for each round.
+
+use cranelift_entity::SecondaryMap;
+
+use super::simulate::Simulator;
+use super::{Shape, canonical_flow, shapes};
+use crate::analysis::{Flow, Homes, Loop};
+use crate::opt::context::Scope;
+use crate::opt::duplicate::Duplicator;
+use crate::opt::edit::edge_mut;
+use crate::opt::slots::SlotUses;
+use crate::{Function, Op, Space, Terminator, Unroll, Value};
+
+/// How many values are looked at to see whether an index depends on loop counters alone.
+const INDEX_FUEL: u32 = 32;
+
+/// Takes the growth from `budget`, and returns whether anything changed. Folding then finishes the job.
+pub fn unroll_fully(function: &mut Function, scope: &Scope, budget: &mut u32) -> bool {
+    let flow = canonical_flow(function);
+    let shapes = shapes(function, &flow);
+    let frees_array = loops_that_free_arrays(function, &flow, &shapes, scope);
+    let mut simulator = Simulator::new(function, &flow, scope);
+    let mut holds_planned = SecondaryMap::<Loop, bool>::new();
+    let mut plans = Vec::new();
+    for shape in shapes {
+        let (data, tuning) = (&flow.loops[shape.id], scope.tuning());
+        let hint = function.blocks[shape.header].unroll;
+        let is_eager = hint == Unroll::Full || frees_array[shape.id];
+        let limit = match hint {
+            Unroll::By(1) => 0,
+            _ if holds_planned[shape.id] => 0,
+            _ if is_eager => tuning.array_unroll,
+            Unroll::By(factor) => {
+                factor.saturating_mul(scope.context.size(function, &data.blocks)).min(tuning.array_unroll)
+            }
+            _ if data.is_innermost => tuning.full_unroll,
+            _ => 0,
+        };
+        if let Some(outcome) =
+            simulator.run(&shape, limit.min(*budget)).filter(|outcome| is_eager || !outcome.has_early_exits)
+        {
+            *budget = budget.saturating_sub(outcome.size + outcome.trips);
+            holds_planned[shape.id] = true;
+            plans.push((shape, outcome.trips));
+        }
+        if let Some(parent) = data.parent {
+            holds_planned[parent] |= holds_planned[shape.id];
+        }
+    }
+    if plans.is_empty() {
+        return false;
+    }
+    let mut duplicator = Duplicator::of_loops(function, &flow);
+    for (shape, trips) in plans {
+        // The loop stays behind the copies, where folding will find that nothing reaches it.
+        function.blocks[shape.header].unroll = Unroll::By(1);
+        let mut way_in = shape.entry;
+        for _ in 0..trips {
+            duplicator.copy(function, &flow.loops[shape.id].blocks);
+            edge_mut(function, way_in).target = duplicator.block(shape.header);
+            function.blocks[duplicator.block(shape.header)].unroll = Unroll::Auto;
+            way_in = (duplicator.block(shape.latch()), shape.back.1);
+        }
+    }
+    duplicator.finish(function)
+}
+
+/// The loops whose counters are all that keeps some private array in memory.
+fn loops_that_free_arrays(
+    function: &Function,
+    flow: &Flow,
+    shapes: &[Shape],
+    scope: &Scope,
+) -> SecondaryMap<Loop, bool> {
+    let mut frees = SecondaryMap::new();
+    if function.slots.is_empty() {
+        return frees;
+    }
+    let uses = SlotUses::new(function, &flow.cfg, scope.pointer_bits());
+    let indices = Indices { function, flow, shapes, homes: Homes::new(function, &flow.cfg) };
+    for (slot, used) in uses.slots.iter().filter(|(slot, used)| used.awaits_offsets(function, *slot)) {
+        let mut counters = Vec::new();
+        let mut is_counted = true;
+        for access in used.accesses.iter().filter(|access| access.offset.is_none()) {
+            let mut own = Vec::new();
+            if indices.depends_on_counters(access.pointer, &mut own, &mut { INDEX_FUEL }) {
+                counters.append(&mut own);
+            } else {
+                is_counted = false;
+            }
+        }
+        // A small array can also become selects, so its loops are worth unrolling whatever its other indices.
+        let is_small = used
+            .accesses
+            .iter()
+            .all(|access| access.bytes.saturating_mul(scope.tuning().select_chain) >= function.slots[slot].bytes);
+        if is_counted || is_small {
+            counters
+                .iter()
+                .filter_map(|&counter| flow.loops.headed_by(indices.homes.of(counter)))
+                .for_each(|id| frees[id] = true);
+        }
+    }
+    frees
+}
+
+struct Indices<'a> {
+    function: &'a Function,
+    flow: &'a Flow,
+    shapes: &'a [Shape],
+    homes: Homes,
+}
+
+impl Indices<'_> {
+    /// Whether the value would be constant with some loops unrolled. Adds their parameters to `counters`.
+    fn depends_on_counters(&self, value: Value, counters: &mut Vec<Value>, fuel: &mut u32) -> bool {
+        let inst = &self.function.values[value];
+        *fuel = fuel.saturating_sub(1);
+        match inst.op {
+            _ if *fuel == 0 => false,
+            Op::Const(_) | Op::SlotAddr(_) | Op::GlobalAddr(_) => true,
+            Op::Param if counters.contains(&value) => true,
+            Op::Param => {
+                let Some(id) = self.flow.loops.headed_by(self.homes.of(value)) else { return false };
+                let shape = &self.shapes[id.as_u32() as usize];
+                let Some((first, next)) = shape.recurrence(self.function, value) else { return false };
+                counters.push(value);
+                // An inner loop's bound may be an outer loop's counter.
+                if let Terminator::Branch(test, _) = self.function.blocks[shape.latch()].terminator {
+                    let known = counters.len();
+                    if !self.depends_on_counters(test, counters, &mut (*fuel / 2)) {
+                        counters.truncate(known);
+                    }
+                }
+                [first, next].into_iter().all(|value| self.depends_on_counters(value, counters, fuel))
+            }
+            Op::Load { .. } if self.function.type_of(inst.args[0]).space() != Some(Space::Constant) => false,
+            Op::Load { .. } | Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Cast(_) | Op::Select | Op::PtrAdd => {
+                inst.args.iter().all(|&arg| self.depends_on_counters(arg, counters, fuel))
+            }
+            _ => false,
+        }
+    }
+}

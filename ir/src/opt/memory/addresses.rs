@@ -1,0 +1,108 @@
+//! Rebuilds addresses as a base, then the parts that change least, then a constant.
+//!
+//! Accesses that differ by a constant then share everything else, and what a loop does not change can leave it.
+
+use cranelift_entity::{EntityRef, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+use crate::analysis::{Cfg, Decomposer, Flow, Homes, Linear, Term, instructions, strip_offset};
+use crate::opt::context::Scope;
+use crate::opt::edit::{Emit, int_type, rewrite};
+use crate::{BinaryOp, Builder, Cast, Function, Op, Value};
+
+fn is_access(op: Op) -> bool {
+    matches!(op, Op::Load { .. } | Op::Store { .. } | Op::Atomic(_))
+}
+
+/// Returns whether anything changed. Invariant code must have left its loops already.
+pub fn reassociate_addresses(function: &mut Function, scope: &Scope) -> bool {
+    let (flow, pointer_bits) = (Flow::new(function), scope.pointer_bits());
+    let homes = Homes::new(function, &flow.cfg);
+    let depth = |value: Value| flow.loops.depth(homes.of(value));
+    let ranges = (pointer_bits == 64).then(|| scope.ranges(function, &flow));
+    let mut decomposer = Decomposer { function, pointer_bits, ranges: ranges.as_ref(), opens: &|_| true };
+    let is_open = find_open(&decomposer, &flow.cfg, &depth);
+    let opens = |value: Value| is_open[value.index()] || function.values[value].op == Op::PtrAdd;
+    decomposer.opens = &opens;
+    let mut sums = FxHashMap::default();
+    for (value, inst) in instructions(function, &flow.cfg).filter(|(_, inst)| is_access(inst.op)) {
+        if is_open[strip_offset(function, inst.args[0], pointer_bits).0.index()] {
+            sums.insert(value, decomposer.decompose(inst.args[0]));
+        }
+    }
+    if sums.is_empty() {
+        return false;
+    }
+    rewrite(function, flow.cfg.order(), &mut |builder, value| {
+        builder.function.values[value].args[0] = build_address(builder, sums.get(&value)?, &depth, pointer_bits)?;
+        None
+    });
+    true
+}
+
+/// Finds the sums worth taking apart: those that hold a constant, or that mix a loop's values with invariants.
+fn find_open(decomposer: &Decomposer, cfg: &Cfg, depth: &dyn Fn(Value) -> u32) -> Vec<bool> {
+    let function = decomposer.function;
+    let mut is_compared = vec![false; function.values.len()];
+    for (_, inst) in instructions(function, cfg).filter(|(_, inst)| matches!(inst.op, Op::Compare(_))) {
+        inst.args.iter().for_each(|arg| is_compared[arg.index()] = true);
+    }
+    let mut is_open = vec![false; function.values.len()];
+    for (value, inst) in instructions(function, cfg) {
+        let Some(parts) = decomposer.parts(value) else { continue };
+        let is_constant = |part: Value| function.as_constant(part).is_some();
+        let adds_constant = parts.iter().any(|&(part, _)| is_constant(part));
+        let is_mixed = inst.op != Op::PtrAdd && parts.iter().any(|&(part, _)| depth(part) < depth(value));
+        // What a condition says of a sum would be lost with the sum, unless it only adds a constant.
+        is_open[value.index()] = (!is_compared[value.index()] || adds_constant)
+            && (adds_constant || is_mixed || parts.iter().any(|&(part, _)| is_open[part.index()]));
+    }
+    is_open
+}
+
+/// Computes a pointer from its sum, adding the terms of each `depth` together and the shallowest first.
+pub fn build_address(
+    builder: &mut Builder,
+    sum: &Linear,
+    depth: &dyn Fn(Value) -> u32,
+    pointer_bits: u32,
+) -> Option<Value> {
+    let values = sum
+        .terms
+        .iter()
+        .filter_map(|&(term, factor)| if let Term::Value(value) = term { Some((value, factor)) } else { None });
+    let (roots, mut terms): (Vec<_>, Vec<_>) =
+        values.partition(|&(value, _)| builder.function.type_of(value).space().is_some());
+    let &[(mut pointer, 1)] = &roots[..] else { return None };
+    let floor = depth(pointer);
+    terms.sort_by_key(|&(value, factor)| (depth(value), factor < 0));
+    for level in terms.chunk_by(|a, b| depth(a.0).max(floor) == depth(b.0).max(floor)) {
+        let shift = level.iter().map(|&(_, factor)| factor.trailing_zeros()).min()?;
+        let mut total = builder.constant(int_type(pointer_bits), 0);
+        for &(mut value, factor) in level {
+            if builder.function.type_of(value) != int_type(pointer_bits) {
+                value = builder.cast(Cast::SignExtend, int_type(pointer_bits), value);
+            }
+            let product = builder.with_constant(BinaryOp::Mul, value, (factor >> shift).unsigned_abs());
+            total = builder.binary(if factor < 0 { BinaryOp::Sub } else { BinaryOp::Add }, total, product);
+        }
+        let offset = builder.with_constant(BinaryOp::Shl, total, shift.into());
+        pointer = builder.ptr_add(pointer, offset);
+    }
+    Some(builder.offset(pointer, sum.constant, pointer_bits))
+}
+
+/// Adds each constant offset just ahead of its access, so that it holds no register meanwhile.
+pub fn sink_offsets(function: &mut Function, cfg: &Cfg, pointer_bits: u32) {
+    let mut latest = SecondaryMap::<Value, Option<(Value, crate::Block)>>::new();
+    rewrite(function, cfg.order(), &mut |builder, value| {
+        let inst = &builder.function.values[value];
+        let pointer = *inst.args.first().filter(|_| is_access(inst.op))?;
+        let (root, offset) = strip_offset(builder.function, pointer, pointer_bits);
+        let near = latest[pointer].filter(|near| near.1 == builder.block).map(|near| near.0);
+        let near = near.unwrap_or_else(|| builder.offset(root, offset, pointer_bits));
+        latest[pointer] = Some((near, builder.block));
+        builder.function.values[value].args[0] = near;
+        None
+    });
+}

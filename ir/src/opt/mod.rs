@@ -1,0 +1,45 @@
+//! The optimizer.
+//!
+//! [`tidy`] runs once on a program. For each kernel and kind of launch there follow [`specialize`],
+//! [`split_elements`], [`scalarize`] and [`optimize`]; then [`expand_copies`], [`expand_unsupported`] and, if they
+//! changed anything, [`optimize`] again. Every pass takes time in proportion to the code, and is repeated a bounded
+//! number of times.
+
+mod branches;
+mod context;
+mod dead;
+mod duplicate;
+mod edit;
+mod expand;
+mod if_convert;
+mod inline;
+mod loops;
+mod memory;
+mod pipeline;
+mod scalarize;
+mod simplify;
+mod slots;
+mod specialize;
+mod split;
+mod ssa;
+#[cfg(test)]
+mod tests;
+
+pub use context::{Context, Tuning};
+pub use expand::{Resolver, expand_unsupported};
+pub use memory::expand_copies;
+pub use pipeline::{optimize, tidy};
+pub use scalarize::scalarize;
+pub use specialize::specialize;
+pub use split::split_elements;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "'{function}' has a barrier and must be inlined, which passes the limit on code growth by inlining ({} instructions)",
+        inline::GROWTH_LIMIT
+    )]
+    InliningLimit { function: String },
+    #[error("the target lacks an operation, and the builtin library has no '{0}' to stand in for it")]
+    MissingRoutine(String),
+}

@@ -1,0 +1,218 @@
+//! The order of the passes.
+
+use super::branches::simplify_branches;
+use super::context::Scope;
+use super::dead::{forward_params, remove_dead_code};
+use super::inline::inline_calls;
+use super::loops::{
+    hoist_invariants, narrow_params, promote_stores, reduce_strength, remove_unused_loops, rotate_loops, unroll_fully,
+    unroll_partly,
+};
+use super::memory::{forward_memory, merge_accesses, reassociate_addresses, sink_offsets};
+use super::simplify::{Effort, simplify};
+use super::slots::{index_by_selects, promote_slots};
+use super::{Context, Error};
+use crate::analysis::{Aliases, CallGraph, Cfg};
+use crate::{FuncId, Function, Module, Type, link};
+
+/// The most times that passes which feed one another are repeated.
+const ROUNDS: usize = 6;
+/// The most that full unrolling adds to a function.
+const UNROLL_BUDGET: u32 = 24_000;
+
+type Pass<'a> = dyn FnMut(&mut Function, &Scope) + 'a;
+
+/// Cheap clean-up that holds for every target and launch: variables to SSA, integer folding, dead code.
+pub fn tidy(module: &mut Module) {
+    let context = Context::new(FuncId::from_u32(0));
+    let graph = CallGraph::new(module, module.functions.keys());
+    let aliases = Aliases::new(module, None, &context.facts, false);
+    for &id in &graph.order {
+        let mut function = take(module, id);
+        if function.is_defined() {
+            let scope = Scope {
+                module,
+                id,
+                context: &context,
+                graph: &graph,
+                aliases: &aliases,
+                is_targeted: false,
+                keeps_vectors: true,
+            };
+            settle(&mut function, &scope);
+        }
+        module.functions[id] = function;
+    }
+}
+
+/// Optimizes a kernel, which should be scalarized, and all that it calls. Everything else is dropped.
+pub fn optimize(module: &mut Module, context: &mut Context) -> Result<(), Error> {
+    let graph = flatten(module, context, false)?;
+    for_each_function(module, &graph.order, context, &graph, false, &mut optimize_function);
+    *module = link::extract(module, &[context.kernel]);
+    context.kernel = FuncId::from_u32(0);
+    Ok(())
+}
+
+/// Inlines calls, and returns those that are left. Folding may leave a function with fewer callers, so it is tried twice.
+pub fn flatten(module: &mut Module, context: &Context, keeps_vectors: bool) -> Result<CallGraph, Error> {
+    let mut graph = CallGraph::new(module, [context.kernel]);
+    for _ in 0..2 {
+        for_each_function(module, &graph.order, context, &graph, keeps_vectors, &mut settle);
+        if graph.order.len() == 1 {
+            return Ok(graph);
+        }
+        graph = CallGraph::new(module, [context.kernel]);
+        if !inline_calls(module, context, &graph)? {
+            return Ok(graph);
+        }
+        graph = CallGraph::new(module, [context.kernel]);
+    }
+    for_each_function(module, &graph.order, context, &graph, keeps_vectors, &mut settle);
+    Ok(graph)
+}
+
+/// Takes a function out of its module, leaving a declaration.
+pub fn take(module: &mut Module, id: FuncId) -> Function {
+    std::mem::replace(&mut module.functions[id], Function::declare("", Vec::new(), Type::VOID))
+}
+
+pub fn for_each_function(
+    module: &mut Module,
+    ids: &[FuncId],
+    context: &Context,
+    graph: &CallGraph,
+    keeps_vectors: bool,
+    pass: &mut Pass,
+) {
+    let aliases = Aliases::new(module, Some(context.kernel), &context.facts, true);
+    for &id in ids {
+        let mut function = take(module, id);
+        if function.is_defined() {
+            pass(
+                &mut function,
+                &Scope { module, id, context, graph, aliases: &aliases, is_targeted: true, keeps_vectors },
+            );
+        }
+        module.functions[id] = function;
+    }
+}
+
+/// Promotes what it can, folds, and leaves the function compact.
+pub fn settle(function: &mut Function, scope: &Scope) {
+    promote_slots(function, scope);
+    for _ in 0..ROUNDS {
+        fold(function, scope, Effort::Quick);
+        if !promote_slots(function, scope) {
+            break;
+        }
+    }
+    *function = function.compacted();
+}
+
+fn fold(function: &mut Function, scope: &Scope, effort: Effort) {
+    forward_params(function, &Cfg::new(function));
+    simplify(function, scope, effort);
+    if clean(function, scope) && scope.is_targeted {
+        // Selects have been made, and blocks joined.
+        simplify(function, scope, Effort::Quick);
+        clean(function, scope);
+    }
+}
+
+/// Returns whether the graph of blocks changed.
+fn clean(function: &mut Function, scope: &Scope) -> bool {
+    for round in 0..ROUNDS {
+        let cfg = Cfg::new(function);
+        forward_params(function, &cfg);
+        remove_dead_code(function, &cfg, scope);
+        if !simplify_branches(function, &cfg, scope) {
+            return round > 0;
+        }
+    }
+    true
+}
+
+fn has_loops(function: &Function) -> bool {
+    let cfg = Cfg::new(function);
+    cfg.order()
+        .iter()
+        .any(|&block| cfg.predecessors(block).last().is_some_and(|&from| cfg.rank(from) >= cfg.rank(block)))
+}
+
+fn optimize_function(function: &mut Function, scope: &Scope) {
+    if has_loops(function) {
+        unroll_and_promote(function, scope);
+    }
+    if index_by_selects(function, scope) {
+        settle(function, scope);
+    }
+    for _ in 0..2 {
+        if !forward_memory(function, scope) {
+            break;
+        }
+        settle(function, scope);
+    }
+    if scope.tuning().narrows {
+        narrow_params(function, scope);
+    }
+    fold(function, scope, Effort::Final);
+    if has_loops(function) {
+        tune_loops(function, scope);
+    }
+    if reassociate_addresses(function, scope) {
+        fold(function, scope, Effort::Quick);
+        if has_loops(function) {
+            hoist_invariants(function, scope);
+        }
+    }
+    if forward_memory(function, scope) {
+        fold(function, scope, Effort::Quick);
+    }
+    if merge_accesses(function, scope) {
+        simplify(function, scope, Effort::Quick);
+    }
+    sink_offsets(function, &Cfg::new(function), scope.pointer_bits());
+    clean(function, scope);
+}
+
+/// Unrolling makes indices constant, which frees arrays, which may make more loops countable.
+fn unroll_and_promote(function: &mut Function, scope: &Scope) {
+    if rotate_loops(function, scope) {
+        fold(function, scope, Effort::Quick);
+    }
+    let mut budget = UNROLL_BUDGET;
+    for _ in 0..ROUNDS {
+        if !unroll_fully(function, scope, &mut budget) {
+            break;
+        }
+        fold(function, scope, Effort::Quick);
+        if promote_slots(function, scope) {
+            fold(function, scope, Effort::Quick);
+        }
+        *function = function.compacted();
+    }
+}
+
+fn tune_loops(function: &mut Function, scope: &Scope) {
+    let mut changed = remove_unused_loops(function, scope);
+    hoist_invariants(function, scope);
+    for _ in 0..ROUNDS {
+        if !promote_stores(function, scope) {
+            break;
+        }
+        settle(function, scope);
+        hoist_invariants(function, scope);
+    }
+    if reassociate_addresses(function, scope) {
+        fold(function, scope, Effort::Quick);
+        hoist_invariants(function, scope);
+    }
+    if scope.tuning().reduces_strength && reduce_strength(function, scope) {
+        fold(function, scope, Effort::Quick);
+    }
+    changed |= unroll_partly(function, scope);
+    if changed {
+        fold(function, scope, Effort::Thorough);
+    }
+}

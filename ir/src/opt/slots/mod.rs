@@ -1,0 +1,117 @@
+//! Moves private variables out of memory.
+
+mod cells;
+mod indexed;
+mod promote;
+mod tables;
+
+use cranelift_entity::{EntityRef, SecondaryMap};
+
+pub use indexed::index_by_selects;
+pub use promote::promote_slots;
+
+use crate::analysis::{Cfg, touches};
+use crate::eval::signed;
+use crate::{Block, Flags, Function, Op, Slot, Value};
+
+/// A pointer that was made from a slot's address by offsets alone.
+#[derive(Clone, Copy)]
+pub struct Address {
+    pub slot: Slot,
+    /// `None` if it is not constant.
+    pub offset: Option<i64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct SlotAccess {
+    pub inst: Value,
+    pub block: Block,
+    pub pointer: Value,
+    /// `None` if it is not constant, or not inside the slot.
+    pub offset: Option<u32>,
+    pub bytes: u32,
+    pub writes: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct SlotUse {
+    /// Whether it may be reached in some other way than by these accesses, or must stay in memory.
+    pub escapes: bool,
+    pub accesses: Vec<SlotAccess>,
+}
+
+/// How each slot is used.
+pub struct SlotUses {
+    pub addresses: Vec<Option<Address>>,
+    pub slots: SecondaryMap<Slot, SlotUse>,
+}
+
+impl SlotUses {
+    pub fn new(function: &Function, cfg: &Cfg, pointer_bits: u32) -> Self {
+        let mut this = Self { addresses: vec![None; function.values.len()], slots: SecondaryMap::new() };
+        for &block in cfg.order() {
+            for &value in &function.blocks[block].body {
+                this.visit(function, block, value, pointer_bits);
+            }
+            function.blocks[block].terminator.operands().for_each(|operand| this.escape(operand));
+        }
+        this
+    }
+
+    pub fn address(&self, pointer: Value) -> Option<Address> {
+        self.addresses.get(pointer.index()).copied().flatten()
+    }
+
+    fn escape(&mut self, pointer: Value) {
+        if let Some(address) = self.address(pointer) {
+            self.slots[address.slot].escapes = true;
+        }
+    }
+
+    fn visit(&mut self, function: &Function, block: Block, value: Value, pointer_bits: u32) {
+        let inst = &function.values[value];
+        match (inst.op, &inst.args[..]) {
+            (Op::SlotAddr(slot), _) => self.addresses[value.index()] = Some(Address { slot, offset: Some(0) }),
+            (Op::PtrAdd, &[base, step]) => {
+                let step = function.as_constant(step).map(|step| signed(step, pointer_bits));
+                let moved = |from: Address| Address {
+                    offset: from.offset.zip(step).and_then(|(a, b)| a.checked_add(b)),
+                    ..from
+                };
+                self.addresses[value.index()] = self.address(base).map(moved);
+            }
+            (Op::Load { .. } | Op::Store { .. } | Op::Copy { .. } | Op::Zero { .. }, args)
+                if !inst.flags.contains(Flags::VOLATILE) =>
+            {
+                if let Op::Store { .. } = inst.op {
+                    self.escape(args[1]);
+                }
+                for touch in touches(function, inst, pointer_bits) {
+                    let (pointer, bytes) = (args[touch.operand], touch.bytes);
+                    let Some(Address { slot, offset }) = self.address(pointer) else { continue };
+                    let fits =
+                        |offset: &u32| offset.checked_add(bytes).is_some_and(|end| end <= function.slots[slot].bytes);
+                    let offset = offset.and_then(|offset| u32::try_from(offset).ok()).filter(fits);
+                    self.slots[slot].accesses.push(SlotAccess {
+                        inst: value,
+                        block,
+                        pointer,
+                        offset,
+                        bytes,
+                        writes: touch.writes,
+                    });
+                }
+            }
+            (_, args) => args.iter().for_each(|&arg| self.escape(arg)),
+        }
+    }
+}
+
+impl SlotUse {
+    /// Whether the slot would leave memory if only its offsets were constant.
+    pub fn awaits_offsets(&self, function: &Function, slot: Slot) -> bool {
+        !self.escapes
+            && function.slots[slot].bytes <= cells::LARGEST_SLOT
+            && self.accesses.iter().any(|access| access.offset.is_none())
+    }
+}
