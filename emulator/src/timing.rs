@@ -87,7 +87,7 @@ impl Board {
             store_start: 10.0,
             store_row: 0.5,
             store_burst: 1.5,
-            load_start: 10.0,
+            load_start: 13.0,
             load_row: 0.0,
             load_burst: 2.4,
             wake: 3.0,
