@@ -3,6 +3,10 @@
 //! Every instruction defines all 16 lanes of its result. A masked write is a [`Op::Select`], so moves and spills
 //! need not know which work-items are active. Flags, r4, r5, hazards and delay slots do not appear here.
 
+mod display;
+mod operands;
+mod semantics;
+
 use cranelift_entity::{PrimaryMap, entity_impl};
 use smallvec::SmallVec;
 
@@ -111,7 +115,7 @@ pub struct Condition {
 
 /// The operations from `UniformSeek` on have effects and keep their order, except that the uniform stream is
 /// independent of the others. Each is indivisible: no spill code that uses the same unit lands inside it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     Alu(Alu, [Operand; 2]),
     Select {
@@ -120,17 +124,17 @@ pub enum Op {
         if_false: Operand,
     },
     Sfu(Sfu, Operand),
-    /// Lane `i` moves to lane `i + by`, modulo 16. `by` is the same in all lanes.
+    /// Lane `i` moves to lane `i + by`, modulo 16. `by` is any word, the same in all lanes.
     Rotate {
         value: Operand,
         by: Operand,
     },
     /// Lane 0 in every lane.
     Broadcast(Operand),
-    /// Gathers a word a lane from memory that does not change, so it may move anywhere in its block.
+    /// Gathers a word a lane. It may move earlier in its block, but is complete before any later `DmaStore` or call.
     TmuLoad(Operand),
     UniformSeek(Operand),
-    /// The next word of the uniform stream.
+    /// The next word of the uniform stream. Like a `TmuLoad`, it is complete before any later `DmaStore` or call.
     UniformRead,
     /// Writes a set-up word, then up to four vectors.
     VpmWrite {
@@ -164,6 +168,7 @@ pub enum Op {
     },
     /// Branches to code outside the program with the return address in [`ROUTINE_LINK`]. That register, the
     /// accumulators, flags, set-up words and uniform stream are lost; all other registers and VPM rows survive.
+    /// The routine's last delay slot must leave no hazard behind.
     CallRoutine(Operand),
 }
 

@@ -1,0 +1,176 @@
+//! Where values or spill slots are live, as sets at block boundaries and as spans of positions.
+//!
+//! Instruction `i`, counted through the function, has two positions: `2i` while it reads and `2i + 1` while it runs.
+//! Its results are live from `2i + 2`. So only values that survive an instruction cover its odd position.
+
+use std::ops::Range;
+
+use cranelift_entity::EntityRef;
+use smallvec::SmallVec;
+
+use crate::lir::{Block, Function, Inst};
+
+pub type Span = Range<u32>;
+/// Sorted and disjoint.
+pub type Spans = SmallVec<[Span; 2]>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// What liveness is computed for.
+pub trait Variables {
+    fn at_entry(block: &Block) -> impl Iterator<Item = usize>;
+    fn accessed(inst: &Inst, access: Access) -> impl Iterator<Item = usize>;
+}
+
+pub struct Values;
+
+impl Variables for Values {
+    fn at_entry(block: &Block) -> impl Iterator<Item = usize> {
+        block.params.iter().map(|param| param.index())
+    }
+
+    fn accessed(inst: &Inst, access: Access) -> impl Iterator<Item = usize> {
+        let (srcs, defs) = if access == Access::Read { (&inst.srcs[..], &[][..]) } else { (&[][..], &inst.defs[..]) };
+        srcs.iter().filter_map(|src| src.reg()).chain(defs.iter().copied()).map(|reg| reg.index())
+    }
+}
+
+pub struct Liveness {
+    /// For each block, in rising order and without its parameters.
+    pub live_in: Vec<Vec<u32>>,
+    pub spans: Vec<Spans>,
+    /// The first position of each block, and then the end of the last.
+    pub starts: Vec<u32>,
+}
+
+impl Liveness {
+    pub fn of_values(function: &Function) -> Liveness {
+        Liveness::new::<Values>(function, function.regs.len())
+    }
+
+    pub fn new<V: Variables>(function: &Function, count: usize) -> Liveness {
+        let mut starts = vec![0];
+        for (b, block) in function.blocks.iter().enumerate() {
+            starts.push(starts[b] + 2 * block.insts.len() as u32);
+        }
+        let mut liveness = Liveness { live_in: live_in::<V>(function, count), spans: vec![Spans::new(); count], starts };
+        let mut ends = vec![0; count];
+        for (b, block) in function.blocks.iter().enumerate().rev() {
+            liveness.add_spans::<V>(b, block, &mut ends);
+        }
+        liveness.spans.iter_mut().for_each(|spans| spans.reverse());
+        liveness
+    }
+
+    /// Walks a block backwards. `ends` holds the end of each open span, or 0.
+    fn add_spans<V: Variables>(&mut self, b: usize, block: &Block, ends: &mut [u32]) {
+        let start = self.starts[b];
+        for &variable in block.succs.iter().flat_map(|&succ| &self.live_in[succ]) {
+            ends[variable as usize] = self.starts[b + 1];
+        }
+        let mut close = |variable: usize, from: u32, ends: &mut [u32]| {
+            let end = std::mem::take(&mut ends[variable]).max(from + 1);
+            match self.spans[variable].last_mut() {
+                Some(next) if next.start <= end => next.start = from,
+                _ => self.spans[variable].push(from..end),
+            }
+        };
+        for (i, inst) in block.insts.iter().enumerate().rev() {
+            let at = start + 2 * i as u32;
+            V::accessed(inst, Access::Write).for_each(|variable| close(variable, at + 2, ends));
+            V::accessed(inst, Access::Read).for_each(|variable| ends[variable] = ends[variable].max(at + 1));
+        }
+        V::at_entry(block).for_each(|variable| close(variable, start, ends));
+        self.live_in[b].iter().for_each(|&variable| close(variable as usize, start, ends));
+    }
+
+    pub fn positions(&self) -> usize {
+        self.starts[self.starts.len() - 1] as usize
+    }
+
+    /// How many variables are live at each position.
+    pub fn pressure(&self) -> Vec<u32> {
+        let mut pressure = vec![0u32; self.positions() + 1];
+        for span in self.spans.iter().flatten() {
+            pressure[span.start as usize] = pressure[span.start as usize].wrapping_add(1);
+            pressure[span.end as usize] = pressure[span.end as usize].wrapping_sub(1);
+        }
+        for i in 1..pressure.len() {
+            pressure[i] = pressure[i].wrapping_add(pressure[i - 1]);
+        }
+        pressure
+    }
+}
+
+/// Follows each variable upwards from its exposed reads, so the work is the size of the answer.
+fn live_in<V: Variables>(function: &Function, count: usize) -> Vec<Vec<u32>> {
+    let mut reads: Vec<(u32, u32)> = Vec::new();
+    let mut first_writer = vec![u32::MAX; count];
+    let mut other_writers: Vec<(u32, u32)> = Vec::new();
+    let (mut read_in, mut written_in) = (vec![u32::MAX; count], vec![u32::MAX; count]);
+    for (b, block) in (0u32..).zip(&function.blocks) {
+        let mut write = |variable: usize, written_in: &mut [u32]| match std::mem::replace(&mut written_in[variable], b) {
+            u32::MAX => first_writer[variable] = b,
+            _ => other_writers.push((variable as u32, b)),
+        };
+        V::at_entry(block).for_each(|variable| write(variable, &mut written_in));
+        for inst in &block.insts {
+            for variable in V::accessed(inst, Access::Read) {
+                if written_in[variable] != b && std::mem::replace(&mut read_in[variable], b) != b {
+                    reads.push((variable as u32, b));
+                }
+            }
+            V::accessed(inst, Access::Write).for_each(|variable| write(variable, &mut written_in));
+        }
+    }
+    reads.sort_unstable();
+    other_writers.sort_unstable();
+
+    let mut live_in: Vec<Vec<u32>> = vec![Vec::new(); function.blocks.len()];
+    let mut work = Vec::new();
+    for (variable, reader) in reads {
+        let writes = |b: u32| first_writer[variable as usize] == b || other_writers.binary_search(&(variable, b)).is_ok();
+        work.push(reader as usize);
+        while let Some(b) = work.pop() {
+            if live_in[b].last() != Some(&variable) {
+                live_in[b].push(variable);
+                work.extend(function.blocks[b].preds.iter().filter(|&&pred| !writes(pred as u32)));
+            }
+        }
+    }
+    live_in
+}
+
+pub fn covers(spans: &[Span], position: u32) -> bool {
+    spans.get(spans.partition_point(|span| span.end <= position)).is_some_and(|span| span.start <= position)
+}
+
+pub fn overlap(a: &[Span], b: &[Span]) -> bool {
+    let (few, many) = if a.len() <= b.len() { (a, b) } else { (b, a) };
+    few.iter().any(|span| {
+        many.get(many.partition_point(|other| other.end <= span.start)).is_some_and(|other| other.start < span.end)
+    })
+}
+
+/// Adds spans that do not overlap those in `into`.
+pub fn merge(into: &mut Spans, spans: &[Span]) {
+    for span in spans {
+        let at = into.partition_point(|other| other.start < span.start);
+        match at.checked_sub(1).filter(|&before| into[before].end == span.start) {
+            Some(before) => into[before].end = span.end,
+            None => into.insert(at, span.clone()),
+        }
+    }
+}
+
+pub fn slice<'a, T>(by_position: &'a [T], span: &Span) -> &'a [T] {
+    &by_position[span.start as usize..span.end as usize]
+}
+
+pub fn slice_mut<'a, T>(by_position: &'a mut [T], span: &Span) -> &'a mut [T] {
+    &mut by_position[span.start as usize..span.end as usize]
+}

@@ -1,0 +1,350 @@
+//! Turns allocated instructions, and the moves that regalloc2 added, into real operations.
+
+use quadrille_qpu_asm as asm;
+use quadrille_qpu_asm::{Alu, BranchCond, Cond, Dest, Input, Instruction, Rotate, Signal, Source, Write};
+use regalloc2::{Allocation, Edit, Output, ProgPoint};
+use smallvec::SmallVec;
+
+use super::memory::{self, Home, Memory, SpillCode};
+use super::op::{self, Access, Note, Op};
+use super::{Block, Exit, Function, cleanup};
+use crate::allocate::register;
+use crate::lir::{self, Guard, Inst, Kind, Sink, Slot, Src, Sync};
+use crate::registers::{ALLOCATABLE, Budget, Register};
+use crate::spill::Spills;
+use crate::{Cause, mir};
+
+/// Slots for one spill to or from RAM while twelve QPUs share the DMA engines.
+const RAM_STALL: u32 = 100;
+const SPILL_BASES: [Register; 2] = [Register::SPILL_ROW, Register::SPILL_RAM];
+
+/// A source with its register known.
+#[derive(Clone, Copy)]
+enum Value {
+    Readable(Source),
+    Const(u32),
+    Parameter(u32),
+}
+
+struct Expander<'a> {
+    budget: &'a Budget<'a>,
+    memory: &'a Memory,
+    /// The spiller's slots, and then regalloc2's from `first_overflow` on.
+    homes: Vec<Home>,
+    first_overflow: usize,
+    blocks: Vec<Block>,
+    ops: Vec<Op>,
+    note: Note,
+    holds_mutex: bool,
+    spill_stalls: u32,
+    /// The block that ends in each call, and where the accumulators may be kept during it.
+    shelters: Vec<(usize, Vec<Register>)>,
+    is_main: bool,
+}
+
+pub fn expand(
+    function: &lir::Function,
+    output: &Output,
+    spills: &Spills,
+    budget: &Budget,
+    memory: &mut Memory,
+    is_main: bool,
+) -> Function {
+    let edited = output.edits.iter().flat_map(|&(_, Edit::Move { from, to })| [from, to]);
+    let allocated = output.allocs.iter().copied().chain(edited).filter_map(register);
+    let packs = (budget.registers - spills.packs..budget.registers).map(Register::numbered);
+    let called = function.insts().fold(0, |all, inst| all | budget.clobbered_by(inst));
+    let mut clobbers = allocated.chain(packs).fold(called, |all, register| all | register.bit());
+    let homes = find_homes(function, output, spills, budget, memory, &mut clobbers, is_main);
+
+    let mut expander = Expander {
+        budget,
+        memory,
+        homes,
+        first_overflow: spills.memory.len(),
+        blocks: Vec::new(),
+        ops: Vec::new(),
+        note: Note { origin: 0, cause: Cause::Work, parameter: None },
+        holds_mutex: false,
+        spill_stalls: 0,
+        shelters: Vec::new(),
+        is_main,
+    };
+    expander.blocks(function, output);
+    let mut blocks = expander.blocks;
+    cleanup::clean(&mut blocks, &expander.shelters);
+    Function { blocks, clobbers }
+}
+
+/// Gives the most used slots any registers that are still free, then VPM rows, then RAM.
+fn find_homes(
+    function: &lir::Function,
+    output: &Output,
+    spills: &Spills,
+    budget: &Budget,
+    memory: &mut Memory,
+    taken: &mut u64,
+    is_main: bool,
+) -> Vec<Home> {
+    let mut weights = spills.memory.clone();
+    weights.resize(weights.len() + output.num_spillslots, 0.0);
+    let by_inst: Vec<f32> = function.blocks.iter().flat_map(|block| vec![block.weight(); block.insts.len()]).collect();
+    for &(point, Edit::Move { from, to }) in &output.edits {
+        for slot in [from, to].into_iter().filter_map(Allocation::as_stack) {
+            weights[spills.memory.len() + slot.index()] += by_inst[point.inst().index()];
+        }
+    }
+    let mut slots: Vec<usize> = (0..weights.len()).filter(|&slot| weights[slot] > 0.0).collect();
+    slots.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
+
+    let mut free: Vec<Register> = (0..budget.registers).map(Register::numbered).collect();
+    free.retain(|register| *taken & register.bit() == 0);
+    if is_main && budget.registers == ALLOCATABLE && !memory.is_used() && slots.len() <= free.len() + SPILL_BASES.len() {
+        free.extend(SPILL_BASES);
+    }
+    free.truncate(slots.len());
+    free.iter().for_each(|register| *taken |= register.bit());
+    let in_memory = memory.take((slots.len() - free.len()) as u32, is_main);
+    let mut homes = vec![Home::Ram(0); weights.len()];
+    slots.iter().zip(free.into_iter().map(Home::Register).chain(in_memory)).for_each(|(&slot, home)| homes[slot] = home);
+    homes
+}
+
+fn flag(flag: mir::Flag) -> asm::Flag {
+    [asm::Flag::Zero, asm::Flag::Negative, asm::Flag::Carry][flag as usize]
+}
+
+fn sink(sink: Sink) -> Dest {
+    match sink {
+        Sink::None => Dest::None,
+        Sink::Tmu(unit) => Dest::Tmu(unit),
+        Sink::Sfu(function) => Dest::Sfu(function.code()),
+        Sink::UniformAddress => Dest::UniformsAddress,
+        Sink::Pack(register) => register.dest(),
+    }
+}
+
+impl Value {
+    fn source(self) -> Source {
+        match self {
+            Value::Readable(source) => source,
+            _ => unreachable!("large constants were put in registers"),
+        }
+    }
+
+    fn move_to(self, write: Write, note: Note) -> Op {
+        match self {
+            Value::Readable(source) => Op::alu(mir::Alu::Move, write, [source.into(); 2], false, note),
+            Value::Const(word) => Op::new(Instruction::load(write, word), note),
+            Value::Parameter(number) => Op::new(Instruction::load(write, 0), Note { parameter: Some(number), ..note }),
+        }
+    }
+}
+
+impl Expander<'_> {
+    fn blocks(&mut self, function: &lir::Function, output: &Output) {
+        // A call ends a block here, so blocks are numbered anew.
+        let mut firsts = vec![0];
+        for (b, block) in function.blocks.iter().enumerate() {
+            firsts.push(firsts[b] + 1 + block.insts.iter().filter(|inst| inst.is_call()).count());
+        }
+        let mut enters_with_mutex = vec![false; function.blocks.len()];
+        let mut edits = output.edits.iter().peekable();
+        let mut index = regalloc2::Inst::new(0);
+        for (b, block) in function.blocks.iter().enumerate() {
+            self.holds_mutex = enters_with_mutex[b];
+            self.ops.reserve(block.insts.len() - 1);
+            let succs: SmallVec<[usize; 2]> = block.succs.iter().map(|&succ| firsts[succ]).collect();
+            for inst in &block.insts {
+                self.note.origin = inst.origin;
+                while let Some(&(_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= ProgPoint::before(index)) {
+                    self.edit(from, to);
+                }
+                self.note.cause = inst.cause;
+                let registers = output.inst_allocs(index).iter().filter_map(|&allocation| register(allocation));
+                if let Some((exit, exit_access)) = self.inst(inst, registers, &succs) {
+                    self.blocks.push(Block {
+                        ops: std::mem::take(&mut self.ops),
+                        exit,
+                        exit_access,
+                        live_in: 0,
+                        origin: inst.origin,
+                        weight: block.weight(),
+                        cold: block.cold,
+                        spill_stalls: std::mem::take(&mut self.spill_stalls),
+                    });
+                }
+                index = index.next();
+            }
+            block.succs.iter().for_each(|&succ| enters_with_mutex[succ] = self.holds_mutex);
+        }
+    }
+
+    fn spill_code(&mut self, home: Home) -> SpillCode<'_> {
+        self.spill_stalls += if matches!(home, Home::Ram(_)) { RAM_STALL } else { 0 };
+        let note = Note { cause: Cause::Spill, ..self.note };
+        SpillCode { ops: &mut self.ops, note, memory: self.memory, holds_mutex: self.holds_mutex }
+    }
+
+    fn store(&mut self, home: Home, value: Value) {
+        let mut code = self.spill_code(home);
+        let note = code.note;
+        code.store(home, |dest| value.move_to(dest.into(), note));
+    }
+
+    fn edit(&mut self, from: Allocation, to: Allocation) {
+        let home = |slot: Allocation| self.homes[self.first_overflow + slot.index()];
+        self.note.cause = Cause::Copy;
+        match (register(from), register(to)) {
+            (Some(from), Some(to)) => self.mov(to.dest(), Value::Readable(from.source())),
+            (Some(from), None) => self.store(home(to), Value::Readable(from.source())),
+            (None, Some(to)) => {
+                let home = home(from);
+                self.spill_code(home).load(home, to.dest());
+            }
+            (None, None) => unreachable!("regalloc2 moves between slots through a register"),
+        }
+    }
+
+    fn home(&self, slot: Slot) -> Home {
+        match slot {
+            Slot::Memory(slot) => self.homes[slot as usize],
+            Slot::Argument(slot) => Home::Ram(slot),
+            Slot::Web(_) => unreachable!("every web was given a home"),
+        }
+    }
+
+    fn push(&mut self, instruction: impl Into<Instruction>) {
+        self.ops.push(Op::new(instruction.into(), self.note));
+    }
+
+    fn mov(&mut self, to: Dest, value: Value) {
+        self.ops.push(value.move_to(to.into(), self.note));
+    }
+
+    fn rotate(&mut self, write: Write, value: Value, by: Src, by_value: Value) {
+        let rotate = if let Src::Const(lanes) = by {
+            Rotate::By(lanes as u8 % 16)
+        } else {
+            self.mov(Dest::R5Broadcast, by_value);
+            Rotate::ByR5
+        };
+        self.push(Alu { rotate: Some(rotate), ..Alu::mul_mov(write, value.source()) });
+    }
+
+    fn alu(&mut self, op: mir::Alu, inst: &Inst, write: Write, values: &[Value]) {
+        if op == mir::Alu::Move && inst.unpack.is_none() && !inst.sets_flags {
+            return self.ops.push(values[0].move_to(write, self.note));
+        }
+        let input = |i: usize| {
+            let part = inst.unpack.filter(|&(input, _)| usize::from(input) == i).map(|(_, part)| part.unpack());
+            Input { source: values[i].source(), unpack: part.unwrap_or_default() }
+        };
+        let inputs = [input(0), input(usize::from(!op.is_unary()))];
+        self.ops.push(Op::alu(op, write, inputs, inst.sets_flags, self.note));
+    }
+
+    /// Returns how the block ends, if `inst` ends it.
+    fn inst(
+        &mut self,
+        inst: &Inst,
+        mut registers: impl Iterator<Item = Register>,
+        succs: &[usize],
+    ) -> Option<(Exit, Access)> {
+        let value = |src: &Src| match *src {
+            Src::Reg(_) => Value::Readable(registers.next().expect("each source has a register").source()),
+            Src::Const(word) => Source::small(word).map_or(Value::Const(word), Value::Readable),
+            Src::Parameter(number) => Value::Parameter(number),
+            Src::None | Src::Lane => Value::Readable(Source::Lane),
+            Src::Uniform => Value::Readable(Source::Uniform),
+            Src::R4 => Value::Readable(Source::R4),
+            Src::Pack(register) => Value::Readable(register.source()),
+        };
+        let values: SmallVec<[Value; 5]> = inst.srcs.iter().filter(|_| inst.kind != Kind::Jump).map(value).collect();
+        let results: SmallVec<[Register; 4]> = registers.collect();
+        let dest = results.first().map_or(sink(inst.sink), |register| register.dest());
+        let cond = inst.guard.map_or(Cond::Always, |guard| Cond::new(flag(guard.flag), guard.set));
+        let write = Write { cond, ..dest.into() };
+        match inst.kind {
+            Kind::Alu(op) => self.alu(op, inst, write, &values),
+            Kind::Rotate => self.rotate(write, values[0], inst.srcs[1], values[1]),
+            Kind::Broadcast => {
+                match inst.srcs.get(1) {
+                    Some(&by) => self.rotate(Dest::R5Broadcast.into(), values[0], by, values[1]),
+                    None => self.mov(Dest::R5Broadcast, values[0]),
+                }
+                self.mov(dest, Value::Readable(Source::R5));
+            }
+            Kind::TmuResult(unit) => self.push(Alu::signal(Signal::load_tmu(unit))),
+            Kind::SfuResult => unreachable!("it became a copy of r4"),
+            Kind::VpmWrite => {
+                self.mov(Dest::WriteSetup, values[0]);
+                values[1..].iter().for_each(|&value| self.mov(Dest::Vpm, value));
+            }
+            Kind::VpmRead => {
+                self.mov(Dest::ReadSetup, values[0]);
+                results.iter().for_each(|result| self.mov(result.dest(), Value::Readable(Source::Vpm)));
+            }
+            Kind::DmaStore => self.start_dma(Dest::WriteSetup, Dest::DmaStoreAddress, &values),
+            Kind::DmaLoad => self.start_dma(Dest::ReadSetup, Dest::DmaLoadAddress, &values),
+            Kind::Sync(sync) => self.sync(sync),
+            Kind::Save(slot) => self.store(self.home(slot), values[0]),
+            Kind::Restore(slot) => {
+                let home = self.home(slot);
+                self.spill_code(home).load(home, dest);
+            }
+            Kind::Enter if self.is_main => {
+                SPILL_BASES.iter().for_each(|base| self.mov(base.dest(), Value::Readable(Source::Uniform)));
+            }
+            Kind::Enter => {}
+            _ => return Some(self.exit(inst, &values, &results, succs)),
+        }
+        None
+    }
+
+    fn start_dma(&mut self, setup: Dest, start: Dest, values: &[Value]) {
+        for (i, &value) in values.iter().enumerate() {
+            self.mov(if i + 1 == values.len() { start } else { setup }, value);
+        }
+    }
+
+    fn sync(&mut self, sync: Sync) {
+        match sync {
+            Sync::StoreWait => self.push(Alu::read(Source::DmaStoreWait)),
+            Sync::LoadWait => self.push(Alu::read(Source::DmaLoadWait)),
+            Sync::Acquire => self.push(memory::acquire()),
+            Sync::Release => self.ops.push(memory::release(self.note)),
+        }
+        self.holds_mutex = sync == Sync::Acquire || self.holds_mutex && sync != Sync::Release;
+    }
+
+    fn exit(&mut self, inst: &Inst, values: &[Value], results: &[Register], succs: &[usize]) -> (Exit, Access) {
+        let reads = values.iter().fold(0, |all, value| all | op::resource(value.source()));
+        let mut access = Access { reads, ..Access::default() };
+        let target = || match values[0].source() {
+            Source::A(register) => register,
+            _ => unreachable!("a branch target was put in file A"),
+        };
+        let next = self.blocks.len() + 1;
+        let exit = match (inst.kind, inst.guard) {
+            (Kind::Branch { all }, Some(Guard { flag: tested, set, .. })) => {
+                access.reads |= op::FLAGS;
+                Exit::Branch { cond: BranchCond::new(flag(tested), set, all), taken: succs[0], other: succs[1] }
+            }
+            (Kind::Call(callee), _) => Exit::Call { callee: callee.as_u32() as usize, next },
+            (Kind::CallRoutine, _) => Exit::Routine { register: target(), next },
+            (Kind::Return, _) if self.is_main => {
+                self.mov(Dest::Interrupt, Value::Const(1));
+                Exit::End
+            }
+            (Kind::Return, _) => Exit::Return { register: target() },
+            _ => Exit::Jump(succs[0]),
+        };
+        if inst.is_call() {
+            access.writes = op::registers(self.budget.clobbered_by(inst)) | op::FLAGS;
+            access.kills = access.writes;
+            self.shelters.push((self.blocks.len(), results[inst.defs.len()..].to_vec()));
+        }
+        (exit, access)
+    }
+}

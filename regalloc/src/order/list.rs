@@ -1,0 +1,323 @@
+//! The list scheduler's state and its choice of the next instruction.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use quadrille_qpu_asm::hazard::MAX_TMU_REQUESTS;
+
+use super::graph::{Edge, Graph, NONE, Node, Role};
+use crate::lir::Unit;
+
+/// How many ready nodes are weighed for each word. The others wait in order of priority.
+const CANDIDATES: usize = 20;
+/// How far ahead of a guiding order a node may start a new value, and how far a TMU request may.
+const GUIDE_WINDOW: i32 = 10;
+const GUIDE_REQUEST_WINDOW: i32 = 200;
+/// A value this many words old is assumed to be in an accumulator.
+const FRESH: u32 = 3;
+
+#[derive(Clone, Copy)]
+pub struct Placed {
+    pub node: u32,
+    pub paired: bool,
+    pub tmu: u8,
+}
+
+/// Later is better.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Tier {
+    /// It would need a register that is not there.
+    Crowding,
+    Stalled,
+    /// It would be cheaper later.
+    Premature,
+    Ready,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    priority: i32,
+    /// Predecessors that are not placed yet, and those among them that are not lazy.
+    pending: u32,
+    pending_eager: u32,
+    earliest: u32,
+    /// The word it was placed in, from 1.
+    time: u32,
+    tmu: u8,
+}
+
+type Queue = BinaryHeap<(i32, Reverse<u32>)>;
+
+#[derive(Default)]
+pub struct Scheduler {
+    progress: Vec<Progress>,
+    /// For each value, its readers that are not placed yet, and one more if it is live out.
+    readers: Vec<u32>,
+    /// For each set of flags, its users in this block that are not ready yet.
+    unready_users: Vec<u32>,
+    active: Vec<u32>,
+    waiting: Queue,
+    requests: Queue,
+    /// The nodes that take each TMU's outstanding results.
+    outstanding: [VecDeque<u32>; 2],
+    last_tmu: usize,
+    sfu_result: Option<u32>,
+    /// The node whose result is in r4.
+    in_r4: u32,
+    flags: u32,
+    now: u32,
+    live: u32,
+    limit: u32,
+    /// With a guide, the priority of its first node that is not placed yet.
+    frontier: Option<i32>,
+    placed: Vec<Placed>,
+}
+
+impl Scheduler {
+    pub fn new(flag_sets: usize) -> Scheduler {
+        Scheduler { unready_users: vec![0; flag_sets], ..Scheduler::default() }
+    }
+
+    pub fn run(&mut self, graph: &Graph, limit: u32, guide: Option<&[u32]>) -> Vec<Placed> {
+        self.reset(graph, limit, guide);
+        let mut frontier = 0;
+        while self.placed.len() < graph.nodes.len() {
+            if let Some(guide) = guide {
+                frontier += guide[frontier..].iter().take_while(|&&node| self.is_placed(node)).count();
+                self.frontier = Some(-(frontier as i32));
+            }
+            self.fill_word(graph);
+        }
+        std::mem::take(&mut self.placed)
+    }
+
+    fn reset(&mut self, graph: &Graph, limit: u32, guide: Option<&[u32]>) {
+        self.progress.clear();
+        for (n, node) in (0..).zip(&graph.nodes) {
+            let preds = graph.preds(n);
+            let eager = preds.iter().filter(|edge| !graph.nodes[edge.from as usize].role.is_lazy()).count();
+            let (pending, pending_eager) = (preds.len() as u32, eager as u32);
+            self.progress.push(Progress { priority: node.height as i32, pending, pending_eager, ..Progress::default() });
+            if node.flags != NONE && node.defines > 0 {
+                self.unready_users[node.flags as usize] += 1;
+            }
+        }
+        for (rank, &node) in (0..).zip(guide.unwrap_or_default()) {
+            self.progress[node as usize].priority = -rank;
+        }
+        self.readers.clear();
+        self.readers.extend(graph.values.iter().map(|value| value.readers + u32::from(value.live_out)));
+        (self.in_r4, self.flags, self.now, self.frontier) = (NONE, NONE, 1, None);
+        (self.live, self.limit) = (graph.live_in, limit);
+        self.placed.reserve(graph.nodes.len());
+        (0..graph.nodes.len() as u32).filter(|&n| graph.preds(n).is_empty()).for_each(|n| self.make_ready(graph, n));
+    }
+
+    fn is_placed(&self, node: u32) -> bool {
+        self.progress[node as usize].time != 0
+    }
+
+    fn entry(&self, node: u32) -> (i32, Reverse<u32>) {
+        (self.progress[node as usize].priority, Reverse(node))
+    }
+
+    fn make_ready(&mut self, graph: &Graph, n: u32) {
+        let node = &graph.nodes[n as usize];
+        if node.flags != NONE && node.defines > 0 {
+            self.unready_users[node.flags as usize] -= 1;
+        }
+        match node.role {
+            Role::TmuRequest => self.requests.push(self.entry(n)),
+            Role::TmuResult | Role::SfuResult => {}
+            _ if self.placed.is_empty() => self.waiting.push(self.entry(n)),
+            _ => {
+                if self.active.len() >= CANDIDATES + CANDIDATES / 4
+                    && let Some(worst) = (0..self.active.len()).min_by_key(|&i| self.entry(self.active[i]))
+                {
+                    let worst = self.active.swap_remove(worst);
+                    self.waiting.push(self.entry(worst));
+                }
+                self.active.push(n);
+            }
+        }
+    }
+
+    /// The nodes that the TMUs and the SFU allow next.
+    fn candidates<'a>(&'a self, graph: &'a Graph) -> impl Iterator<Item = u32> + 'a {
+        let r4_free = self.sfu_result.is_none();
+        let has_room = self.outstanding.iter().any(|queue| queue.len() < MAX_TMU_REQUESTS);
+        let request = self.requests.peek().filter(|_| has_room).map(|entry| entry.1.0);
+        let results = self.outstanding.iter().filter(move |_| r4_free).filter_map(|queue| queue.front().copied());
+        let active = self.active.iter().filter(move |&&n| r4_free || graph.nodes[n as usize].role != Role::SfuRequest);
+        active.copied().chain(request).chain(results).chain(self.sfu_result)
+    }
+
+    fn fill_word(&mut self, graph: &Graph) {
+        let best_active = self.active.iter().map(|&n| self.entry(n)).max();
+        while let Some(&top) = self.waiting.peek()
+            && (self.active.len() < CANDIDATES || Some(top) > best_active && self.active.len() < 2 * CANDIDATES)
+        {
+            self.waiting.pop();
+            self.active.push(top.1.0);
+        }
+        let best = self.candidates(graph).map(|n| (self.rate(graph, n), Reverse(n))).max();
+        let Reverse(first) = best.expect("an acyclic graph has a ready node").1;
+        let node = &graph.nodes[first as usize];
+        self.now = self.now.max(self.progress[first as usize].earliest);
+        self.now += u32::from(node.flags != NONE && node.flags != self.flags);
+        let mut frees_accumulator = self.kills_fresh(graph, node);
+        self.place(graph, first, false);
+
+        // A signal rides on the word before, so the word is still empty.
+        if node.unit == Unit::Neither {
+            return;
+        }
+        if let Some(second) = self.partner(graph, node) {
+            frees_accumulator |= !self.kills_fresh(graph, &graph.nodes[second as usize]);
+            self.place(graph, second, true);
+            // The operation that frees an accumulator goes first, so that the other can have it.
+            if !frees_accumulator && graph.preds(second).iter().all(|edge| edge.from != first) {
+                let at = self.placed.len() - 2;
+                self.placed.swap(at, at + 1);
+                (self.placed[at].paired, self.placed[at + 1].paired) = (false, true);
+            }
+        }
+        self.now += 1;
+    }
+
+    fn partner(&self, graph: &Graph, first: &Node) -> Option<u32> {
+        let rated = self.candidates(graph).filter_map(|n| {
+            let node = &graph.nodes[n as usize];
+            let units_differ = match (first.unit, node.unit) {
+                (Unit::Both | Unit::Neither, _) | (_, Unit::Both | Unit::Neither) => false,
+                (a, b) => a != b || a == Unit::Either,
+            };
+            let one_request = first.result == NONE || node.result == NONE;
+            let one_small = first.small.zip(node.small).is_none_or(|(a, b)| a == b);
+            if !(units_differ && one_request && one_small && [NONE, self.flags].contains(&node.flags)) {
+                return None;
+            }
+            let (tier, score) = self.rate(graph, n);
+            // One input too many may yet be a loop invariant that gets an accumulator.
+            let excess = self.ports(graph, first, node).saturating_sub(2);
+            (tier == Tier::Ready && excess < 2).then_some((score - 6 * excess as i32, Reverse(n)))
+        });
+        rated.max().map(|(_, Reverse(n))| n)
+    }
+
+    fn age(&self, graph: &Graph, value: u32) -> u32 {
+        self.progress.get(graph.values[value as usize].def as usize).map_or(u32::MAX, |def| self.now - def.time)
+    }
+
+    fn kills_fresh(&self, graph: &Graph, node: &Node) -> bool {
+        node.reads.iter().any(|&value| self.readers[value as usize] == 1 && self.age(graph, value) <= FRESH)
+    }
+
+    fn ports(&self, graph: &Graph, a: &Node, b: &Node) -> u32 {
+        let (first, second) = (&a.reads[..a.ported as usize], &b.reads[..b.ported as usize]);
+        let values = first.iter().chain(second.iter().filter(|value| !first.contains(value)));
+        let in_files = values.filter(|&&value| {
+            let in_r4 = self.in_r4 != NONE && graph.values[value as usize].def == self.in_r4;
+            !in_r4 && (self.age(graph, value) > FRESH || graph.values[value as usize].live_out)
+        });
+        in_files.count() as u32 + u32::from(a.other_ports + b.other_ports) + u32::from(a.small.or(b.small).is_some())
+    }
+
+    fn rate(&self, graph: &Graph, n: u32) -> (Tier, i32) {
+        let (node, progress) = (&graph.nodes[n as usize], &self.progress[n as usize]);
+        let mut score = progress.priority;
+        let mut growth = i32::from(node.defines);
+        for &value in &node.reads {
+            let dies = self.readers[value as usize] == 1;
+            growth -= i32::from(dies);
+            let def = graph.values[value as usize].def;
+            score += match self.age(graph, value) {
+                _ if def == self.in_r4 && def != NONE => 8,
+                // A value that lives on is probably in a file, which cannot be read yet.
+                0 | 1 if self.readers[value as usize] > 2 || graph.values[value as usize].live_out => -3,
+                0..=FRESH => 2 + 4 * i32::from(dies),
+                _ => i32::from(dies),
+            };
+        }
+        if node.flags != NONE && node.flags == self.flags {
+            score += 4;
+        }
+
+        let ahead = self.frontier.map_or(0, |frontier| frontier - progress.priority);
+        let crowds = match node.role {
+            Role::TmuRequest => ahead > GUIDE_REQUEST_WINDOW,
+            Role::SfuResult => false,
+            Role::SfuRequest => self.crowds(growth + 1, ahead),
+            _ => self.crowds(growth, ahead),
+        };
+        if crowds {
+            (Tier::Crowding, if self.frontier.is_some() { progress.priority } else { score })
+        } else if progress.earliest > self.now {
+            (Tier::Stalled, -(progress.earliest as i32))
+        } else if self.is_premature(graph, n) {
+            (Tier::Premature, score)
+        } else {
+            (Tier::Ready, score)
+        }
+    }
+
+    fn crowds(&self, growth: i32, ahead: i32) -> bool {
+        let is_next = self.frontier.is_some() && ahead == 0;
+        growth > 0 && !is_next && (self.live + growth as u32 > self.limit || ahead > GUIDE_WINDOW)
+    }
+
+    fn is_premature(&self, graph: &Graph, n: u32) -> bool {
+        let node = &graph.nodes[n as usize];
+        if node.flags != NONE && node.flags != self.flags && self.unready_users[node.flags as usize] > 0 {
+            return true;
+        }
+        // The last node follows everything, so only a real reader counts.
+        let last = graph.nodes.len() as u32 - 1;
+        let wanted = |edge: &Edge| {
+            edge.latency > 0 && edge.to != last && self.progress[edge.to as usize].pending_eager == 0
+        };
+        node.role.is_lazy() && !graph.succs(n).iter().any(wanted)
+    }
+
+    fn place(&mut self, graph: &Graph, n: u32, paired: bool) {
+        let node = &graph.nodes[n as usize];
+        match node.role {
+            Role::TmuRequest => {
+                self.requests.pop();
+                let other = 1 - self.last_tmu;
+                self.last_tmu = if self.outstanding[other].len() < MAX_TMU_REQUESTS { other } else { self.last_tmu };
+                self.outstanding[self.last_tmu].push_back(node.result);
+                self.progress[n as usize].tmu = self.last_tmu as u8;
+                self.progress[node.result as usize].tmu = self.last_tmu as u8;
+            }
+            Role::TmuResult => {
+                self.outstanding[self.progress[n as usize].tmu as usize].pop_front();
+                self.in_r4 = n;
+            }
+            Role::SfuResult => (self.sfu_result, self.in_r4) = (None, n),
+            Role::SfuRequest => (self.sfu_result, self.in_r4) = (Some(node.result), NONE),
+            Role::Plain | Role::Lazy => {}
+        }
+        self.active.retain(|&other| other != n);
+        self.progress[n as usize].time = self.now;
+        self.placed.push(Placed { node: n, paired, tmu: self.progress[n as usize].tmu });
+        if node.flags != NONE {
+            self.flags = node.flags;
+        }
+        for &value in &node.reads {
+            self.readers[value as usize] -= 1;
+            self.live -= u32::from(self.readers[value as usize] == 0);
+        }
+        self.live += u32::from(node.defines);
+        let issued = self.now - u32::from(node.unit == Unit::Neither);
+        for edge in graph.succs(n) {
+            let succ = &mut self.progress[edge.to as usize];
+            succ.earliest = succ.earliest.max(issued + edge.latency);
+            succ.pending -= 1;
+            succ.pending_eager -= u32::from(!node.role.is_lazy());
+            if succ.pending == 0 {
+                self.make_ready(graph, edge.to);
+            }
+        }
+    }
+}

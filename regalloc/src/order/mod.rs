@@ -1,0 +1,77 @@
+//! Orders each block before allocation.
+//!
+//! A list scheduler fills one word at a time. It follows the critical path, which sends TMU requests out early, but
+//! prefers to consume what was just computed, because only short-lived values fit in accumulators and two operations
+//! can share a word only if half their inputs do. It marks the pairs it hopes for, so that banks can be chosen to
+//! allow them. If that needs more registers than there are, the block is scheduled again close to a frugal order.
+
+mod graph;
+mod list;
+
+use crate::lir::{Function, Inst, Kind, Sink};
+use crate::liveness::Liveness;
+use graph::Graph;
+use list::{Placed, Scheduler};
+
+/// At most this many registers are left for a loop's constants.
+const CONSTANT_ROOM: usize = 8;
+
+/// `limit` is how many values may be live without spilling.
+pub fn order(function: &mut Function, limit: u32) {
+    let liveness = Liveness::of_values(function);
+    let mut graph = Graph::new(function);
+    let mut scheduler = Scheduler::new(function.flags.len());
+    for b in 0..function.blocks.len() {
+        let block = &function.blocks[b];
+        if block.insts.len() == 1 {
+            continue;
+        }
+        let mut live_out: Vec<u32> = block.succs.iter().flat_map(|&succ| &liveness.live_in[succ]).copied().collect();
+        live_out.sort();
+        live_out.dedup();
+        let room = limit.saturating_sub(graph.build(function, b, &live_out));
+        let constants = if block.depth > 0 { count_constants(&block.insts) } else { 0 };
+        let target = room.saturating_sub(constants);
+
+        let mut placed = scheduler.run(&graph, target, None);
+        let peak = graph.peak(placed.iter().map(|placed| placed.node));
+        if peak > room {
+            let source: Vec<u32> = (0..block.insts.len() as u32).collect();
+            let guides = [source, graph.depth_first()].map(|order| (graph.peak(order.iter().copied()), order));
+            let (least, guide) = &guides[usize::from(guides[1].0 < guides[0].0 && guides[0].0 > room)];
+            if *least < peak {
+                placed = scheduler.run(&graph, target, Some(guide));
+            }
+        }
+        rearrange(&mut function.blocks[b].insts, &placed);
+    }
+}
+
+fn count_constants(insts: &[Inst]) -> u32 {
+    let mut seen = Vec::new();
+    for src in insts.iter().flat_map(Inst::inputs).filter(|src| src.is_large()) {
+        if seen.len() < CONSTANT_ROOM && !seen.contains(src) {
+            seen.push(*src);
+        }
+    }
+    seen.len() as u32
+}
+
+/// Applies a schedule. From here on, position alone ties a result to its request.
+fn rearrange(insts: &mut Vec<Inst>, placed: &[Placed]) {
+    let mut unplaced: Vec<Option<Inst>> = insts.drain(..).map(Some).collect();
+    for &Placed { node, paired, tmu } in placed {
+        let Some(mut inst) = unplaced[node as usize].take() else { continue };
+        inst.paired = paired;
+        match (&mut inst.kind, &mut inst.sink) {
+            (_, Sink::Tmu(unit)) | (Kind::TmuResult(unit), _) => *unit = tmu,
+            _ => {}
+        }
+        if inst.sink != Sink::None {
+            inst.defs.clear();
+        } else if matches!(inst.kind, Kind::TmuResult(_) | Kind::SfuResult) {
+            inst.srcs.clear();
+        }
+        insts.push(inst);
+    }
+}

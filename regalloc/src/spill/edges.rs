@@ -1,0 +1,84 @@
+//! The stores, reloads and slot-to-slot copies that take a jump from one block's last state to another's first.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Analysis;
+use super::evict::{State, restore, save};
+use crate::lir::{Function, Inst, Src};
+use crate::mir::{Reg, Spread};
+
+/// `passed` has the value that each parameter of the rewritten target carries.
+pub fn connect(
+    analysis: &Analysis,
+    out: &mut Function,
+    (from, exit): (usize, &State),
+    (to, entry): (usize, &State),
+    passed: &[Reg],
+) {
+    let web = |value: Reg| analysis.webs.of(value);
+    let jump = analysis.function.blocks[from].terminator();
+    let params = &analysis.function.blocks[to].params;
+    let arguments: FxHashMap<Reg, Reg> = params.iter().copied().zip(jump.uses()).collect();
+    let source = |value: Reg| arguments.get(&value).copied().unwrap_or(value);
+
+    let values = analysis.next_uses.at_entry[to].iter().map(|entry| entry.0);
+    let in_slots: Vec<Reg> = values.filter(|&value| entry.get(value).is_none_or(|resident| resident.saved)).collect();
+    let reloaded = passed.iter().map(|&value| source(value)).filter(|&value| exit.get(value).is_none());
+    let moved = in_slots.iter().filter(|&&value| web(source(value)) != web(value)).map(|&value| source(value));
+    let read: FxHashSet<usize> = reloaded.chain(moved).map(web).collect();
+
+    let mut insts = Vec::new();
+    let mut copies = Vec::new();
+    let mut stored = FxHashSet::default();
+    for value in in_slots {
+        let (from, to) = (web(source(value)), web(value));
+        match exit.get(source(value)) {
+            Some(resident) if from != to && !read.contains(&to) => {
+                insts.push(save(to, resident.name, jump.origin));
+                continue;
+            }
+            Some(resident) if !resident.saved && stored.insert(from) => insts.push(save(from, resident.name, jump.origin)),
+            _ => {}
+        }
+        if from != to {
+            copies.push((from, to));
+        }
+    }
+    let mut args = smallvec::SmallVec::new();
+    for value in passed.iter().map(|&value| source(value)) {
+        args.push(Src::Reg(exit.get(value).map(|resident| resident.name).unwrap_or_else(|| {
+            let name = out.regs.push(out.regs[value]);
+            insts.push(restore(web(value), name, jump.origin));
+            name
+        })));
+    }
+    copy_slots(out, &copies, jump.origin, &mut insts);
+    out.blocks[from].append(insts);
+    out.blocks[from].terminator_mut().srcs = args;
+}
+
+/// Performs the copies as if all at once. No slot is written twice.
+fn copy_slots(out: &mut Function, copies: &[(usize, usize)], origin: u32, insts: &mut Vec<Inst>) {
+    let mut sources: FxHashMap<usize, usize> = copies.iter().map(|&(from, to)| (to, from)).collect();
+    let mut readers: FxHashMap<usize, u32> = FxHashMap::default();
+    copies.iter().for_each(|&(from, _)| *readers.entry(from).or_default() += 1);
+    let mut load = |slot: usize, insts: &mut Vec<Inst>| {
+        let name = out.regs.push(Spread::Varying);
+        insts.push(restore(slot, name, origin));
+        name
+    };
+    for in_cycles in [false, true] {
+        for &(_, start) in copies {
+            let held = (in_cycles && sources.contains_key(&start)).then(|| load(start, insts));
+            let mut to = start;
+            while (in_cycles || readers.get(&to).is_none_or(|&count| count == 0))
+                && let Some(from) = sources.remove(&to)
+            {
+                let name = held.filter(|_| from == start).unwrap_or_else(|| load(from, insts));
+                insts.push(save(to, name, origin));
+                readers.entry(from).and_modify(|count| *count -= 1);
+                to = from;
+            }
+        }
+    }
+}

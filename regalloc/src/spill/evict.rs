@@ -1,0 +1,283 @@
+//! Chooses which values are in registers at each point.
+
+use cranelift_entity::EntityRef;
+
+use super::next_use::{FAR, NEVER, register_uses};
+use super::{Analysis, edges};
+use crate::Cause;
+use crate::lir::{Block, Function, Inst, Kind, Slot, Src};
+use crate::mir::{Reg, Spread};
+
+/// A value in a register.
+#[derive(Clone, Copy)]
+pub struct Resident {
+    /// Its name in the input.
+    pub value: Reg,
+    /// The name of this copy.
+    pub name: Reg,
+    /// Its slot holds it too.
+    pub saved: bool,
+}
+
+/// The residents at one end of a block, sorted by value.
+#[derive(Clone, Default)]
+pub struct State(pub Vec<Resident>);
+
+impl State {
+    pub fn get(&self, value: Reg) -> Option<&Resident> {
+        self.0.binary_search_by_key(&value, |resident| resident.value).ok().map(|at| &self.0[at])
+    }
+
+    fn new(mut residents: Vec<Resident>) -> State {
+        residents.sort_unstable_by_key(|resident| resident.value);
+        State(residents)
+    }
+}
+
+pub fn save(web: usize, name: Reg, origin: u32) -> Inst {
+    Inst::new(Kind::Save(Slot::Web(web as u32)), &[Src::Reg(name)], &[], origin).because(Cause::Spill)
+}
+
+pub fn restore(web: usize, name: Reg, origin: u32) -> Inst {
+    Inst::new(Kind::Restore(Slot::Web(web as u32)), &[], &[name], origin).because(Cause::Spill)
+}
+
+/// The function with at most `limit` values in registers, and how many webs are spilled.
+pub fn evict(analysis: &Analysis, limit: u32) -> (Function, u32) {
+    let source = analysis.function;
+    let mut walk = Walk {
+        analysis,
+        limit: limit as usize,
+        out: Function { blocks: Vec::new(), regs: source.regs.clone(), flags: source.flags.clone() },
+        exits: Vec::new(),
+        residents: Vec::new(),
+        places: vec![0; source.regs.len()],
+        next: vec![NEVER; source.regs.len()],
+        insts: Vec::new(),
+    };
+    let entries: Vec<(State, Vec<Reg>)> = (0..source.blocks.len()).map(|b| walk.block(b)).collect();
+    for (b, (entry, passed)) in entries.iter().enumerate() {
+        for &pred in source.blocks[b].preds.iter().filter(|&&pred| source.blocks[pred].succs.len() == 1) {
+            edges::connect(analysis, &mut walk.out, (pred, &walk.exits[pred]), (b, entry), passed);
+        }
+    }
+    let mut spilled = vec![false; source.regs.len()];
+    for inst in walk.out.insts() {
+        if let Kind::Restore(Slot::Web(web)) = inst.kind {
+            spilled[web as usize] = true;
+        }
+    }
+    (walk.out, spilled.iter().filter(|&&spilled| spilled).count() as u32)
+}
+
+struct Walk<'a> {
+    analysis: &'a Analysis<'a>,
+    limit: usize,
+    out: Function,
+    exits: Vec<State>,
+    residents: Vec<Resident>,
+    /// Where each value is in `residents`, if it is there.
+    places: Vec<u32>,
+    /// The next use of each value, counted from the start of the block.
+    next: Vec<u32>,
+    insts: Vec<Inst>,
+}
+
+/// A value that a block starts with, and how its hot predecessors leave it.
+struct Arrival {
+    value: Reg,
+    is_param: bool,
+    distance: u32,
+    eagerness: u64,
+    resident_in_all: bool,
+    resident_in_any: bool,
+    saved: bool,
+    /// Its name, if that is the same in every predecessor.
+    name: Option<Reg>,
+}
+
+impl Walk<'_> {
+    /// How good a choice `value` is to evict, if it is next used in `distance` instructions.
+    fn eagerness(&self, value: Reg, distance: u32, saved: bool) -> u64 {
+        let cheapness = match self.analysis.spreads[self.analysis.webs.of(value)] {
+            Spread::Uniform => 16,
+            Spread::Mirrored => 12,
+            Spread::Varying => 1,
+        };
+        u64::from(distance % FAR + 1 + distance / FAR * 2000) * cheapness * if saved { 3 } else { 2 }
+    }
+
+    fn arrivals(&self, b: usize) -> Vec<Arrival> {
+        let blocks = &self.analysis.function.blocks;
+        let earlier = || blocks[b].preds.iter().copied().filter(|&pred| pred < b);
+        let all_cold = earlier().all(|pred| blocks[pred].cold);
+        let arrivals = self.analysis.next_uses.at_entry[b].iter().enumerate().map(|(i, &(value, distance))| {
+            let is_param = i < blocks[b].params.len();
+            let resident = |pred: usize| {
+                let source = if is_param { blocks[pred].terminator().srcs[i].reg()? } else { value };
+                self.exits[pred].get(source)
+            };
+            let hot = || earlier().filter(|&pred| all_cold || !blocks[pred].cold).map(resident);
+            let saved = !is_param && hot().all(|resident| resident.is_none_or(|resident| resident.saved));
+            let mut names = earlier().map(|pred| resident(pred).map(|resident| resident.name));
+            Arrival {
+                value,
+                is_param,
+                distance,
+                eagerness: self.eagerness(value, distance, !is_param),
+                resident_in_all: hot().all(|resident| resident.is_some()),
+                resident_in_any: hot().any(|resident| resident.is_some()),
+                saved,
+                name: names.next().flatten().filter(|&first| names.all(|name| name == Some(first))),
+            }
+        });
+        arrivals.collect()
+    }
+
+    /// Keeps the arrivals that start block `b` in registers.
+    fn choose(&self, b: usize, arrivals: &mut Vec<Arrival>) {
+        if let Some(peak) = self.analysis.loop_peaks[b] {
+            // What must leave somewhere in the loop had better leave before it.
+            arrivals.sort_by_key(|arrival| std::cmp::Reverse(arrival.eagerness));
+            let mut excess = (peak as usize).saturating_sub(self.limit);
+            let count = arrivals.len();
+            arrivals.retain(|arrival| arrival.distance < FAR || arrival.resident_in_any);
+            excess = excess.saturating_sub(count - arrivals.len());
+            let mut overflow = arrivals.len().saturating_sub(self.limit);
+            arrivals.retain(|arrival| {
+                let leaves = overflow > 0 || excess > 0 && arrival.distance >= FAR;
+                overflow = overflow.saturating_sub(1);
+                excess = excess.saturating_sub(usize::from(leaves));
+                !leaves
+            });
+            for arrival in arrivals {
+                arrival.saved |= excess > 0 && !arrival.is_param;
+                arrival.name = None;
+            }
+        } else {
+            arrivals.retain(|arrival| arrival.resident_in_any);
+            if arrivals.len() > self.limit && self.analysis.function.blocks[b].preds.iter().all(|&p| self.jumps(p)) {
+                arrivals.sort_by_key(|arrival| (!arrival.resident_in_all, arrival.eagerness));
+                arrivals.truncate(self.limit);
+            }
+        }
+    }
+
+    fn jumps(&self, b: usize) -> bool {
+        self.analysis.function.blocks[b].succs.len() == 1
+    }
+
+    /// Rewrites block `b`. Returns its first state, and the value that each of its new parameters carries.
+    fn block(&mut self, b: usize) -> (State, Vec<Reg>) {
+        let source = &self.analysis.function.blocks[b];
+        let mut arrivals = self.arrivals(b);
+        self.choose(b, &mut arrivals);
+        let (mut params, mut passed) = (Vec::new(), Vec::new());
+        self.residents.clear();
+        for Arrival { value, is_param, saved, name, .. } in arrivals {
+            let name = name.filter(|_| !is_param).unwrap_or_else(|| {
+                params.push(if is_param { value } else { self.rename(value) });
+                passed.push(value);
+                params[params.len() - 1]
+            });
+            self.admit(Resident { value, name, saved });
+        }
+        let entry = State::new(self.residents.clone());
+
+        let mut later = Vec::new();
+        self.analysis.next_uses.scan(self.analysis.function, b, &mut self.next, |next| later.push(next));
+        self.drop_dead();
+        self.insts.reserve(source.insts.len());
+        for (i, inst) in (0..).zip(&source.insts) {
+            self.inst(i, inst, &mut later);
+        }
+        self.exits.push(State::new(self.residents.clone()));
+        let successors = source.succs.iter().flat_map(|&succ| &self.analysis.next_uses.at_entry[succ]);
+        successors.map(|entry| entry.0).chain(source.terminator().uses()).for_each(|reg| self.next[reg.index()] = NEVER);
+
+        let insts = std::mem::take(&mut self.insts);
+        let (succs, preds) = (source.succs.clone(), source.preds.clone());
+        self.out.blocks.push(Block { params, insts, succs, preds, depth: source.depth, cold: source.cold });
+        (entry, passed)
+    }
+
+    fn rename(&mut self, value: Reg) -> Reg {
+        self.out.regs.push(self.out.regs[value])
+    }
+
+    fn resident(&self, value: Reg) -> Option<&Resident> {
+        self.residents.get(self.places[value.index()] as usize).filter(|resident| resident.value == value)
+    }
+
+    fn admit(&mut self, resident: Resident) {
+        self.places[resident.value.index()] = self.residents.len() as u32;
+        self.residents.push(resident);
+    }
+
+    fn remove(&mut self, place: usize) -> Resident {
+        let removed = self.residents.swap_remove(place);
+        if let Some(moved) = self.residents.get(place) {
+            self.places[moved.value.index()] = place as u32;
+        }
+        removed
+    }
+
+    fn drop_dead(&mut self) {
+        for place in (0..self.residents.len()).rev() {
+            if self.next[self.residents[place].value.index()] == NEVER {
+                self.remove(place);
+            }
+        }
+    }
+
+    /// Records a value's next use, and frees its register if there is none.
+    fn advance(&mut self, value: Reg, next: u32) {
+        self.next[value.index()] = next;
+        if next == NEVER && self.resident(value).is_some() {
+            self.remove(self.places[value.index()] as usize);
+        }
+    }
+
+    /// Evicts until `count` residents remain, sparing those that instruction `at` is about to read.
+    fn shrink(&mut self, count: usize, at: u32, origin: u32) {
+        while self.residents.len() > count {
+            let choices = self.residents.iter().enumerate().filter_map(|(place, resident)| {
+                let distance = self.next[resident.value.index()] - at;
+                (distance > 0).then(|| (self.eagerness(resident.value, distance, resident.saved), place))
+            });
+            let Some((_, place)) = choices.max() else { return };
+            let Resident { value, name, saved } = self.remove(place);
+            if !saved {
+                self.insts.push(save(self.analysis.webs.of(value), name, origin));
+            }
+        }
+    }
+
+    fn inst(&mut self, at: u32, source: &Inst, later: &mut Vec<u32>) {
+        let mut inst = source.clone();
+        let before = self.insts.len();
+        for src in inst.srcs.iter_mut().filter(|_| source.kind != Kind::Jump) {
+            let Src::Reg(value) = *src else { continue };
+            let name = self.resident(value).map(|resident| resident.name).unwrap_or_else(|| {
+                self.shrink(self.limit - 1, at, source.origin);
+                let name = self.rename(value);
+                self.insts.push(restore(self.analysis.webs.of(value), name, source.origin));
+                self.admit(Resident { value, name, saved: true });
+                name
+            });
+            *src = Src::Reg(name);
+        }
+        let first = later.len() - register_uses(source).count();
+        register_uses(source).zip(later.drain(first..)).for_each(|(value, next)| self.advance(value, next));
+
+        let taken = source.defs.len().max(self.analysis.budget.call_window(source) as usize);
+        self.shrink(self.limit.saturating_sub(taken), at, source.origin);
+        inst.paired &= self.insts.len() == before;
+        self.insts.push(inst);
+        let first = later.len() - source.defs.len();
+        for (&value, next) in source.defs.iter().zip(later.drain(first..)) {
+            self.admit(Resident { value, name: value, saved: false });
+            self.advance(value, next);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Lowers register pressure to what the files hold, before regalloc2 sees the function.
+//!
+//! Each block is walked with the set of values in registers. When that overflows, the value whose next use is furthest
+//! off goes to its web's slot, with cheap kinds of value going first. A live value that is not in a register is always
+//! in its slot. Code on the edges makes a block's predecessors agree, and reloaded values get new names, so the result
+//! is still SSA. Slots then get homes: lanes or halves of a register where the value allows it, or else memory.
+
+mod edges;
+mod evict;
+mod homes;
+mod next_use;
+
+use crate::lir::Function;
+use crate::liveness::Liveness;
+use crate::mir::Spread;
+use crate::registers::{Budget, MIN_WINDOW, SLACK};
+use crate::tidy;
+use crate::webs::Webs;
+use homes::Homes;
+use next_use::NextUses;
+
+/// Packing stops where it would leave fewer registers than this for everything else.
+const MIN_UNPACKED: u32 = 12;
+
+#[derive(Default)]
+pub struct Spills {
+    /// How many values are ever stored.
+    pub values: u32,
+    /// Registers taken from the top of the budget.
+    pub packs: u32,
+    /// How much each memory slot is used.
+    pub memory: Vec<f32>,
+}
+
+/// What the runs of the spiller on one function have in common.
+struct Analysis<'a> {
+    function: &'a Function,
+    budget: &'a Budget<'a>,
+    webs: Webs,
+    /// The widest spread in each web.
+    spreads: Vec<Spread>,
+    next_uses: NextUses,
+    /// For a loop header, the peak pressure in the loop's hot blocks.
+    loop_peaks: Vec<Option<u32>>,
+}
+
+pub fn spill(function: &mut Function, budget: &Budget) -> Spills {
+    let liveness = Liveness::of_values(function);
+    let pressure = budget.pressure(function, &liveness);
+    if pressure.iter().all(|&live| live <= budget.registers - SLACK) {
+        return Spills::default();
+    }
+    let analysis = Analysis::new(function, budget, liveness, &pressure);
+    let floor = MIN_UNPACKED.min(budget.registers - budget.registers / 4).max(MIN_WINDOW);
+    let most_packs = budget.registers.saturating_sub(floor.max(budget.widest_call(function)));
+
+    // Every register that is set aside pushes one more value out, so the need is found by trying.
+    let mut packs = 0;
+    let (mut spilled, homes, values) = loop {
+        let (mut spilled, values) = evict::evict(&analysis, budget.registers - packs - SLACK);
+        let homes = Homes::new(&mut spilled, &analysis.spreads);
+        let [lane_packs, half_packs] = homes.packs_wanted();
+        let shortfall = (lane_packs + half_packs).saturating_sub(packs);
+        if shortfall == 0 || packs == most_packs {
+            break (spilled, homes, values);
+        }
+        packs = most_packs.min(packs + shortfall + shortfall.min(half_packs));
+    };
+    let (packs, memory) = homes.apply(&mut spilled, budget.registers, packs);
+    tidy::remove_trivial_params(&mut spilled);
+    *function = spilled;
+    Spills { values, packs, memory }
+}
+
+impl<'a> Analysis<'a> {
+    fn new(function: &'a Function, budget: &'a Budget, liveness: Liveness, pressure: &[u32]) -> Analysis<'a> {
+        let peaks: Vec<u32> = (function.blocks.iter().zip(liveness.starts.windows(2)))
+            .map(|(block, ends)| {
+                let peak = pressure[ends[0] as usize..ends[1] as usize].iter().max();
+                peak.filter(|_| !block.cold).map_or(0, |&peak| peak)
+            })
+            .collect();
+        let mut loop_peaks = vec![None; function.blocks.len()];
+        for blocks in function.loops() {
+            loop_peaks[*blocks.start()] = peaks[blocks.clone()].iter().max().copied();
+        }
+        let next_uses = NextUses::new(function, &liveness);
+        let webs = Webs::new(function, liveness.spans);
+        let mut spreads = vec![Spread::Uniform; function.regs.len()];
+        for (reg, &spread) in &function.regs {
+            spreads[webs.of(reg)] = spreads[webs.of(reg)].max(spread);
+        }
+        Analysis { function, budget, webs, spreads, next_uses, loop_peaks }
+    }
+}

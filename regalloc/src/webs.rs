@@ -1,0 +1,49 @@
+//! Groups the values that want one place: a block parameter with its arguments, and a conditional write with the
+//! value that it overwrites. No two members of a web are live at once, so a web can have one bank or one spill slot.
+
+use cranelift_entity::EntityRef;
+
+use crate::lir::{Function, Kind};
+use crate::liveness::{Spans, merge, overlap};
+use crate::mir::Reg;
+use crate::tidy::find;
+
+pub struct Webs {
+    /// For each value, the member that names its web.
+    roots: Vec<Reg>,
+    /// Where each web is live. Other members have no spans.
+    pub spans: Vec<Spans>,
+}
+
+impl Webs {
+    pub fn new(function: &Function, mut spans: Vec<Spans>) -> Webs {
+        let mut ties: Vec<(f32, Reg, Reg)> = Vec::new();
+        for block in &function.blocks {
+            let weight = block.weight();
+            ties.extend(block.insts.iter().filter_map(|inst| Some((weight, inst.old()?, *inst.defs.first()?))));
+            if block.terminator().kind == Kind::Jump {
+                let params = &function.blocks[block.succs[0]].params;
+                ties.extend(block.terminator().uses().zip(params).map(|(arg, &param)| (weight, arg, param)));
+            }
+        }
+        ties.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let mut roots: Vec<Reg> = function.regs.keys().collect();
+        for (_, a, b) in ties {
+            let (a, b) = (find(&mut roots, a), find(&mut roots, b));
+            if a != b && !overlap(&spans[a.index()], &spans[b.index()]) {
+                let (root, member) = if spans[a.index()].len() >= spans[b.index()].len() { (a, b) } else { (b, a) };
+                let moved = std::mem::take(&mut spans[member.index()]);
+                merge(&mut spans[root.index()], &moved);
+                roots[member.index()] = root;
+            }
+        }
+        for reg in function.regs.keys() {
+            roots[reg.index()] = find(&mut roots, reg);
+        }
+        Webs { roots, spans }
+    }
+
+    pub fn of(&self, reg: Reg) -> usize {
+        self.roots[reg.index()].index()
+    }
+}
