@@ -115,7 +115,9 @@ impl<'a> View<'a> {
                     clobbered &= !register.bit();
                     Operand::reg_fixed_def(vreg, physical(register))
                 }
-                (None, Some(_)) => Operand::reg_reuse_def(vreg, inst.srcs[..OLD].iter().filter_map(|src| src.reg()).count()),
+                (None, Some(_)) => {
+                    Operand::reg_reuse_def(vreg, inst.srcs[..OLD].iter().filter_map(|src| src.reg()).count())
+                }
                 (None, None) => Operand::reg_def(vreg),
             });
         }
@@ -175,7 +177,11 @@ impl regalloc2::Function for View<'_> {
     fn inst_clobbers(&self, inst: Inst) -> PRegSet {
         let InstView { clobbered, accumulators_kept, .. } = self.insts[inst.index()];
         let numbers = (0..u64::BITS - clobbered.leading_zeros()).filter(|number| clobbered >> number & 1 != 0);
-        numbers.map(Register::numbered).chain((accumulators_kept..ACCUMULATORS).map(Register::accumulator)).map(physical).collect()
+        numbers
+            .map(Register::numbered)
+            .chain((accumulators_kept..ACCUMULATORS).map(Register::accumulator))
+            .map(physical)
+            .collect()
     }
 
     fn num_vregs(&self) -> usize {

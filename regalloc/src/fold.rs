@@ -34,7 +34,8 @@ pub fn simplify(op: Alu, [a, b]: [Src; 2], keep_carry: bool) -> (Alu, [Src; 2]) 
 }
 
 pub fn fold(function: &mut Function) {
-    let mut folder = Folder { counts: function.use_counts(), sites: vec![(usize::MAX, 0); function.regs.len()], block: 0 };
+    let mut folder =
+        Folder { counts: function.use_counts(), sites: vec![(usize::MAX, 0); function.regs.len()], block: 0 };
     for (b, block) in function.blocks.iter_mut().enumerate() {
         folder.block = b;
         for i in 0..block.insts.len() {
@@ -47,9 +48,12 @@ pub fn fold(function: &mut Function) {
             inst.defs.iter().for_each(|def| folder.sites[def.index()] = (b, i));
             if inst.is_call() {
                 // Moving work past a call would keep more values alive across it.
-                block.insts[..i].iter().rev().take_while(|inst| !inst.is_call()).flat_map(|inst| &inst.defs).for_each(
-                    |def| folder.sites[def.index()].0 = usize::MAX,
-                );
+                block.insts[..i]
+                    .iter()
+                    .rev()
+                    .take_while(|inst| !inst.is_call())
+                    .flat_map(|inst| &inst.defs)
+                    .for_each(|def| folder.sites[def.index()].0 = usize::MAX);
             }
         }
     }

@@ -113,7 +113,8 @@ pub fn compile(program: &mir::Program, options: &Options) -> Result<Code, Error>
 
     let (mut compiled, mut clobbers, mut spills) = (Vec::new(), Vec::new(), 0);
     for (f, function) in functions.into_iter().enumerate() {
-        let budget = Budget { registers: if f == main { main_registers } else { callee_registers }, clobbers: &clobbers };
+        let budget =
+            Budget { registers: if f == main { main_registers } else { callee_registers }, clobbers: &clobbers };
         let (function, spilled) = compile_function(function, &budget, &mut memory, f == main, options.verify)?;
         spills += spilled;
         clobbers.push(function.clobbers);

@@ -57,7 +57,8 @@ impl Liveness {
         for (b, block) in function.blocks.iter().enumerate() {
             starts.push(starts[b] + 2 * block.insts.len() as u32);
         }
-        let mut liveness = Liveness { live_in: live_in::<V>(function, count), spans: vec![Spans::new(); count], starts };
+        let mut liveness =
+            Liveness { live_in: live_in::<V>(function, count), spans: vec![Spans::new(); count], starts };
         let mut ends = vec![0; count];
         for (b, block) in function.blocks.iter().enumerate().rev() {
             liveness.add_spans::<V>(b, block, &mut ends);
@@ -113,7 +114,8 @@ fn live_in<V: Variables>(function: &Function, count: usize) -> Vec<Vec<u32>> {
     let mut other_writers: Vec<(u32, u32)> = Vec::new();
     let (mut read_in, mut written_in) = (vec![u32::MAX; count], vec![u32::MAX; count]);
     for (b, block) in (0u32..).zip(&function.blocks) {
-        let mut write = |variable: usize, written_in: &mut [u32]| match std::mem::replace(&mut written_in[variable], b) {
+        let mut write = |variable: usize, written_in: &mut [u32]| match std::mem::replace(&mut written_in[variable], b)
+        {
             u32::MAX => first_writer[variable] = b,
             _ => other_writers.push((variable as u32, b)),
         };
@@ -133,7 +135,8 @@ fn live_in<V: Variables>(function: &Function, count: usize) -> Vec<Vec<u32>> {
     let mut live_in: Vec<Vec<u32>> = vec![Vec::new(); function.blocks.len()];
     let mut work = Vec::new();
     for (variable, reader) in reads {
-        let writes = |b: u32| first_writer[variable as usize] == b || other_writers.binary_search(&(variable, b)).is_ok();
+        let writes =
+            |b: u32| first_writer[variable as usize] == b || other_writers.binary_search(&(variable, b)).is_ok();
         work.push(reader as usize);
         while let Some(b) = work.pop() {
             if live_in[b].last() != Some(&variable) {

@@ -130,7 +130,8 @@ impl Chooser {
         let mut ranked: Vec<(usize, f32)> =
             (0..self.banks.len()).filter_map(|web| Some((web, self.density(web, elapsed)?))).collect();
         // Positive floats sort as their bits do.
-        ranked.sort_by_key(|&(web, density)| std::cmp::Reverse((self.wishes.of[web].heat.to_bits(), density.to_bits())));
+        ranked
+            .sort_by_key(|&(web, density)| std::cmp::Reverse((self.wishes.of[web].heat.to_bits(), density.to_bits())));
         let mut long = vec![0u8; elapsed.len()];
         let mut offer = |chooser: &mut Chooser, (web, density): (usize, f32), spare: i32| {
             let spans = &chooser.webs.spans[web];

@@ -165,7 +165,8 @@ impl Repairer<'_> {
             };
             let suits = src.reg().is_some_and(|reg| {
                 let short = self.started(reg).is_some_and(|start| (start..self.at).len() <= SHORT_ARGUMENT);
-                inst.kind == Kind::Return || short && self.spans(reg).len() == 1 && !covers(self.spans(reg), self.at + 1)
+                inst.kind == Kind::Return
+                    || short && self.spans(reg).len() == 1 && !covers(self.spans(reg), self.at + 1)
             });
             if !suits || self.bank(src) != Some(register.bank) || inst.srcs[..i].contains(&src) {
                 self.copy(&mut inst.srcs[i], register.bank);
@@ -173,7 +174,8 @@ impl Repairer<'_> {
         }
         for (i, def) in inst.defs.iter_mut().enumerate() {
             let Some(register) = pinned(inst.kind, i) else { continue };
-            if self.banks[def.index()] != register.bank || self.chooser.calls_within(self.spans(*def)).next().is_some() {
+            if self.banks[def.index()] != register.bank || self.chooser.calls_within(self.spans(*def)).next().is_some()
+            {
                 let result = std::mem::replace(def, self.temporary(register.bank));
                 after.push(Inst::copy(result, Src::Reg(*def), self.origin).because(Cause::Copy));
             }

@@ -38,7 +38,8 @@ fn find_live(blocks: &mut [Block]) {
     // What each block needs with nothing live after it, and what passes through it.
     let summarize = |block: &Block| {
         let accesses = [&block.exit_access].into_iter().chain(block.ops.iter().rev().map(|op| &op.access));
-        accesses.fold((0, Resources::MAX), |(needs, passes), access| (access.live_before(needs), passes & !access.kills))
+        accesses
+            .fold((0, Resources::MAX), |(needs, passes), access| (access.live_before(needs), passes & !access.kills))
     };
     let summaries: Vec<(Resources, Resources)> = blocks.iter().map(summarize).collect();
     blocks.iter_mut().for_each(|block| block.live_in = 0);
@@ -60,7 +61,8 @@ fn forward_copies(ops: &mut [Op]) {
         if !rotates && copies.iter().any(|&(copy, _)| op.access.reads & resource(copy) != 0) {
             op.edit(|_, inputs| {
                 for input in inputs.iter_mut().filter(|input| input.unpack == Unpack::None) {
-                    input.source = copies.iter().find(|pair| pair.0 == input.source).map_or(input.source, |pair| pair.1);
+                    input.source =
+                        copies.iter().find(|pair| pair.0 == input.source).map_or(input.source, |pair| pair.1);
                 }
             });
         }

@@ -99,14 +99,18 @@ fn find_homes(
 
     let mut free: Vec<Register> = (0..budget.registers).map(Register::numbered).collect();
     free.retain(|register| *taken & register.bit() == 0);
-    if is_main && budget.registers == ALLOCATABLE && !memory.is_used() && slots.len() <= free.len() + SPILL_BASES.len() {
+    if is_main && budget.registers == ALLOCATABLE && !memory.is_used() && slots.len() <= free.len() + SPILL_BASES.len()
+    {
         free.extend(SPILL_BASES);
     }
     free.truncate(slots.len());
     free.iter().for_each(|register| *taken |= register.bit());
     let in_memory = memory.take((slots.len() - free.len()) as u32, is_main);
     let mut homes = vec![Home::Ram(0); weights.len()];
-    slots.iter().zip(free.into_iter().map(Home::Register).chain(in_memory)).for_each(|(&slot, home)| homes[slot] = home);
+    slots
+        .iter()
+        .zip(free.into_iter().map(Home::Register).chain(in_memory))
+        .for_each(|(&slot, home)| homes[slot] = home);
     homes
 }
 
@@ -157,7 +161,8 @@ impl Expander<'_> {
             let succs: SmallVec<[usize; 2]> = block.succs.iter().map(|&succ| firsts[succ]).collect();
             for inst in &block.insts {
                 self.note.origin = inst.origin;
-                while let Some(&(_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= ProgPoint::before(index)) {
+                while let Some(&(_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= ProgPoint::before(index))
+                {
                     self.edit(from, to);
                 }
                 self.note.cause = inst.cause;

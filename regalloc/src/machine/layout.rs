@@ -190,9 +190,11 @@ fn encode(blocks: &[Block], placed: &[Placed], verify: bool) -> Result<Code, Err
     for (b, (block, placed)) in blocks.iter().zip(placed).enumerate() {
         for (i, word) in (starts[b]..).zip(&placed.words) {
             let instruction = match (word.instruction, branch_of(block.exit, b)) {
-                (Instruction::Branch(branch), Some((_, Some(target)))) => {
-                    Branch { offset: Branch::relative(branch.cond, i, starts[target] + placed.skipped).offset, ..branch }.into()
+                (Instruction::Branch(branch), Some((_, Some(target)))) => Branch {
+                    offset: Branch::relative(branch.cond, i, starts[target] + placed.skipped).offset,
+                    ..branch
                 }
+                .into(),
                 (other, _) => other,
             };
             code.words.push(instruction.encode().map_err(|error| Error::Check(format!("`{instruction}`: {error}")))?);

@@ -91,7 +91,8 @@ pub fn schedule(ops: &[Op], priorities: &[i32], history: History) -> Vec<Word> {
     loop {
         scheduler.window.extend(unseen.by_ref().take(WINDOW - scheduler.window.len()));
         let Some(&(oldest, _)) = scheduler.window.first() else { return words };
-        let word = scheduler.word().unwrap_or_else(|| Word::new(Instruction::NOP, ops[oldest].note.origin, Cause::Hazard));
+        let word =
+            scheduler.word().unwrap_or_else(|| Word::new(Instruction::NOP, ops[oldest].note.origin, Cause::Hazard));
         scheduler.history.push(&word.footprint);
         words.push(word);
     }
@@ -133,7 +134,8 @@ impl Scheduler<'_> {
         {
             let op = &self.ops[self.window.remove(place).0];
             word.access.join(&op.access);
-            word.note = if op.note.cause == Cause::Work && word.note.cause != Cause::Work { op.note } else { word.note };
+            word.note =
+                if op.note.cause == Cause::Work && word.note.cause != Cause::Work { op.note } else { word.note };
             (forms, shared) = (joined, true);
         }
         if shared {

@@ -97,7 +97,12 @@ impl Scheduler {
             let preds = graph.preds(n);
             let eager = preds.iter().filter(|edge| !graph.nodes[edge.from as usize].role.is_lazy()).count();
             let (pending, pending_eager) = (preds.len() as u32, eager as u32);
-            self.progress.push(Progress { priority: node.height as i32, pending, pending_eager, ..Progress::default() });
+            self.progress.push(Progress {
+                priority: node.height as i32,
+                pending,
+                pending_eager,
+                ..Progress::default()
+            });
             if node.flags != NONE && node.defines > 0 {
                 self.unready_users[node.flags as usize] += 1;
             }
@@ -273,9 +278,8 @@ impl Scheduler {
         }
         // The last node follows everything, so only a real reader counts.
         let last = graph.nodes.len() as u32 - 1;
-        let wanted = |edge: &Edge| {
-            edge.latency > 0 && edge.to != last && self.progress[edge.to as usize].pending_eager == 0
-        };
+        let wanted =
+            |edge: &Edge| edge.latency > 0 && edge.to != last && self.progress[edge.to as usize].pending_eager == 0;
         node.role.is_lazy() && !graph.succs(n).iter().any(wanted)
     }
 

@@ -37,7 +37,9 @@ pub fn connect(
                 insts.push(save(to, resident.name, jump.origin));
                 continue;
             }
-            Some(resident) if !resident.saved && stored.insert(from) => insts.push(save(from, resident.name, jump.origin)),
+            Some(resident) if !resident.saved && stored.insert(from) => {
+                insts.push(save(from, resident.name, jump.origin))
+            }
             _ => {}
         }
         if from != to {

@@ -193,7 +193,10 @@ impl Walk<'_> {
         }
         self.exits.push(State::new(self.residents.clone()));
         let successors = source.succs.iter().flat_map(|&succ| &self.analysis.next_uses.at_entry[succ]);
-        successors.map(|entry| entry.0).chain(source.terminator().uses()).for_each(|reg| self.next[reg.index()] = NEVER);
+        successors
+            .map(|entry| entry.0)
+            .chain(source.terminator().uses())
+            .for_each(|reg| self.next[reg.index()] = NEVER);
 
         let insts = std::mem::take(&mut self.insts);
         let (succs, preds) = (source.succs.clone(), source.preds.clone());

@@ -70,7 +70,9 @@ impl Homes {
         }
         let mut webs: Vec<usize> = (0..spreads.len()).filter(|&web| weights[web] > 0.0).collect();
         // Roughly by weight, and otherwise by position, which packs spans tightly.
-        webs.sort_by_key(|&web| (std::cmp::Reverse((weights[web] as u64 + 1).ilog2() / 3), liveness.spans[web][0].start));
+        webs.sort_by_key(|&web| {
+            (std::cmp::Reverse((weights[web] as u64 + 1).ilog2() / 3), liveness.spans[web][0].start)
+        });
 
         let mut homes = Homes { groups: Default::default(), group_of: vec![(Spread::Varying, 0); spreads.len()] };
         for web in webs {
