@@ -42,7 +42,9 @@ fn decode_write(word: u64, alu: usize) -> Result<Write, DecodeError> {
     let pack = if !packed || !PACK.is_set(word) || dest == Dest::None || cond == Cond::Never {
         Pack::None
     } else if colour || matches!(dest, Dest::A(_)) {
-        Pack::from_code(PACK.get(word) | u32::from(colour) << 4).ok_or(DecodeError::Reserved("pack mode"))?
+        // vc4asm sets the saturation bit in colour modes, and the guide leaves it clear.
+        let code = if colour { 16 | PACK.get(word) & 7 } else { PACK.get(word) };
+        Pack::from_code(code).ok_or(DecodeError::Reserved("pack mode"))?
     } else {
         return Err(DecodeError::PackedDest);
     };
@@ -122,7 +124,12 @@ fn decode_load(word: u64) -> Result<Load, DecodeError> {
         4 => Immediate::Semaphore { acquire: bits & 16 != 0, number: bits as u8 & 15 },
         _ => return Err(DecodeError::Reserved("kind of immediate")),
     };
-    Ok(Load { value, writes: [decode_write(word, 0)?, decode_write(word, 1)?], set_flags: SET_FLAGS.is_set(word) })
+    let set_flags = SET_FLAGS.is_set(word);
+    let write = |alu| {
+        let matters = |write: &Write| write.dest != Dest::None || (set_flags && alu == 0);
+        decode_write(word, alu).map(|write| Some(write).filter(matters).unwrap_or(Write::NEVER))
+    };
+    Ok(Load { value, writes: [write(0)?, write(1)?], set_flags })
 }
 
 fn decode_branch(word: u64) -> Result<Branch, DecodeError> {

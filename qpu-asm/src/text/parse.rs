@@ -73,7 +73,7 @@ fn is_load(name: &str) -> bool {
 }
 
 /// The condition of a load's write when the text names none.
-pub fn usual_load_cond(dest: Dest, sets_flags: bool) -> Cond {
+fn usual_load_cond(dest: Dest, sets_flags: bool) -> Cond {
     if dest == Dest::None && !sets_flags { Cond::Never } else { Cond::Always }
 }
 
@@ -82,10 +82,12 @@ fn load(part: &Part) -> Parsed<Load> {
         return Err(part.wrong_operands("one or two destinations and a value"));
     };
     let value = match part.name {
-        "sacq" | "srel" => Immediate::Semaphore {
-            acquire: part.name == "sacq",
-            number: text.parse().map_err(|_| format!("`{text}` is not a semaphore"))?,
-        },
+        "sacq" | "srel" => {
+            let acquire = part.name == "sacq";
+            let number: u8 = text.parse().map_err(|_| format!("`{text}` is not a semaphore"))?;
+            // vc4dis includes the bit that says `sacq` in the number.
+            Immediate::Semaphore { acquire, number: if acquire { number & !16 } else { number } }
+        }
         name if text.starts_with('[') || name.starts_with("ldipe") => match operand::per_lane(text)? {
             Immediate::PerLane { signed: false, bits: bits @ ..=0xffff } => {
                 Immediate::PerLane { signed: name == "ldipes", bits }
@@ -139,7 +141,8 @@ fn alu(parts: &[Part]) -> Parsed<Alu> {
     for part in parts {
         let bare = part.operands.is_empty() && part.suffixes.is_empty();
         match (part.name, Signal::from_name(part.name)) {
-            ("nop", _) if bare => add_taken = true,
+            // vc4dis shows the register that an idle add ALU names, although it is not written.
+            ("nop", _) if bare || (!add_taken && part.operands.len() == 1) => add_taken = true,
             (_, Some(signal)) if bare && alu.signal == Signal::None => alu.signal = signal,
             (_, Some(_)) | ("nop", _) => return Err(part.wrong_operands("nothing, and an instruction has one signal")),
             ("read", _) => {
@@ -170,7 +173,8 @@ fn alu(parts: &[Part]) -> Parsed<Alu> {
 /// Places an operation, and says whether it went to the add ALU.
 fn operation(part: &Part, alu: &mut Alu, add_free: bool) -> Parsed<bool> {
     let is_move = part.name == "mov";
-    let add_op = if is_move { Some(AddOp::MOVE) } else { AddOp::from_name(part.name) };
+    let add_name = part.name.strip_prefix('a').filter(|name| name.starts_with("v8")).unwrap_or(part.name);
+    let add_op = if is_move { Some(AddOp::MOVE) } else { AddOp::from_name(add_name) };
     let mul_op = if is_move { Some(MulOp::MOVE) } else { MulOp::from_name(part.name) };
     if add_op.is_none() && mul_op.is_none() {
         return Err(format!("unknown instruction `{}`", part.name));
@@ -189,8 +193,12 @@ fn operation(part: &Part, alu: &mut Alu, add_free: bool) -> Parsed<bool> {
     };
     let (cond, _) = part.modifiers()?;
     let write = operand::write(dest, |_| cond.unwrap_or(Cond::Always))?;
-    let ((a, rotate_a), (b, rotate)) = (operand::input(a)?, operand::input(b)?);
-    if rotate_a != rotate {
+    let ((a, rotate_a), (b, rotate_b)) = (operand::input(a)?, operand::input(b)?);
+    let rotate = rotate_a.or(rotate_b);
+    let agrees = |source, own: Option<_>| {
+        own == rotate || (own.is_none() && matches!(source, Source::Small(_) | Source::Uniform))
+    };
+    if !agrees(a.source, rotate_a) || !agrees(b.source, rotate_b) {
         return Err("a rotation acts on the result, so write it on both sources".into());
     }
     let on_add = add_op.filter(|_| add_free && rotate.is_none() && !write.pack.is_colour());

@@ -11,11 +11,15 @@ pub fn integer(text: &str) -> Option<i128> {
     Some(sign * i128::from(u64::from_str_radix(digits, radix).ok()?))
 }
 
-/// The bits of a 32-bit integer or float.
+/// The bits of a 32-bit integer, or of a float such as `0.25` or `1./4`.
 pub fn constant(text: &str) -> Option<u32> {
     match integer(text) {
         Some(value) => (-(1 << 31)..1 << 32).contains(&value).then_some(value as u32),
-        None => text.parse().ok().filter(|_| text.contains(['.', 'e'])).map(f32::to_bits),
+        None => {
+            let (numerator, divisor) = text.split_once('/').unwrap_or((text, "1"));
+            let value = numerator.parse::<f32>().ok()? / divisor.parse::<f32>().ok()?;
+            text.contains(['.', 'e']).then_some(value.to_bits())
+        }
     }
 }
 
@@ -41,6 +45,7 @@ pub fn source(text: &str) -> Parsed<Source> {
     if let Some(bits) = constant(text) {
         return Source::small(bits).ok_or_else(|| format!("`{text}` is not a small immediate; load it with ldi"));
     }
+    let text = if text == "nop" { "ra39" } else { text };
     let accumulator = || text.strip_prefix('r')?.parse().ok().filter(|&number| number < 6).map(Source::Acc);
     (SOURCES.iter().find(|row| row.3 == text).map(|row| row.0))
         .or_else(accumulator)
@@ -55,11 +60,12 @@ pub fn dest(text: &str) -> Parsed<Dest> {
 }
 
 pub fn cond(name: &str) -> Option<Cond> {
-    Cond::from_name(match name {
-        "always" => "",
-        "ifnc" => "ifcc",
-        name => name,
-    })
+    Cond::from_name(if name == "ifnc" { "ifcc" } else { name })
+}
+
+/// vc4dis ends a pack or unpack mode in `i` or `f`, which the operation decides anyway.
+fn mode<T>(suffix: &str, from_name: fn(&str) -> Option<T>) -> Option<T> {
+    from_name(suffix).or_else(|| from_name(suffix.strip_suffix(['i', 'f'])?))
 }
 
 /// A destination with its suffixes.
@@ -68,7 +74,7 @@ pub fn write(text: &str, cond_of_mnemonic: impl FnOnce(Dest) -> Cond) -> Parsed<
     let dest = dest(parts.next().unwrap_or_default())?;
     let mut write = Write { dest, cond: cond_of_mnemonic(dest), pack: Pack::None };
     for suffix in parts {
-        match (Pack::from_name(suffix), cond(suffix)) {
+        match (mode(suffix, Pack::from_name), cond(suffix)) {
             (Some(pack), _) => write.pack = pack,
             (_, Some(cond)) => write.cond = cond,
             _ => return Err(format!("`.{suffix}` is neither a pack mode nor a condition")),
@@ -93,7 +99,7 @@ pub fn input(text: &str) -> Parsed<(Input, Option<Rotate>)> {
     let text = text.trim();
     let input = match text.split_once('.').filter(|_| constant(text).is_none()) {
         Some((register, suffix)) => source(register)?
-            .unpacked(Unpack::from_name(suffix).ok_or_else(|| format!("`.{suffix}` is not an unpack mode"))?),
+            .unpacked(mode(suffix, Unpack::from_name).ok_or_else(|| format!("`.{suffix}` is not an unpack mode"))?),
         None => source(text)?.into(),
     };
     Ok((input, rotate))

@@ -108,14 +108,10 @@ fn load_text(load: &Load) -> String {
         Immediate::Semaphore { acquire, number } => (if acquire { "sacq" } else { "srel" }, number.to_string()),
     };
     let shown = if load.writes[1] == Write::NEVER { 1 } else { 2 };
-    let writes = load.writes[..shown].iter().enumerate().map(|(alu, write)| {
-        let usual = super::parse::usual_load_cond(write.dest, load.set_flags && alu == 0);
-        let cond = match write.cond {
-            cond if cond == usual => "",
-            Cond::Always => "always",
-            cond => cond.name(),
-        };
-        format!("{}{}{}, ", write.dest, Suffix(write.pack.name()), Suffix(cond))
+    let writes = load.writes[..shown].iter().map(|write| {
+        let is_idle = *write == Write::NEVER && !load.set_flags;
+        let cond = if is_idle { Cond::Always } else { write.cond };
+        format!("{}{}{}, ", write.dest, Suffix(write.pack.name()), Suffix(cond.name()))
     });
     format!("{name}{} {}{value}", set_flags(load.set_flags), writes.collect::<String>())
 }
