@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::edit::{Substitution, edge_mut};
 use crate::analysis::Flow;
-use crate::{Block, Function, Type, Value};
+use crate::{Block, Function, Inst, Op, Type, Value};
 
 struct Variable {
     ty: Type,
@@ -52,14 +52,14 @@ impl Variables {
     pub fn read(&mut self, function: &mut Function, variable: usize, block: Block) -> Value {
         let variable = &mut self.0[variable];
         variable.current.filter(|current| current.0 == block).map(|current| current.1).unwrap_or_else(|| {
-            let placeholder = function.undef(variable.ty);
+            let placeholder = function.values.push(Inst::new(Op::Param, variable.ty, &[]));
             variable.current = Some((block, placeholder));
             variable.reads.push((block, placeholder));
             placeholder
         })
     }
 
-    /// Adds the parameters and replaces the placeholders. A read that no write reaches stays undefined.
+    /// Adds the parameters and replaces the placeholders. A read that no write reaches is undefined.
     pub fn finish(self, function: &mut Function, flow: &Flow) {
         let frontiers = frontiers(function, flow);
         let mut substitution = Substitution::default();
@@ -68,7 +68,10 @@ impl Variables {
             let sites = find_sites(variable, flow, &frontiers, &mut site_of);
             let mut search = Search { function, flow, ty: variable.ty, sites, unbound: Vec::new() };
             for &(block, placeholder) in &variable.reads {
-                substitution.insert(placeholder, search.value(block, true).unwrap_or(placeholder));
+                substitution.insert(
+                    placeholder,
+                    search.value(block, true).unwrap_or_else(|| search.function.undef(variable.ty)),
+                );
             }
             while let Some(block) = search.unbound.pop() {
                 for edge in flow.edges_to(search.function, block) {

@@ -255,6 +255,7 @@ impl Generator<'_> {
 
     fn choice(&mut self, depth: u32) {
         let [then, otherwise, join] = self.blocks();
+        let ((pointer, align), ends_alike) = (self.place(Type::I32, true), self.random.below(4) == 0);
         for _ in 0..self.random.below(3) {
             let (test, [onward]) = (self.condition(1), self.blocks());
             let shortcut = self.random.pick(&[then, otherwise]);
@@ -262,8 +263,7 @@ impl Generator<'_> {
             self.branch(test, targets);
             self.builder.block = onward;
         }
-        let (test, (pointer, align), ends_alike) =
-            (self.condition(1), self.place(Type::I32, true), self.random.below(4) == 0);
+        let test = self.condition(1);
         self.branch(test, [then, otherwise]);
         for arm in [then, otherwise] {
             self.builder.block = arm;
