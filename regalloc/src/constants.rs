@@ -31,7 +31,7 @@ impl Room {
 
 /// Whether `inst` has no way to take a load-immediate as an input.
 fn needs_register(inst: &Inst) -> bool {
-    matches!(inst.kind, Kind::Alu(_)) && !inst.is_move()
+    matches!(inst.kind, Kind::Alu(_)) && !inst.is_plain_move()
 }
 
 /// Whether `inst` could share a word if its constants were in registers.

@@ -199,6 +199,11 @@ impl Inst {
         self.kind == Kind::Alu(Alu::Move)
     }
 
+    /// Whether it is a move that a load-immediate could do.
+    pub fn is_plain_move(&self) -> bool {
+        self.is_move() && self.unpack.is_none() && !self.sets_flags
+    }
+
     pub fn uses_stream(&self) -> bool {
         self.sink == Sink::UniformAddress || self.inputs().contains(&Src::Uniform)
     }

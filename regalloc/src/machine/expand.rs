@@ -238,7 +238,7 @@ impl Expander<'_> {
     }
 
     fn alu(&mut self, op: mir::Alu, inst: &Inst, write: Write, values: &[Value]) {
-        if op == mir::Alu::Move && inst.unpack.is_none() && !inst.sets_flags {
+        if inst.is_plain_move() {
             return self.ops.push(values[0].move_to(write, self.note));
         }
         let input = |i: usize| {
