@@ -49,14 +49,24 @@ pub(crate) use lanes;
 
 /// Matches `$value` and makes `$constant` of it, so that each arm gets a loop of its own.
 macro_rules! specialise {
-    ($value:expr, $constant:ident: $kind:ident in $($variant:ident)*, $body:expr $(, $rest:pat => $other:expr)*) => {
+    ($value:expr, $constant:ident: $kind:ident in $($variant:ident)*, $body:expr) => {
         match $value {
             $($kind::$variant => {
                 const $constant: $kind = $kind::$variant;
                 $body
             })*
-            $($rest => $other,)*
         }
+    };
+}
+
+macro_rules! specialise_add {
+    ($value:expr, $constant:ident, $body:expr) => {
+        specialise!(
+            $value,
+            $constant: AddOp in FAdd FSub FMin FMax FMinAbs FMaxAbs FToI IToF Add Sub Shr Asr Ror Shl Min Max And Or Xor
+                Not Clz V8AddSat V8SubSat,
+            $body
+        )
     };
 }
 
@@ -78,36 +88,14 @@ impl Registers {
         &mut self.0
     }
 
-    /// `alternative` asks for the less likely result where the true one is unknown.
     #[inline(always)]
-    pub fn add(&mut self, op: AddOp, [out, a, b]: [Reg; 3], alternative: bool) {
-        specialise!(
-            op,
-            OP: AddOp in FMin FMax FMinAbs FMaxAbs IToF Add Sub Shr Asr Ror Shl Min Max And Or Xor Not Clz V8AddSat V8SubSat,
-            lanes!(self[out], a = self[a], b = self[b] => alu::add(OP, a, b)),
-            AddOp::FToI => match alternative {
-                true => self.add_slowly(op, [out, a, b], true),
-                false => lanes!(self[out], a = self[a] => alu::ftoi(a)),
-            },
-            AddOp::FAdd | AddOp::FSub => {
-                let negate = u32::from(op == AddOp::FSub) << 31;
-                let (sum, mut wrong);
-                wrong = 0;
-                lanes!(sum, a = self[a], b = self[b] => {
-                    let (sum, right) = alu::fadd_finite(a, b ^ negate);
-                    wrong |= u32::from(!right);
-                    sum
-                });
-                if wrong == 0 { self[out] = sum } else { self.add_slowly(op, [out, a, b], alternative) }
-            }
-        )
+    pub fn add(&mut self, op: AddOp, [out, a, b]: [Reg; 3]) {
+        specialise_add!(op, OP, lanes!(self[out], a = self[a], b = self[b] => alu::add(OP, a, b)))
     }
 
-    #[inline(never)]
-    fn add_slowly(&mut self, op: AddOp, [out, a, b]: [Reg; 3], alternative: bool) {
-        lanes!(self[out], a = self[a], b = self[b] => {
-            alternative.then(|| alu::add_alternative(op, a, b)).flatten().unwrap_or_else(|| alu::add(op, a, b))
-        });
+    #[inline(always)]
+    pub fn add_alternative(&mut self, op: AddOp, [out, a, b]: [Reg; 3]) {
+        specialise_add!(op, OP, lanes!(self[out], a = self[a], b = self[b] => alu::add_alternative(OP, a, b)))
     }
 
     #[inline(always)]
@@ -122,9 +110,9 @@ impl Registers {
     /// All ones in the lanes that carry.
     #[inline(always)]
     pub fn carry(&mut self, op: AddOp, result: Reg, [out, a, b]: [Reg; 3]) {
-        specialise!(
+        specialise_add!(
             op,
-            OP: AddOp in FAdd FSub IToF FMin FMax FMinAbs FMaxAbs Add Sub Shr Asr Shl Min Max FToI Ror And Or Xor Not Clz V8AddSat V8SubSat,
+            OP,
             lanes!(self[out], a = self[a], b = self[b], result = self[result] => {
                 u32::from(alu::add_carry(OP, a, b, result)).wrapping_neg()
             })

@@ -101,7 +101,8 @@ impl Qpu {
             let Step { out, a, b, .. } = *step;
             let registers = &mut self.registers;
             match step.action {
-                Action::Add(add) => registers.add(add, [out, a, b], chip.config.seed % 2 == 1),
+                Action::Add(add) if chip.config.seed % 2 == 1 => registers.add_alternative(add, [out, a, b]),
+                Action::Add(add) => registers.add(add, [out, a, b]),
                 Action::Mul(mul) => registers.mul(mul, [out, a, b]),
                 Action::Move => registers[out] = registers[a],
                 Action::Select(cond) => {

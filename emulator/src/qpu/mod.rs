@@ -161,7 +161,9 @@ impl Qpu {
 
     #[inline(always)]
     pub fn wait_until(&mut self, time: Time, cause: Stall) {
-        self.stalls.add(cause, time.saturating_sub(self.time));
-        self.time = self.time.max(time);
+        if time > self.time {
+            self.stalls.add(cause, time - self.time);
+            self.time = time;
+        }
     }
 }

@@ -76,6 +76,11 @@ impl Gathers {
     }
 }
 
+#[inline(always)]
+fn is_one_line(addresses: &Vector) -> bool {
+    addresses.0.into_iter().fold(0, |differing, address| differing | (address ^ addresses.0[0])) < LINE_BYTES
+}
+
 impl Qpu {
     #[inline(always)]
     pub(super) fn gather(&mut self, unit: usize, addresses: Reg, chip: &mut Chip, memory: &Memory) -> Checked {
@@ -98,6 +103,11 @@ impl Qpu {
                 time += tmu.miss;
             }
             ready = ready.max(entry.ready);
+            if lane == 0 && entry.value.readable == u16::MAX && is_one_line(&request.addresses) {
+                request.words =
+                    Vector::from_fn(|lane| entry.value.words[request.addresses.0[lane] as usize / 4 % LANES]);
+                break;
+            }
             while let Some(&address) = request.addresses.0.get(lane).filter(|&address| address / LINE_BYTES == line) {
                 let word = entry.value.word(address as usize / 4);
                 request.words.0[lane] = word.ok_or_else(|| Rule::OutOfBounds { unit: Unit::Tmu(lane), address })?;

@@ -89,10 +89,12 @@ impl Qpu {
         vpm.unflushed.release(self.number);
         if layout.is_whole_row() {
             self.registers[reg::VPM] = vpm.rows[layout.start.y as usize];
+        } else if read.width == Width::Word {
+            let (rows, x) = vpm.column(layout.start);
+            self.registers[reg::VPM] = Vector::from_fn(|lane| rows[lane].0[x]);
         } else {
             // What stands above a narrow element is unknown.
-            let above =
-                if read.width == Width::Word || chip.config.seed.is_multiple_of(2) { 0 } else { chip.noise.word() };
+            let above = if chip.config.seed.is_multiple_of(2) { 0 } else { chip.noise.word() };
             self.registers[reg::VPM] = Vector::from_fn(|lane| {
                 let element = vpm.element(layout.start, layout.first + lane as u32 * layout.step, layout.bytes);
                 element.get() | above & !element.mask
@@ -119,6 +121,9 @@ impl Qpu {
         let value = &self.registers[value];
         if layout.is_whole_row() {
             vpm.rows[layout.start.y as usize] = *value;
+        } else if layout.bytes == 4 {
+            let (rows, x) = vpm.column(layout.start);
+            rows.iter_mut().zip(value.0).for_each(|(row, word)| row.0[x] = word);
         } else {
             for lane in 0..LANES {
                 vpm.element(layout.start, layout.first + lane as u32 * layout.step, layout.bytes).set(value.0[lane]);

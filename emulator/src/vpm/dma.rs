@@ -2,7 +2,7 @@
 
 use super::{Area, Start, Vpm};
 use crate::error::{Checked, require};
-use crate::memory::{BURST_BYTES, Direction, Hierarchy};
+use crate::memory::{BURST_BYTES, Direction, Hierarchy, LINE_BYTES};
 use crate::qpu::{Chip, Qpu};
 use crate::timing::{Time, ticks};
 use crate::{Memory, Rule, Stall, Timing, Unit, Waivers};
@@ -38,11 +38,19 @@ impl Transfer {
     fn area(&self) -> Checked<Area> {
         let (words, last) = ((self.skip + self.row_bytes).div_ceil(4), self.start_of(self.rows - 1));
         require(last.y < VPM_ROWS && last.x < LANES as u32, || Rule::DmaShape)?;
-        (0..self.rows).map(|row| self.start_of(row)).try_fold(Area::default(), |all, start| {
-            require(words + if start.horizontal { start.x } else { start.y % 16 } <= 16, || Rule::DmaShape)?;
-            let area = start.area(words);
-            Ok(Area { rows: all.rows | area.rows, columns: all.columns | area.columns })
-        })
+        let along = if self.start.horizontal { self.start.x } else { self.start.y % 16 };
+        let first = self.start.area(words.min(16 - along));
+        // Columns that follow one another down the VPM may start at different depths in their blocks.
+        let deepest = if self.start.horizontal {
+            along
+        } else {
+            (0..self.rows).map(|row| self.start_of(row).y % 16).fold(0, u32::max)
+        };
+        require(deepest + words <= 16, || Rule::DmaShape)?;
+        Ok((1..self.rows).fold(first, |all, row| Area {
+            rows: all.rows | first.rows << (row * self.step.0),
+            columns: all.columns | first.columns << (row * self.step.1),
+        }))
     }
 
     fn check_memory(&self, memory: &Memory) -> Checked {
@@ -64,15 +72,29 @@ impl Transfer {
         (self.rows - 1) * self.pitch + self.row_bytes
     }
 
-    /// Moves one row, whose memory has been checked.
-    fn copy_row(&self, row: u32, vpm: &mut Vpm, memory: &mut Memory) {
-        let bytes = memory.bytes_mut(self.address_of(row), self.row_bytes as usize).unwrap_or_default();
+    /// Moves the rows, whose memory has been checked. They nearly always lie in one region.
+    fn copy(&self, vpm: &mut Vpm, memory: &mut Memory) {
+        let length = self.row_bytes as usize;
+        if let Some(bytes) = memory.bytes_mut(self.address, self.span() as usize) {
+            return (0..self.rows)
+                .for_each(|row| self.copy_row(row, vpm, &mut bytes[(row * self.pitch) as usize..][..length]));
+        }
+        for row in 0..self.rows {
+            self.copy_row(row, vpm, memory.bytes_mut(self.address_of(row), length).unwrap_or_default());
+        }
+    }
+
+    #[inline(always)]
+    fn copy_row(&self, row: u32, vpm: &mut Vpm, bytes: &mut [u8]) {
         let start = self.start_of(row);
-        if self.element_bytes == 4 && start.horizontal {
-            let words = vpm.rows[start.y as usize].0[start.x as usize..].iter_mut().zip(bytes.as_chunks_mut().0);
-            match self.direction {
-                Direction::Read => words.for_each(|(word, bytes)| *word = u32::from_le_bytes(*bytes)),
-                Direction::Write => words.for_each(|(word, bytes)| *bytes = word.to_le_bytes()),
+        if self.element_bytes == 4 {
+            let step = if start.horizontal { (0, 1) } else { (1, 0) };
+            for (bytes, index) in bytes.as_chunks_mut().0.iter_mut().zip(0..) {
+                let word = vpm.word(start.y + index * step.0, start.x + index * step.1);
+                match self.direction {
+                    Direction::Read => *word = u32::from_le_bytes(*bytes),
+                    Direction::Write => *bytes = word.to_le_bytes(),
+                }
             }
             return;
         }
@@ -86,12 +108,14 @@ impl Transfer {
     }
 
     fn store(&self, chip: &mut Chip, memory: &mut Memory) {
-        for row in 0..self.rows {
-            if let Some(stale) = &mut chip.below.stale {
-                stale.before_store(memory, self.address_of(row), self.row_bytes);
+        match &mut chip.below.stale {
+            Some(stale) if self.pitch <= LINE_BYTES => stale.before_store(memory, self.address, self.span()),
+            Some(stale) => {
+                (0..self.rows).for_each(|row| stale.before_store(memory, self.address_of(row), self.row_bytes))
             }
-            self.copy_row(row, &mut chip.vpm, memory);
+            None => {}
         }
+        self.copy(&mut chip.vpm, memory);
     }
 }
 
@@ -164,7 +188,7 @@ impl Qpu {
         self.check_pending_reads(area)?;
         transfer.check_memory(memory)?;
         chip.vpm.loading.add(self.number, area);
-        (0..transfer.rows).for_each(|row| transfer.copy_row(row, &mut chip.vpm, memory));
+        transfer.copy(&mut chip.vpm, memory);
         self.wait_until(self.port.load_done, Stall::DmaLoad);
         self.port.load_done = chip.engines.load.run(&transfer, self.time, &mut chip.below);
         Ok(())

@@ -41,24 +41,22 @@ impl Area {
 struct Claims {
     /// Each QPU's rows in any column: enough to clear most accesses.
     rows: [u64; QPUS],
-    /// The columns in each of those rows. What other rows have here is left over.
-    columns: [[[u16; ROWS / 2]; 2]; QPUS],
-}
-
-fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let bit = (mask != 0).then_some(mask.trailing_zeros() as usize % 64);
-        mask &= mask.wrapping_sub(1);
-        bit
-    })
+    /// The areas that make up those rows. What a QPU with no rows has here is left over.
+    areas: [Vec<Area>; QPUS],
 }
 
 impl Claims {
+    /// Areas of the same columns are joined, which leaves one as a rule and bounds their number.
     #[inline(always)]
     fn add(&mut self, qpu: usize, area: Area) {
-        let (held, columns) = (self.rows[qpu], self.columns[qpu].as_flattened_mut());
-        bits(area.rows)
-            .for_each(|row| columns[row] = area.columns | if held >> row & 1 != 0 { columns[row] } else { 0 });
+        let areas = &mut self.areas[qpu];
+        if self.rows[qpu] == 0 {
+            areas.clear();
+        }
+        match areas.iter_mut().find(|held| held.columns == area.columns) {
+            Some(held) => held.rows |= area.rows,
+            None => areas.push(area),
+        }
         self.rows[qpu] |= area.rows;
     }
 
@@ -69,14 +67,20 @@ impl Claims {
     /// A QPU, other than `except`, that has a claim in `area`, and the row.
     #[inline(always)]
     fn conflict(&self, area: Area, except: Option<usize>) -> Option<(usize, u32)> {
-        let rows = |qpu: usize| if Some(qpu) == except { 0 } else { self.rows[qpu] & area.rows };
-        if (0..QPUS).fold(0, |any, qpu| any | rows(qpu)) == 0 {
-            return None;
+        let mut claimants = 0u32;
+        for qpu in 0..QPUS {
+            claimants |= u32::from(self.rows[qpu] & area.rows != 0) << qpu;
         }
-        (0..QPUS).find_map(|qpu| {
-            let row = bits(rows(qpu)).find(|&row| self.columns[qpu].as_flattened()[row] & area.columns != 0)?;
-            Some((qpu, row as u32))
-        })
+        claimants &= !except.map_or(0, |qpu| 1 << qpu);
+        while claimants != 0 {
+            let qpu = claimants.trailing_zeros() as usize;
+            let rows = self.areas[qpu].iter().fold(0, |rows, held| rows | held.overlap(area));
+            if rows != 0 {
+                return Some((qpu, rows.trailing_zeros()));
+            }
+            claimants &= claimants - 1;
+        }
+        None
     }
 }
 
@@ -133,13 +137,23 @@ impl Vpm {
         }
     }
 
+    /// The 16 rows that a column lies in, and its place in them.
+    #[inline(always)]
+    fn column(&mut self, start: Start) -> (&mut [Vector; LANES], usize) {
+        (&mut self.rows.as_chunks_mut().0[start.y as usize % ROWS / LANES], start.x as usize % LANES)
+    }
+
     /// Element `index` of `bytes` each, counted along a row or down a column from a word.
     #[inline(always)]
     fn element(&mut self, start: Start, index: u32, bytes: u32) -> Element<'_> {
-        let (word, shift) = ((index * bytes / 4) as usize, index * bytes % 4 * 8);
-        let (y, x) = (start.y as usize, start.x as usize);
-        let (y, x) = if start.horizontal { (y, x + word) } else { (y + word, x) };
-        Element { word: &mut self.rows[y % ROWS].0[x % LANES], shift, mask: u32::MAX >> (32 - 8 * bytes) }
+        let (word, shift) = (index * bytes / 4, index * bytes % 4 * 8);
+        let (y, x) = if start.horizontal { (start.y, start.x + word) } else { (start.y + word, start.x) };
+        Element { word: self.word(y, x), shift, mask: u32::MAX >> (32 - 8 * bytes) }
+    }
+
+    #[inline(always)]
+    fn word(&mut self, y: u32, x: u32) -> &mut u32 {
+        &mut self.rows[y as usize % ROWS].0[x as usize % LANES]
     }
 }
 

@@ -25,40 +25,25 @@ fn toward_zero(nearest: u32, error: u32) -> u32 {
     nearest.wrapping_sub(u32::from((magnitude(error) != 0) & ((error ^ nearest) & SIGN != 0)))
 }
 
-/// [`fadd`] without a branch, and whether it is right. It is wrong only where infinity is reached or nearly so.
+/// The sum, and whether finite inputs overflowed. That gives infinity here.
 #[inline(always)]
-pub fn fadd_finite(a: u32, b: u32) -> (u32, bool) {
-    let (a, b) = (f32::from_bits(flush(a)), f32::from_bits(flush(b)));
-    let sum = a + b;
-    // Knuth's two-sum: `error` is exactly `a + b - sum`.
-    let from_b = sum - a;
-    let error = ((a - (sum - from_b)) + (b - from_b)).to_bits();
-    (flush(toward_zero(sum.to_bits(), error)), error & INFINITY != INFINITY)
+pub fn fadd_overflowing(a: u32, b: u32) -> (u32, bool) {
+    const LAST_PLACE_OF_MAX: f32 = (1u128 << 104) as f32;
+    let (larger, smaller) = if magnitude(a) as i32 > magnitude(b) as i32 { (a, b) } else { (b, a) };
+    let (large, small) = (f32::from_bits(larger), f32::from_bits(flush(smaller)));
+    let sum = large + small;
+    // Dekker's two-sum: `error` is exactly what rounding to nearest left out.
+    let error = small - (sum - large);
+    let is_infinite = magnitude(larger) as i32 >= INFINITY as i32;
+    // Rounding to nearest reaches infinity half a place before the exact sum reaches 2^128.
+    let overflows = (sum.abs() == f32::INFINITY) & (small.abs() >= f32::MAX - large.abs() + LAST_PLACE_OF_MAX);
+    let finite = flush(toward_zero(sum.to_bits(), error.to_bits()));
+    (if is_infinite | overflows { larger & SIGN | INFINITY } else { finite }, overflows & !is_infinite)
 }
 
 #[inline(always)]
 pub fn fadd(a: u32, b: u32) -> u32 {
-    match fadd_finite(a, b) {
-        (sum, true) => sum,
-        _ => fadd_huge(a, b),
-    }
-}
-
-#[cold]
-fn fadd_huge(a: u32, b: u32) -> u32 {
-    let (larger, smaller) = if magnitude(a) > magnitude(b) { (a, b) } else { (b, a) };
-    let infinity = larger & SIGN | INFINITY;
-    if magnitude(larger) >= INFINITY {
-        return infinity;
-    }
-    // At a quarter of the size nothing overflows. A tiny addend only decides the rounding, so it stays as it is.
-    const QUARTER: u32 = 2 << 23;
-    let smaller = if magnitude(smaller) >= 2 * QUARTER { smaller - QUARTER } else { smaller };
-    match fadd_finite(larger - QUARTER, smaller).0 {
-        0 => 0,
-        sum if magnitude(sum) + QUARTER >= INFINITY => infinity,
-        sum => sum + QUARTER,
-    }
+    fadd_overflowing(a, b).0
 }
 
 #[inline(always)]

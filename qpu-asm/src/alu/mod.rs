@@ -6,12 +6,12 @@ mod float;
 mod pack;
 mod special;
 
-pub use float::{fadd, fadd_finite, fmax, fmin, fmul, fsub, ftoi, itof};
+pub use float::{fadd, fmax, fmin, fmul, fsub, ftoi, itof};
 pub use pack::{pack, unpack};
 pub use special::{SFU_ERROR_ULP, sfu};
 
 use crate::{AddOp, MulOp};
-use float::{INFINITY, SIGN, magnitude, order};
+use float::{INFINITY, SIGN, fadd_overflowing, magnitude, order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Flags {
@@ -63,18 +63,18 @@ pub fn add(op: AddOp, a: u32, b: u32) -> u32 {
     }
 }
 
-/// The other plausible result, where no recording settles it. The emulator gives it under odd seeds, and a constant
-/// folder need not care: programs may count on neither.
+/// Like [`add`], but with the other plausible result where no recording settles it. The emulator gives this one under
+/// odd seeds, and programs may count on neither.
 #[inline(always)]
-pub fn add_alternative(op: AddOp, a: u32, b: u32) -> Option<u32> {
+pub fn add_alternative(op: AddOp, a: u32, b: u32) -> u32 {
     match op {
         // Rounding toward zero would make an overflow the largest float.
         AddOp::FAdd | AddOp::FSub => {
-            let result = add(op, a, b);
-            (magnitude(result) == INFINITY && magnitude(a).max(magnitude(b)) < INFINITY).then(|| result - 1)
+            let (sum, overflows) = fadd_overflowing(a, if op == AddOp::FSub { b ^ SIGN } else { b });
+            sum - u32::from(overflows)
         }
-        AddOp::FToI => ((a == 0x4f00_0000) | (magnitude(a) == INFINITY - 1)).then_some(SIGN),
-        _ => None,
+        AddOp::FToI if (a == 0x4f00_0000) | (magnitude(a) == INFINITY - 1) => SIGN,
+        _ => add(op, a, b),
     }
 }
 

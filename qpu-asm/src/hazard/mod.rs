@@ -136,11 +136,13 @@ impl History {
     /// Whether `next` may come next.
     #[inline(always)]
     pub fn check(&self, next: &Footprint) -> Result<(), Rule> {
-        let (registers, spacings) = (self.registers_written & next.registers_read, self.barred & next.later_in);
-        if registers | spacings == 0 {
-            return Ok(());
+        if self.registers_written & next.registers_read != 0 {
+            return Err(Rule::ReadAfterWrite);
         }
-        Err(SPACINGS.get(spacings.trailing_zeros() as usize).map_or(Rule::ReadAfterWrite, |spacing| spacing.rule))
+        match self.barred & next.later_in {
+            0 => Ok(()),
+            broken => Err(SPACINGS[broken.trailing_zeros() as usize].rule),
+        }
     }
 
     #[inline(always)]

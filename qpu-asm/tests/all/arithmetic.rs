@@ -63,7 +63,8 @@ fn special_values() {
     assert_eq!(alu::fmul(minus | nan, one), minus | INFINITY);
     assert_eq!([alu::fmin(minus, 0), alu::fmax(minus, 0)], [minus, 0]);
     assert_eq!([alu::ftoi(INFINITY), alu::ftoi(0x4f00_0000), alu::ftoi(0xcf00_0000)], [0, 0, minus]);
-    assert_eq!(alu::add_alternative(AddOp::FAdd, INFINITY - 1, INFINITY - 1), Some(INFINITY - 1));
+    assert_eq!(alu::add_alternative(AddOp::FAdd, INFINITY - 1, INFINITY - 1), INFINITY - 1);
+    assert_eq!([0x737f_ffff, 0x7380_0000].map(|x| alu::fadd(INFINITY - 1, x)), [INFINITY - 1, INFINITY]);
     assert_eq!(alu::mul(MulOp::Mul24, u32::MAX, 0x100_0002), 0x1ff_fffe);
     for seed in 0..4 {
         assert_eq!(
