@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use bytemuck::Pod;
+
 use crate::device::{DeviceArg, Memory};
 use crate::sync::{DropHooks, lock};
 use crate::{Context, Error, Rect, Result};
@@ -44,9 +46,10 @@ impl Buffer {
         Ok(Self(Arc::new(View { on_drop: DropHooks::default(), _parent: None, allocation, offset: 0, bytes })))
     }
 
-    pub fn from_bytes(context: &Context, contents: &[u8]) -> Result<Self> {
-        let buffer = Self::new(context, contents.len())?;
-        buffer.write(0, contents)?;
+    /// A buffer that holds a copy of `contents`.
+    pub fn from_slice<T: Pod>(context: &Context, contents: &[T]) -> Result<Self> {
+        let buffer = Self::new(context, size_of_val(contents))?;
+        buffer.write(0, bytemuck::cast_slice(contents))?;
         Ok(buffer)
     }
 
@@ -74,9 +77,10 @@ impl Buffer {
         self.0.on_drop.add(Box::new(hook));
     }
 
-    pub fn to_vec(&self) -> Result<Vec<u8>> {
-        let mut contents = vec![0; self.size()];
-        self.read(0, &mut contents)?;
+    /// A copy of all the whole elements that it holds.
+    pub fn to_vec<T: Pod>(&self) -> Result<Vec<T>> {
+        let mut contents = vec![T::zeroed(); self.size() / size_of::<T>().max(1)];
+        self.read(0, bytemuck::cast_slice_mut(&mut contents))?;
         Ok(contents)
     }
 

@@ -83,7 +83,7 @@ fn parse<'a>(context: &Context, param: &'a Param, text: &str) -> Result<Binding<
         ParamType::Global | ParamType::Constant => {
             let mut array = array()?;
             let count = array.bytes.len() / item_bytes(item.unwrap_or((array.element, 1)));
-            (Arg::Buffer(Buffer::from_bytes(context, &std::mem::take(&mut array.bytes))?), Some((array, count)))
+            (Arg::Buffer(Buffer::from_slice(context, &std::mem::take(&mut array.bytes))?), Some((array, count)))
         }
     };
     Ok(Binding { param, arg, contents })

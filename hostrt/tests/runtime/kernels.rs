@@ -1,0 +1,95 @@
+use std::sync::mpsc::channel;
+
+use quadrille_hostrt::{Arg, Buffer, Context, Error, Geometry, Kernel, Program, Queue, Result, Settings};
+
+use crate::{context, context_with};
+
+fn kernel(context: &Context, source: &str) -> Kernel {
+    Program::build(context, source, "").unwrap().kernel("k").unwrap()
+}
+
+fn run(context: &Context, kernel: &Kernel, geometry: Geometry, args: &[Arg]) -> Result<()> {
+    Queue::new(context)?.run(kernel.launch(&geometry, args)?, &[]).map(drop)
+}
+
+const ADD: &str = "kernel void k(global int* a, int b) { a[get_global_id(0)] += b; }";
+
+#[test]
+fn changing_arguments_soon_stop_compiling() {
+    for (specialize, variants) in [(true, 4), (false, 1)] {
+        let context = context_with(Settings { specialize, ..Settings::default() });
+        let (kernel, sums) = (kernel(&context, ADD), Buffer::new(&context, 4 * 40).unwrap());
+        for size in 1..=40 {
+            run(&context, &kernel, Geometry::new(&[size]), &[(&sums).into(), (size as i32).into()]).unwrap();
+        }
+        assert_eq!(sums.to_vec::<i32>().unwrap(), Vec::from_iter((1..=40).map(|first| (first..=40).sum::<i32>())));
+        assert_eq!(kernel.variant_count(), variants);
+    }
+}
+
+#[test]
+fn overlapping_arguments_get_code_of_their_own() {
+    let context = context();
+    let kernel = kernel(&context, "kernel void k(global int* a, global int* b) { a[32] = 7; a[0] = b[0]; }");
+    let (a, other) = (Buffer::new(&context, 256).unwrap(), Buffer::new(&context, 128).unwrap());
+    for (b, expected) in [(other, 0), (a.sub_buffer(128, 128).unwrap(), 7)] {
+        a.fill(0, 256, &[0]).unwrap();
+        run(&context, &kernel, Geometry::new(&[1]), &[(&a).into(), (&b).into()]).unwrap();
+        assert_eq!(a.to_vec::<i32>().unwrap()[0], expected);
+    }
+}
+
+#[test]
+fn bad_launches_are_refused_with_their_cause() {
+    let context = context();
+    let (kernel, buffer) = (kernel(&context, ADD), Buffer::new(&context, 4096).unwrap());
+    let refusal = |geometry: Geometry, args: &[Arg]| kernel.launch(&geometry, args).err().unwrap();
+    let (args, size) = ([Arg::from(&buffer), 1.into()], Geometry::new(&[1024]));
+    assert!(matches!(refusal(size.with_local(&[3]), &args), Error::GroupSize(_)));
+    assert!(matches!(refusal(size.with_local(&[512]), &args), Error::GroupSize(_)));
+    assert!(matches!(refusal(size.with_offset(&[u32::MAX as usize]), &args), Error::GlobalOffset(_)));
+    assert!(matches!(refusal(size, &args[..1]), Error::Argument(_)));
+    assert_eq!(refusal(size, &[Arg::Null, 1u8.into()]).to_string(), "parameter `int b` needs a value of 4 bytes");
+    let foreign = Buffer::new(&Context::with_settings(context.device(), Settings::default()), 4).unwrap();
+    assert_eq!(refusal(size, &[(&foreign).into(), 1.into()]), Error::WrongContext);
+}
+
+#[test]
+fn faults_and_printing_reach_the_context() {
+    let (context, (sender, heard)) = (context(), channel());
+    let printer = sender.clone();
+    context.on_print(move |text| printer.send(String::from_utf8_lossy(text).into_owned()).unwrap());
+    context.on_fault(move |message| sender.send(message.into()).unwrap());
+    let kernel = kernel(&context, "kernel void k(global int* a, int i) {\nprintf(\"%d\", i);\na[i] = 1;\n}");
+    let args = [(&Buffer::new(&context, 16).unwrap()).into(), 4.into()];
+    assert!(matches!(run(&context, &kernel, Geometry::new(&[1]), &args), Err(Error::Fault(_))));
+    assert_eq!(heard.recv().unwrap(), "4");
+    assert!(heard.recv().unwrap().starts_with("kernel `k`: program.cl:3:"));
+}
+
+#[test]
+fn local_memory_does_not_show_another_contexts_data() {
+    let source = "kernel void k(global int* out, local volatile int* shared, int secret) {
+        for (int i = get_local_id(0); i < 4096; i += 16) { out[i] = shared[i]; shared[i] = secret; }
+    }";
+    let first = context();
+    let second = Context::with_settings(first.device(), first.settings().clone());
+    for (context, secret) in [(first, 0x5ec2e7), (second, 1)] {
+        let out = Buffer::new(&context, 4 * 4096).unwrap();
+        let args = [(&out).into(), Arg::Local(4 * 4096), secret.into()];
+        run(&context, &kernel(&context, source), Geometry::new(&[16]).with_local(&[16]), &args).unwrap();
+        assert!(!out.to_vec::<i32>().unwrap().contains(&0x5ec2e7));
+    }
+}
+
+#[test]
+fn a_small_stack_can_build_deeply_nested_source() {
+    let source = format!("kernel void k(global int* a) {{ *a = {}*a{}; }}", "(1 + ".repeat(200), ")".repeat(200));
+    let build_and_run = move || {
+        let context = context();
+        let out = Buffer::new(&context, 4).unwrap();
+        run(&context, &kernel(&context, &source), Geometry::new(&[1]), &[(&out).into()]).unwrap();
+        out.to_vec::<i32>().unwrap()
+    };
+    assert_eq!(std::thread::Builder::new().stack_size(256 << 10).spawn(build_and_run).unwrap().join().unwrap(), [200]);
+}
