@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use quadrille_emulator::Report;
+
 use crate::device::Mapped;
 use crate::{DeviceInfo, Result};
 
@@ -13,8 +15,9 @@ pub(crate) trait Machine: Send + Sync {
     /// adds the padding around buffers.
     fn allocate(&self, bytes: usize) -> Result<Mapped>;
 
-    /// Starts the QPUs with cold caches and waits until all have ended. Calls never overlap.
-    fn execute(&self, piece: &Piece) -> Result<Option<Counts>, Trap>;
+    /// Starts the QPUs with cold caches and waits until all have ended. Calls never overlap. Only the emulator
+    /// has a report.
+    fn execute(&self, piece: &Piece) -> Result<Option<Report>, Trap>;
 }
 
 /// One run of the QPUs. A launch that yields has several.
@@ -23,12 +26,10 @@ pub(crate) struct Piece<'a> {
     pub entries: &'a [(u32, u32)],
     /// Exactly the memory that the launch may touch.
     pub ranges: &'a [Range<u32>],
-}
-
-/// What the emulator counted.
-pub(crate) struct Counts {
-    pub instructions: u64,
-    pub slots: u64,
+    /// Whether the launch's time is up. A board cannot stop in the middle of a piece, and need not ask.
+    pub is_late: &'a dyn Fn() -> bool,
+    /// Whether the report should have a sample for each instruction.
+    pub profile: bool,
 }
 
 /// Why a piece did not end normally.
