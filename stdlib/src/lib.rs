@@ -5,7 +5,7 @@
 mod link;
 mod table;
 
-pub use link::link;
+pub use link::{import, link};
 use quadrille_frontend::builtins::{Builtins, Overload};
 
 impl Builtins for table::Library {

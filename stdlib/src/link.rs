@@ -36,6 +36,17 @@ pub fn link(module: &mut Module) {
     }
 }
 
+/// Adds the function with this exact name, such as a soft operation, and whatever it calls.
+pub fn import(module: &mut Module, name: &str) -> Option<FuncId> {
+    let functions = library(module.pointer_bits).functions;
+    let Function { params, result, .. } = functions.decode(functions.find(name)?);
+    let is_it = |function: &Function| function.name == name && function.params == params && function.result == result;
+    let known = module.functions.iter().find(|(_, function)| is_it(function)).map(|(id, _)| id);
+    let id = known.unwrap_or_else(|| module.functions.push(Function::declare(name, params, result)));
+    link(module);
+    Some(id)
+}
+
 impl Importer<'_> {
     fn define(&mut self, index: usize, id: FuncId) {
         let name = self.library.functions.name(index).into();

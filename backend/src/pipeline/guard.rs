@@ -3,10 +3,9 @@
 use std::cell::Cell;
 use std::thread::Builder;
 
-use super::BuildError;
+use quadrille_frontend::STACK_BYTES;
 
-/// Address space only: pages are touched as deep as the input nests.
-const STACK_BYTES: usize = 64 << 20;
+use super::BuildError;
 
 thread_local! {
     static IS_GUARDED: Cell<bool> = const { Cell::new(false) };

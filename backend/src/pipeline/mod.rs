@@ -1,16 +1,18 @@
 //! The steps that every target shares.
 //!
-//! [`build`] turns source into a linked [`Unit`] that suits any launch. A back end then calls `prepare` to get one
+//! [`build`] turns source into a linked [`Unit`] that suits any launch. A back end then calls [`prepare`] to get one
 //! kernel of it in the form that it selects instructions from.
 
 mod binary;
 mod guard;
+mod prepare;
 mod profile;
 mod source;
 mod unit;
 
 pub use binary::BinaryError;
 pub use guard::guarded;
+pub use prepare::{Lowering, Prepared, prepare};
 pub use profile::{Profile, Target};
 pub use quadrille_frontend::{OptionError, Options};
 pub use source::{Source, SpecConstants};
