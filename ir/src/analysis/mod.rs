@@ -13,7 +13,9 @@ mod loops;
 mod provenance;
 mod range;
 mod ranges;
+mod shape;
 mod transfer;
+mod uniformity;
 
 pub(crate) use accesses::touches;
 pub use accesses::{Access, Accesses};
@@ -29,4 +31,6 @@ pub(crate) use provenance::{Aliases, Classes, PRIVATE_CLASSES, Provenance, SHARE
 pub use provenance::{Base, Object};
 pub use range::Range;
 pub use ranges::Ranges;
+pub use shape::{Lockstep, LowBits, Shape};
 pub(crate) use transfer::{is_tracked, negate, query_bounds, transfer, unknown};
+pub use uniformity::Uniformity;
