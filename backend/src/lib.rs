@@ -1,3 +1,4 @@
 //! The compiler pipeline and its QPU, PTX and OpenCL C targets.
 
 pub mod pipeline;
+pub mod qpu;

@@ -1,0 +1,111 @@
+//! What generated code and the host agree on.
+
+use quadrille_ir::Query;
+use serde::{Deserialize, Serialize};
+
+/// Local and private pointers count bytes from here, so that none is null.
+pub const POINTER_ORIGIN: u32 = 0x1000;
+
+pub const ROW_BYTES: u32 = 4 * super::emit::LANES;
+
+/// The rows after a team's local memory in which its QPUs leave word for one another.
+pub const CONTROL_ROWS: u32 = 2;
+
+/// Memory that a pointer may reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Extent {
+    Arg(u32),
+    Constants,
+    /// From the lowest to the highest address of the launch.
+    Everything,
+    Local,
+    Private,
+}
+
+/// A word that the host patches into the code before a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Parameter {
+    /// Up to four bytes of an argument that is passed by value.
+    ArgBytes {
+        arg: u32,
+        offset: u32,
+        bytes: u32,
+    },
+    /// The pointer that an argument stands for.
+    ArgPointer(u32),
+    /// The start of an extent, plus a number of bytes. A null buffer is an empty extent at a harmless address.
+    Start(Extent, i32),
+    End(Extent, i32),
+    /// An address from which idle lanes can load the widest vector.
+    Harmless,
+    Query(Query, u8),
+    WorkDim,
+    /// How far a team moves along a dimension from one tile to its next.
+    TileStep(u8),
+    /// Where the tiles of a dimension end.
+    TileLimit(u8),
+}
+
+/// The words of the table that each QPU finds at the address in its third uniform.
+#[derive(Clone, Copy, Debug)]
+pub enum ContextWord {
+    StagingRow,
+    BarrierRoutine,
+    YieldRoutine,
+    FinishRoutine,
+    /// Where to store a [`FaultCode`].
+    FaultAddress,
+    /// The first row of local memory in the VPM, or what turns a local pointer into an address in RAM.
+    LocalBase,
+    /// What turns a private pointer, times the lanes, into an address in the first batch.
+    PrivateBase,
+    ControlRow,
+    FirstTile(usize),
+    /// The local id of the QPU's first work-item.
+    Member(usize),
+    /// For each lane of a batch, three bytes of local id and [`IDLE_LANE`].
+    LocalIds(u32),
+}
+
+/// Marks a lane past the end of its group.
+pub const IDLE_LANE: u32 = 1 << 31;
+
+impl ContextWord {
+    pub fn offset(self) -> u32 {
+        4 * match self {
+            Self::StagingRow => 0,
+            Self::BarrierRoutine => 1,
+            Self::YieldRoutine => 2,
+            Self::FinishRoutine => 3,
+            Self::FaultAddress => 4,
+            Self::LocalBase => 5,
+            Self::PrivateBase => 6,
+            Self::ControlRow => 7,
+            Self::FirstTile(dimension) => 8 + dimension as u32,
+            Self::Member(dimension) => 11 + dimension as u32,
+            Self::LocalIds(batch) => 16 * (batch + 1),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    StrayStore = 1,
+    DivergentBarrier = 2,
+}
+
+/// What went wrong, and the index of its source position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FaultCode(pub FaultKind, pub u32);
+
+impl FaultCode {
+    pub fn encode(self) -> u32 {
+        self.1 << 2 | self.0 as u32
+    }
+
+    pub fn decode(word: u32) -> Option<Self> {
+        let kind =
+            [FaultKind::StrayStore, FaultKind::DivergentBarrier].into_iter().find(|&kind| kind as u32 == word & 3)?;
+        Some(Self(kind, word >> 2))
+    }
+}

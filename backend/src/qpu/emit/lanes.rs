@@ -1,0 +1,101 @@
+//! Operations across lanes.
+
+use quadrille_regalloc::mir::{Alu, Op, Operand, Spread};
+
+use super::{Emitter, LANES, ZERO};
+use Operand::{Const, Lane};
+
+/// The rotations that bring every lane to every other in the fewest steps.
+const DOUBLING: [u32; 4] = [1, 2, 4, 8];
+
+impl Emitter {
+    /// Moves lane `i` to lane `i + by`.
+    pub fn rotate(&mut self, value: Operand, by: Operand) -> Operand {
+        let by = if let Const(by) = by { Const(by % LANES) } else { by };
+        if by == ZERO || self.spread(value) == Spread::Uniform { value } else { self.pure(Op::Rotate { value, by }) }
+    }
+
+    /// Moves a lane to lane 0, where set-up words and DMA addresses are read.
+    pub fn lane_to_front(&mut self, value: Operand, lane: Operand) -> Operand {
+        let by = self.sub(ZERO, lane);
+        self.rotate(value, by)
+    }
+
+    /// One lane in every lane.
+    pub fn broadcast(&mut self, value: Operand, lane: Operand) -> Operand {
+        match self.lane_to_front(value, lane) {
+            uniform if self.spread(uniform) == Spread::Uniform => uniform,
+            front => self.pure(Op::Broadcast(front)),
+        }
+    }
+
+    /// Combines all 16 lanes, in every lane.
+    pub fn reduce(&mut self, value: Operand, combine: impl Fn(&mut Self, Operand, Operand) -> Operand) -> Operand {
+        let total = DOUBLING.into_iter().fold(value, |total, by| {
+            let moved = self.rotate(total, Const(by));
+            combine(self, total, moved)
+        });
+        self.assume_spread(total, Spread::Uniform)
+    }
+
+    /// In each lane, the combination of the lanes before it.
+    pub fn scan(
+        &mut self,
+        value: Operand,
+        identity: Operand,
+        combine: impl Fn(&mut Self, Operand, Operand) -> Operand,
+    ) -> Operand {
+        let shifted = |emitter: &mut Self, value, by| {
+            let (moved, wrapped) = (emitter.rotate(value, Const(by)), emitter.less(Lane, Const(by), true));
+            emitter.select(wrapped, identity, moved)
+        };
+        let start = shifted(self, value, 1);
+        DOUBLING.into_iter().fold(start, |total, by| {
+            let moved = shifted(self, total, by);
+            combine(self, total, moved)
+        })
+    }
+
+    /// The lanes of each mask as 16 bits of one uniform word, from the top bit down, so that `clz` finds them.
+    pub fn ballot(&mut self, masks: &[Operand]) -> Operand {
+        let bits = masks.iter().zip([0x8000_0000, 0x8000]).fold(ZERO, |bits, (&mask, first)| {
+            let own = self.alu(Alu::Shr, Const(first), Lane);
+            let own = self.select(mask, own, ZERO);
+            self.alu(Alu::Or, bits, own)
+        });
+        self.reduce(bits, |emitter, a, b| emitter.alu(Alu::Or, a, b))
+    }
+
+    /// The value of some lane in the mask, in every lane.
+    pub fn pick_active(&mut self, value: Operand, mask: Operand) -> Operand {
+        if mask == super::TRUE || self.spread(value) == Spread::Uniform {
+            return self.broadcast(value, ZERO);
+        }
+        let active = self.select(mask, value, Const(i32::MIN as u32));
+        self.reduce(active, |emitter, a, b| emitter.alu(Alu::Max, a, b))
+    }
+
+    /// Runs `body` for each lane in the top half of a [`ballot`](Self::ballot), passing `carried` from one to the
+    /// next. There must be at least one.
+    pub fn for_each_lane(
+        &mut self,
+        ballot: Operand,
+        carried: &[Operand],
+        body: impl FnOnce(&mut Self, Operand, &[Operand]) -> Vec<Operand>,
+    ) -> Vec<Operand> {
+        let pending = self.alu_const(Alu::And, ballot, 0xffff_0000);
+        let initial = carried.iter().map(|&value| (value, Spread::Varying)).chain([(pending, Spread::Uniform)]);
+        let open = self.begin_loop(initial.collect());
+        let (carried, pending) = (&open.params[..carried.len()], open.params[carried.len()]);
+        let lane = self.unary(Alu::Clz, pending);
+        let mut next = body(self, lane, carried);
+        let bit = self.alu(Alu::Shr, Const(0x8000_0000), lane);
+        let pending = self.alu(Alu::Xor, pending, bit);
+        let more = self.not_equal(pending, ZERO);
+        next.push(pending);
+        self.repeat_if(&open, more, &next);
+        next.pop();
+        self.end_loop(open);
+        next
+    }
+}

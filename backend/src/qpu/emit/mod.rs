@@ -1,0 +1,228 @@
+//! Builds one function of machine IR, simplifying as it goes.
+//!
+//! Control flow is structured, so a value is usable for as long as the arm that defines it is open. That makes
+//! value numbering a table lookup, and lets a pure operation go straight to the outermost loop entry where its
+//! inputs exist. Whatever simplification leaves unused is swept away at the end.
+
+mod arithmetic;
+mod control;
+mod lanes;
+mod mask;
+mod span;
+mod sweep;
+
+use cranelift_entity::SecondaryMap;
+use quadrille_regalloc::mir::{self, Alu, Block, Inst, Op, Operand, Reg, Spread};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+pub use arithmetic::Factor;
+pub use control::{OpenLoop, Quantifier};
+use mask::Predicate;
+pub use mask::{FALSE, TRUE};
+pub use span::Span;
+
+pub const ZERO: Operand = Operand::Const(0);
+
+pub const LANES: u32 = quadrille_qpu_asm::LANES as u32;
+
+#[derive(Clone, Default)]
+struct RegInfo {
+    block: u32,
+    scope: usize,
+    /// The position of its definition in `block`, unless it is a parameter.
+    index: Option<usize>,
+    span: Span,
+    is_never_nan: bool,
+}
+
+/// Where invariants of an open loop go.
+struct LoopEntry {
+    block: Block,
+    scope: usize,
+}
+
+pub struct Emitter {
+    function: mir::Function,
+    block: Block,
+    regs: SecondaryMap<Reg, RegInfo>,
+    numbering: FxHashMap<Op, Reg>,
+    /// Other ways to test a mask than by reading it.
+    predicates: FxHashMap<Reg, Predicate>,
+    /// Loop parameters that turned out never to change.
+    aliases: FxHashMap<Reg, Operand>,
+    /// Whether each scope is still open.
+    scopes: Vec<bool>,
+    scope: usize,
+    loops: Vec<LoopEntry>,
+    cold: bool,
+    /// Whether invariants leave their loops, at the price of a register each.
+    pub hoists: bool,
+    pub origin: u32,
+    /// A pessimistic count of the slots that the code so far takes, for fuel.
+    pub cost: u64,
+}
+
+impl Emitter {
+    pub fn new(hoists: bool) -> Self {
+        let mut emitter = Self {
+            function: mir::Function::default(),
+            block: Block::from_u32(0),
+            regs: SecondaryMap::new(),
+            numbering: FxHashMap::default(),
+            predicates: FxHashMap::default(),
+            aliases: FxHashMap::default(),
+            scopes: vec![true],
+            scope: 0,
+            loops: Vec::new(),
+            cold: false,
+            hoists,
+            origin: 0,
+            cost: 0,
+        };
+        emitter.start_block();
+        emitter
+    }
+
+    /// Adds a parameter of the function.
+    pub fn input(&mut self, spread: Spread) -> Operand {
+        self.param(Block::from_u32(0), spread)
+    }
+
+    fn param(&mut self, block: Block, spread: Spread) -> Operand {
+        let reg = self.function.regs.push(spread);
+        self.regs[reg] = RegInfo { block: block.as_u32(), scope: self.scope, ..RegInfo::default() };
+        self.function.blocks[block].params.push(reg);
+        Operand::Reg(reg)
+    }
+
+    pub fn current_block(&self) -> Block {
+        self.block
+    }
+
+    pub fn spread(&self, operand: Operand) -> Spread {
+        match operand {
+            Operand::Reg(reg) => self.function.regs[reg],
+            Operand::Const(_) | Operand::Parameter(_) => Spread::Uniform,
+            Operand::Lane => Spread::Varying,
+        }
+    }
+
+    /// Records that more lanes agree than the definition shows.
+    pub fn assume_spread(&mut self, operand: Operand, spread: Spread) -> Operand {
+        if let Operand::Reg(reg) = operand {
+            self.function.regs[reg] = self.function.regs[reg].min(spread);
+        }
+        operand
+    }
+
+    /// Records bounds that hold in every lane, wherever the value is visible.
+    pub fn assume_span(&mut self, operand: Operand, span: Span) -> Operand {
+        if let Operand::Reg(reg) = operand {
+            self.regs[reg].span = span;
+        }
+        operand
+    }
+
+    fn definition(&self, operand: Operand) -> Option<&Op> {
+        let Operand::Reg(reg) = operand else { return None };
+        let info = &self.regs[reg];
+        Some(&self.function.blocks[Block::from_u32(info.block)].insts[info.index?].op)
+    }
+
+    fn append(&mut self, block: Block, scope: usize, op: Op, spreads: &[Spread]) -> SmallVec<[Reg; 1]> {
+        let index = Some(self.function.blocks[block].insts.len());
+        let results: SmallVec<[Reg; 1]> = spreads.iter().map(|&spread| self.function.regs.push(spread)).collect();
+        for &reg in &results {
+            let (span, is_never_nan) = (self.span_of_op(&op), self.op_is_never_nan(&op));
+            self.regs[reg] = RegInfo { block: block.as_u32(), scope, index, span, is_never_nan };
+        }
+        self.function.blocks[block].insts.push(Inst { op, results: results.clone(), origin: self.origin });
+        self.cost += 2;
+        results
+    }
+
+    /// Emits an operation that has effects, with results of these spreads.
+    pub fn effect_with(&mut self, op: Op, spreads: &[Spread]) -> Vec<Operand> {
+        self.append(self.block, self.scope, op, spreads).into_iter().map(Operand::Reg).collect()
+    }
+
+    pub fn effect(&mut self, op: Op) {
+        self.append(self.block, self.scope, op, &[]);
+    }
+
+    fn spread_of_op(&self, op: &Op) -> Spread {
+        let widest = op.operands().map(|operand| self.spread(operand)).max().unwrap_or(Spread::Uniform);
+        if matches!(op, Op::Broadcast(_)) { Spread::Uniform } else { widest }
+    }
+
+    fn numbered(&mut self, op: Op, block: Block, scope: usize) -> Operand {
+        let is_usable = |info: &RegInfo| self.scopes[info.scope] && info.block <= self.block.as_u32();
+        if let Some(&reg) = self.numbering.get(&op).filter(|&&reg| is_usable(&self.regs[reg])) {
+            return Operand::Reg(reg);
+        }
+        let reg = self.append(block, scope, op.clone(), &[self.spread_of_op(&op)])[0];
+        self.numbering.insert(op, reg);
+        Operand::Reg(reg)
+    }
+
+    /// Emits an operation that can run at any time, unless it already has.
+    fn pure(&mut self, op: Op) -> Operand {
+        let defined_in = |operand| if let Operand::Reg(reg) = operand { self.regs[reg].block } else { 0 };
+        let latest = op.operands().map(defined_in).max().unwrap_or(0);
+        match self.loops.iter().find(|entry| self.hoists && !self.cold && latest <= entry.block.as_u32()) {
+            Some(entry) => self.numbered(op, entry.block, entry.scope),
+            None => self.numbered(op, self.block, self.scope),
+        }
+    }
+
+    pub fn tmu_load(&mut self, address: Operand) -> Operand {
+        self.numbered(Op::TmuLoad(address), self.block, self.scope)
+    }
+
+    /// Emits pure operations and TMU loads once, when the function starts. They may use only what exists there.
+    pub fn at_entry(&mut self, emit: impl FnOnce(&mut Self) -> Operand) -> Operand {
+        let place = (self.block, self.scope, std::mem::take(&mut self.loops));
+        (self.block, self.scope) = (Block::from_u32(0), 0);
+        let result = emit(self);
+        (self.block, self.scope, self.loops) = place;
+        result
+    }
+
+    /// `value + offset` for an I/O register. Writing one takes an instruction anyway, so the sum is never kept.
+    pub fn offset_for_io(&mut self, value: Operand, offset: u32) -> Operand {
+        match self.split_offset(value) {
+            (ZERO, own) => Operand::Const(own.wrapping_add(offset)),
+            (base, own) if own.wrapping_add(offset) == 0 => base,
+            (base, own) => {
+                let op = Op::Alu(Alu::Add, [base, Operand::Const(own.wrapping_add(offset))]);
+                self.effect_with(op, &[self.spread(base)])[0]
+            }
+        }
+    }
+
+    pub fn sfu(&mut self, function: mir::Sfu, value: Operand) -> Operand {
+        self.pure(Op::Sfu(function, value))
+    }
+
+    pub fn is_never_nan(&self, operand: Operand) -> bool {
+        match operand {
+            Operand::Reg(reg) => self.regs[reg].is_never_nan,
+            Operand::Const(bits) => !f32::from_bits(bits).is_nan(),
+            _ => false,
+        }
+    }
+
+    /// The chip's arithmetic turns NaN into an infinity.
+    fn op_is_never_nan(&self, op: &Op) -> bool {
+        match *op {
+            Op::Alu(Alu::FAdd | Alu::FSub | Alu::FMul | Alu::IToF, _) => true,
+            Op::Alu(Alu::And, [a, Operand::Const(0x7fff_ffff)])
+            | Op::Alu(Alu::Xor, [a, Operand::Const(0x8000_0000)]) => self.is_never_nan(a),
+            Op::Alu(Alu::FMin | Alu::FMax, [a, b]) | Op::Select { if_true: a, if_false: b, .. } => {
+                self.is_never_nan(a) && self.is_never_nan(b)
+            }
+            _ => false,
+        }
+    }
+}

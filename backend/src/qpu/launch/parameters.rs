@@ -1,0 +1,63 @@
+//! The values that a launch patches into the code.
+
+use std::ops::Range;
+
+use quadrille_ir::Query;
+
+use super::{Arg, Launch};
+use crate::pipeline::little_endian;
+use crate::qpu::abi::{Extent, POINTER_ORIGIN, Parameter};
+
+impl Launch<'_> {
+    pub(super) fn parameter(&self, parameter: Parameter) -> u32 {
+        let range = &self.range;
+        match parameter {
+            Parameter::ArgBytes { arg, offset, bytes } => match self.args[arg as usize] {
+                Arg::Bytes(value) => {
+                    value.get(offset as usize..(offset + bytes) as usize).map_or(0, little_endian) as u32
+                }
+                _ => 0,
+            },
+            Parameter::ArgPointer(arg) => match self.args[arg as usize] {
+                Arg::Buffer { address, .. } => address,
+                _ => self.extent(Extent::Arg(arg)).start,
+            },
+            Parameter::Start(extent, addend) => self.extent(extent).start.wrapping_add_signed(addend),
+            Parameter::End(extent, addend) => self.extent(extent).end.wrapping_add_signed(addend),
+            Parameter::Harmless => self.address(self.layout.harmless),
+            Parameter::Query(query, dimension) => {
+                let d = usize::from(dimension);
+                match query {
+                    Query::GlobalOffset => range.offset[d] as u32,
+                    Query::LocalSize => range.local[d],
+                    Query::NumGroups => range.global[d] as u32 / range.local[d],
+                    _ => range.global[d] as u32,
+                }
+            }
+            Parameter::WorkDim => range.dimensions,
+            Parameter::TileStep(dimension) => self.walk_digits(self.teams)[usize::from(dimension)],
+            Parameter::TileLimit(d) => self.steps[usize::from(d)] * self.kernel.plan.tiling.walk_unit(d.into()),
+        }
+    }
+
+    pub(super) fn extent(&self, extent: Extent) -> Range<u32> {
+        let (start, bytes) = match extent {
+            Extent::Arg(arg) => match (self.args[arg as usize], self.layout.args[arg as usize]) {
+                (Arg::Buffer { address: 0, .. }, _) => (self.address(self.layout.harmless), 0),
+                (Arg::Buffer { address, bytes }, _) => (address, bytes),
+                (Arg::Bytes(bytes), offset) => (self.address(offset), bytes.len() as u32),
+                (Arg::Local { bytes }, offset) => (POINTER_ORIGIN + offset, bytes),
+            },
+            Extent::Constants => (self.address(self.layout.constants), self.kernel.constants.bytes.len() as u32),
+            Extent::Local => (POINTER_ORIGIN, self.layout.local_bytes),
+            Extent::Private => (POINTER_ORIGIN, self.kernel.private_bytes),
+            Extent::Everything => {
+                let buffers = (0..).zip(self.args).filter(|(_, arg)| matches!(arg, Arg::Buffer { .. }));
+                let fixed = self.address(self.layout.constants)..self.address(self.layout.harmless);
+                let extents = buffers.map(|(arg, _)| self.extent(Extent::Arg(arg)));
+                return extents.fold(fixed, |all, one| all.start.min(one.start)..all.end.max(one.end));
+            }
+        };
+        start..start + bytes
+    }
+}

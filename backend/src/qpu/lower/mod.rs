@@ -1,0 +1,271 @@
+//! From structured IR to machine IR, with one work-item a lane.
+//!
+//! Each IR value becomes one or more words in each batch. The bits of a word above a narrow integer are junk. Idle
+//! lanes compute along with the others, and only memory accesses look at the masks.
+
+mod calls;
+mod control;
+mod program;
+mod scalar;
+mod team;
+mod tiles;
+mod wide;
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use quadrille_ir::analysis::{Lockstep, LowBits, Shape, Uniformity};
+use quadrille_ir::{FuncId, Function, Op, Query, Scalar, Space, Type, Value};
+use quadrille_regalloc::mir::{self, Alu, Operand, Spread};
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::abi::{ContextWord, Extent, POINTER_ORIGIN, Parameter};
+use super::analysed::{Analysed, Body};
+use super::emit::{Emitter, LANES, ZERO};
+use super::plan::Plan;
+pub use program::{Lowered, Policy, ProgramBuilder, lower};
+use team::Clock;
+
+pub type Words = SmallVec<[Operand; 2]>;
+
+/// What the work-items of one batch know of themselves.
+#[derive(Clone, Copy)]
+pub struct Item {
+    global_id: [Operand; 3],
+    local_id: [Operand; 3],
+    group_id: [Operand; 3],
+    /// The address of the lane's private memory, less the origin of private pointers.
+    pub private_base: Operand,
+}
+
+/// Which work-items run the code that is being emitted.
+#[derive(Clone)]
+pub struct Activity {
+    /// One a batch.
+    pub masks: Vec<Operand>,
+    /// At least one does.
+    pub is_certain: bool,
+    /// The whole group does, if any of it does.
+    whole_group: bool,
+}
+
+/// Lowers one function.
+pub struct Lowerer<'a, 'p> {
+    pub program: &'a mut ProgramBuilder<'p>,
+    pub source: &'p Analysed,
+    pub plan: &'p Plan,
+    pub id: FuncId,
+    pub function: &'p Function,
+    body: &'p Body,
+    uniformity: Uniformity,
+    /// Values of divergent loops that have ended.
+    escaped: EntitySet<Value>,
+    words: SecondaryMap<Value, Vec<Words>>,
+    pub e: Emitter,
+    /// The address of the QPU's table of [`ContextWord`]s.
+    context: Operand,
+    pub items: Vec<Item>,
+    pub active: Activity,
+    /// The lanes that hold a work-item at all.
+    pub occupied: Vec<Operand>,
+    clock: Clock,
+    /// VPM rows that one block has read since the last write, by set-up word.
+    pub row_cache: FxHashMap<(mir::Block, Operand, u32), Operand>,
+}
+
+pub fn words_in(ty: Type) -> usize {
+    usize::from(ty.width) * ty.scalar.bits(32).div_ceil(32) as usize
+}
+
+impl<'a, 'p> Lowerer<'a, 'p> {
+    fn new(program: &'a mut ProgramBuilder<'p>, id: FuncId) -> Self {
+        let (source, plan) = (program.source, program.plan);
+        let (function, body) = (&source.module.functions[id], &source.bodies[id]);
+        let batches = if id == source.kernel { plan.tiling.batches } else { 1 };
+        let given = |value| given_shape(source, plan, id, value);
+        Self {
+            uniformity: Uniformity::of(function, &body.tree, Lockstep { lanes: plan.tiling.lanes, batches }, &given),
+            e: Emitter::new(program.policy.hoists),
+            escaped: EntitySet::new(),
+            words: SecondaryMap::new(),
+            context: ZERO,
+            items: Vec::new(),
+            active: Activity { masks: Vec::new(), is_certain: true, whole_group: id == source.kernel },
+            occupied: Vec::new(),
+            clock: Clock::start(program.policy.fuel),
+            row_cache: FxHashMap::default(),
+            program,
+            source,
+            plan,
+            id,
+            function,
+            body,
+        }
+    }
+
+    pub fn batches(&self) -> usize {
+        self.items.len()
+    }
+
+    pub fn shape(&self, value: Value) -> Shape {
+        if self.escaped.contains(value) { Shape::VARYING } else { self.uniformity.shape(value) }
+    }
+
+    /// The spread of a value that differs between work-items.
+    pub fn item_spread(&self) -> Spread {
+        if self.plan.tiling.lanes < LANES { Spread::Mirrored } else { Spread::Varying }
+    }
+
+    fn spread_of(&self, shape: Shape) -> Spread {
+        if shape.lane_step == Some(0) { Spread::Uniform } else { self.item_spread() }
+    }
+
+    /// The number of each lane's work-item within its batch.
+    pub fn item_lane(&mut self) -> Operand {
+        let lane = self.e.alu_const(Alu::And, Operand::Lane, self.plan.tiling.lanes - 1);
+        self.e.assume_spread(lane, self.item_spread())
+    }
+
+    /// A mask without the lanes that only mirror others.
+    pub fn unmirrored(&mut self, mask: Operand) -> Operand {
+        let real = self.e.less(Operand::Lane, Operand::Const(self.plan.tiling.lanes), true);
+        self.e.and(mask, real)
+    }
+
+    /// Makes the upper lanes repeat the lower, if a batch has only those.
+    pub fn mirrored(&mut self, word: Operand) -> Operand {
+        let real = self.unmirrored(super::emit::TRUE);
+        let moved = self.e.rotate(word, Operand::Const(self.plan.tiling.lanes));
+        let whole = self.e.select(real, word, moved);
+        self.e.assume_spread(whole, self.item_spread())
+    }
+
+    /// A word of the context that stays in a register.
+    pub fn context_word(&mut self, word: ContextWord) -> Operand {
+        let context = self.context;
+        self.e.at_entry(|e| {
+            let address = e.add_const(context, word.offset());
+            e.tmu_load(address)
+        })
+    }
+
+    /// A word of the context that is too seldom needed to keep.
+    fn rare_context_word(&mut self, word: ContextWord) -> Operand {
+        let address = self.e.offset_for_io(self.context, word.offset());
+        self.e.tmu_load(address)
+    }
+
+    pub fn words(&self, value: Value, batch: usize) -> Words {
+        let inst = &self.function.values[value];
+        let element: Words = match (inst.op, inst.ty.scalar) {
+            (Op::Undef, _) => return smallvec![ZERO; words_in(inst.ty)],
+            (Op::Const(bits), Scalar::Bool) => smallvec![Operand::Const((bits as u32).wrapping_neg())],
+            (Op::Const(bits), Scalar::I64 | Scalar::F64) => {
+                [bits, bits >> 32].map(|half| Operand::Const(half as u32)).into()
+            }
+            (Op::Const(bits), _) => smallvec![Operand::Const(bits as u32)],
+            _ => return self.words[value][batch].clone(),
+        };
+        element.iter().copied().cycle().take(words_in(inst.ty)).collect()
+    }
+
+    pub fn word(&self, value: Value, batch: usize) -> Operand {
+        self.words(value, batch)[0]
+    }
+
+    /// How many batches of a value are computed. The others follow from the first.
+    pub fn distinct_batches(&self, shape: Shape) -> usize {
+        if shape.batch_step.is_some() { 1 } else { self.batches() }
+    }
+
+    /// Defines a value from the words of its distinct batches.
+    pub fn bind(&mut self, value: Value, mut batches: Vec<Words>) {
+        let shape = self.shape(value);
+        for &word in batches.iter().flatten() {
+            self.e.assume_spread(word, self.spread_of(shape));
+        }
+        for batch in batches.len()..self.batches() {
+            let gain = shape.batch_step.unwrap_or(0).wrapping_mul(batch as u32);
+            batches.push(batches[0].iter().map(|&word| self.e.add_const(word, gain)).collect());
+        }
+        self.words[value] = batches;
+    }
+
+    fn inst(&mut self, value: Value) {
+        let inst = &self.function.values[value];
+        if inst.position.is_known() {
+            self.e.origin = self.program.site(inst.position);
+        }
+        match inst.op {
+            Op::Load { .. } => self.load(value),
+            Op::Store { .. } => self.store(value),
+            Op::Atomic(op) => self.atomic(value, op),
+            Op::Barrier(_) => self.barrier(),
+            Op::Fence(_) => self.fence(),
+            Op::Call(callee) => self.call(value, callee),
+            _ => {
+                let batches =
+                    (0..self.distinct_batches(self.shape(value))).map(|batch| self.pure(value, batch)).collect();
+                self.bind(value, batches);
+            }
+        }
+    }
+
+    /// The words of an operation without effects that is not arithmetic.
+    fn lookup(&mut self, op: Op, batch: usize) -> Option<Operand> {
+        let item = self.items[batch];
+        Some(match op {
+            Op::Query(Query::GlobalId, d) => item.global_id[usize::from(d)],
+            Op::Query(Query::LocalId, d) => item.local_id[usize::from(d)],
+            Op::Query(Query::GroupId, d) => item.group_id[usize::from(d)],
+            Op::Query(query, d) => self.launch_query(query, d.into()),
+            Op::WorkDim => self.program.parameter(Parameter::WorkDim),
+            Op::SlotAddr(slot) => Operand::Const(POINTER_ORIGIN + self.source.slot_offsets[&(self.id, slot)]),
+            Op::GlobalAddr(global) => {
+                let extent = if self.source.module.globals[global].space == Space::Local {
+                    Extent::Local
+                } else {
+                    Extent::Constants
+                };
+                self.start_of(extent, self.source.global_offsets[global] as i32)
+            }
+            _ => return None,
+        })
+    }
+
+    /// A size or offset of the launch.
+    fn launch_query(&mut self, query: Query, dimension: usize) -> Operand {
+        let facts = &self.source.facts;
+        let known = match query {
+            Query::GlobalSize => facts.global_size[dimension],
+            Query::LocalSize => facts.local_size[dimension].map(u64::from),
+            Query::GlobalOffset => facts.offset[dimension],
+            _ => None,
+        };
+        match known {
+            Some(known) => Operand::Const(known as u32),
+            None => self.program.parameter(Parameter::Query(query, dimension as u8)),
+        }
+    }
+}
+
+/// The shape of a parameter, a query or an address, or the most that a load can have.
+fn given_shape(source: &Analysed, plan: &Plan, id: FuncId, value: Value) -> Shape {
+    let inst = &source.module.functions[id].values[value];
+    let aligned = |bytes| Shape { low: LowBits::multiple_of(bytes), ..Shape::UNIFORM };
+    match inst.op {
+        Op::Load { .. } => Shape { per_group: !source.accesses.get(id, value).after_store, ..Shape::UNIFORM },
+        Op::SlotAddr(slot) => Shape::constant(POINTER_ORIGIN + source.slot_offsets[&(id, slot)]),
+        Op::GlobalAddr(global) => match &source.module.globals[global] {
+            local if local.space == Space::Local => Shape::constant(POINTER_ORIGIN + source.global_offsets[global]),
+            _ => aligned(4),
+        },
+        Op::Query(Query::GlobalId | Query::LocalId | Query::GroupId, _) | Op::Param if id != source.kernel => {
+            Shape::VARYING
+        }
+        Op::Query(query @ (Query::GlobalId | Query::LocalId), d) => {
+            tiles::id_shape(source, &plan.tiling, query, d.into())
+        }
+        Op::Param => aligned(tiles::param_alignment(source, value)),
+        _ => Shape::UNIFORM,
+    }
+}

@@ -1,0 +1,103 @@
+//! What the functions of one program share while they are lowered.
+
+use std::hash::Hash;
+
+use quadrille_ir::{FuncId, Position};
+use quadrille_regalloc::mir::{self, Operand};
+use rustc_hash::FxHashMap;
+
+use super::Lowerer;
+use super::calls::Signature;
+use crate::pipeline::BuildError;
+use crate::qpu::abi::Parameter;
+use crate::qpu::analysed::Analysed;
+use crate::qpu::memory::{Compiled, Routine};
+use crate::qpu::plan::Plan;
+
+#[derive(Clone, Copy)]
+pub struct Policy {
+    pub hoists: bool,
+    /// The most slots, counted pessimistically, that one piece of a launch runs for.
+    pub fuel: u32,
+}
+
+/// Numbers things in the order they first appear.
+struct Numbering<T> {
+    items: Vec<T>,
+    numbers: FxHashMap<T, u32>,
+}
+
+impl<T: Copy + Eq + Hash> Numbering<T> {
+    fn new() -> Self {
+        Self { items: Vec::new(), numbers: FxHashMap::default() }
+    }
+
+    fn number(&mut self, item: T) -> u32 {
+        *self.numbers.entry(item).or_insert_with(|| {
+            self.items.push(item);
+            self.items.len() as u32 - 1
+        })
+    }
+}
+
+/// What lowering found out about a program.
+#[derive(Default)]
+pub struct Findings {
+    pub yields: bool,
+    pub needs_barrier_checks: bool,
+    pub has_divergent_loop: bool,
+    /// An operation that should not have reached the back end.
+    pub unsupported: Option<String>,
+}
+
+pub struct ProgramBuilder<'p> {
+    pub source: &'p Analysed,
+    pub plan: &'p Plan,
+    pub policy: Policy,
+    pub mir: mir::Program,
+    pub routines: FxHashMap<Routine, Compiled>,
+    pub(super) signatures: FxHashMap<FuncId, Signature>,
+    pub findings: Findings,
+    parameters: Numbering<Parameter>,
+    sites: Numbering<Position>,
+}
+
+pub struct Lowered {
+    pub mir: mir::Program,
+    pub parameters: Vec<Parameter>,
+    /// The source position of each origin.
+    pub sites: Vec<Position>,
+    pub findings: Findings,
+}
+
+impl ProgramBuilder<'_> {
+    pub fn parameter(&mut self, parameter: Parameter) -> Operand {
+        Operand::Parameter(self.parameters.number(parameter))
+    }
+
+    pub fn site(&mut self, position: Position) -> u32 {
+        self.sites.number(position)
+    }
+}
+
+pub fn lower(source: &Analysed, plan: &Plan, policy: Policy) -> Result<Lowered, BuildError> {
+    let mut program = ProgramBuilder {
+        source,
+        plan,
+        policy,
+        mir: mir::Program::default(),
+        routines: FxHashMap::default(),
+        signatures: FxHashMap::default(),
+        findings: Findings::default(),
+        parameters: Numbering::new(),
+        sites: Numbering::new(),
+    };
+    // Origin 0 is for code that belongs to no statement.
+    program.site(source.module.functions[source.kernel].position);
+    Lowerer::new(&mut program, source.kernel).kernel();
+    if let Some(operation) = &program.findings.unsupported {
+        return Err(BuildError::internal(format_args!("the QPU back end cannot lower {operation}")));
+    }
+    let ProgramBuilder { mir, parameters, sites, findings, .. } = program;
+    Ok(Lowered { mir, parameters: parameters.items, sites: sites.items, findings })
+}

@@ -1,0 +1,96 @@
+//! Sequences that are too long to repeat at every access. A program gets one copy of each that it uses.
+
+use quadrille_ir::AtomicOp;
+use quadrille_qpu_asm::setup::Width;
+use quadrille_regalloc::mir::{self, Op, Operand, Spread};
+
+use super::atomic::Update;
+use super::dma::{self, Block};
+use super::vpm;
+use crate::qpu::abi::ContextWord;
+use crate::qpu::emit::Emitter;
+use crate::qpu::lower::Lowerer;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Routine {
+    /// Takes the context, the staging row and a fault code.
+    Fault,
+    /// These three take the staging row, addresses and a mask, then their operands.
+    Scatter {
+        width: Width,
+        words: u32,
+    },
+    Gather,
+    Atomic(AtomicOp),
+    /// These two take set-up words and offsets; the second then a mask and its operands.
+    WindowGather,
+    WindowUpdate {
+        update: Update,
+        is_shared: bool,
+        reads: bool,
+    },
+}
+
+#[derive(Clone)]
+pub struct Compiled {
+    id: mir::FuncId,
+    takes: Vec<bool>,
+    results: usize,
+    cost: u64,
+}
+
+impl Routine {
+    fn inputs(self) -> Vec<Spread> {
+        let (uniform, varying) = match self {
+            Self::Fault => (3, 0),
+            Self::Scatter { words, .. } => (1, 2 + words as usize),
+            Self::Gather => (1, 2),
+            Self::Atomic(op) => (1, 2 + Update::Atomic(op).operands()),
+            Self::WindowGather => (0, 2),
+            Self::WindowUpdate { update, .. } => (0, 3 + update.operands()),
+        };
+        [vec![Spread::Uniform; uniform], vec![Spread::Varying; varying]].concat()
+    }
+
+    fn emit(self, e: &mut Emitter, inputs: &[Operand]) -> Option<Operand> {
+        match self {
+            Self::Fault => {
+                let entry = e.add_const(inputs[0], ContextWord::FaultAddress.offset());
+                let block = Block::rows(e.tmu_load(entry), &inputs[2..], Width::Word, 1, true, 0);
+                dma::store(e, inputs[1], &block);
+                None
+            }
+            Self::Scatter { width, .. } => {
+                dma::scatter(e, inputs[0], inputs[1], inputs[2], width, &inputs[3..]);
+                None
+            }
+            Self::Gather => Some(dma::gather(e, inputs[0], inputs[1], inputs[2])),
+            Self::Atomic(op) => {
+                let update = |e: &mut Emitter, old| Update::Atomic(op).apply(e, old, &inputs[3..]);
+                Some(dma::update_each(e, inputs[0], inputs[1], inputs[2], update))
+            }
+            Self::WindowGather => Some(vpm::gather(e, inputs[0], inputs[1])),
+            Self::WindowUpdate { update, is_shared, reads } => {
+                Some(vpm::update_each(e, update, is_shared, inputs)).filter(|_| reads)
+            }
+        }
+    }
+}
+
+impl Lowerer<'_, '_> {
+    pub fn call_routine(&mut self, routine: Routine, inputs: &[Operand]) -> Vec<Operand> {
+        let compiled = self.program.routines.entry(routine).or_insert_with(|| {
+            // Hoisting would hold registers that the caller then has to give up.
+            let mut e = Emitter::new(false);
+            e.origin = self.e.origin;
+            let inputs: Vec<Operand> = routine.inputs().into_iter().map(|spread| e.input(spread)).collect();
+            let results = Vec::from_iter(routine.emit(&mut e, &inputs));
+            let (count, cost) = (results.len(), e.cost);
+            let (function, takes) = e.finish(results);
+            Compiled { id: self.program.mir.functions.push(function), takes, results: count, cost }
+        });
+        let args = inputs.iter().zip(&compiled.takes).filter_map(|(&input, &taken)| taken.then_some(input)).collect();
+        self.e.cost += compiled.cost;
+        self.e.effect_with(Op::Call { callee: compiled.id, args }, &vec![Spread::Varying; compiled.results])
+    }
+}

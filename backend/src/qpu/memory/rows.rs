@@ -1,0 +1,44 @@
+//! Reading and writing whole rows of the VPM.
+
+use quadrille_qpu_asm::setup::{VpmAccess, Width};
+use quadrille_regalloc::mir::{Alu, Op, Operand, Spread};
+
+use crate::qpu::emit::Emitter;
+
+/// A set-up word for one row from `row` on, to which further rows can be added.
+pub fn read_setup(e: &mut Emitter, row: Operand) -> Operand {
+    e.alu_const(Alu::Or, row, VpmAccess::rows(0, 1).read_word())
+}
+
+pub fn read_at(e: &mut Emitter, setup: Operand) -> Operand {
+    e.effect_with(Op::VpmRead { setup }, &[Spread::Varying])[0]
+}
+
+/// Writes the row that a [`read_setup`] names.
+pub fn write_at(e: &mut Emitter, read_setup: Operand, value: Operand) {
+    let row = VpmAccess::rows(0, 1);
+    let setup = e.alu_const(Alu::Xor, read_setup, row.read_word() ^ row.write_word());
+    e.effect(Op::VpmWrite { setup, values: [value][..].into() });
+}
+
+pub fn read(e: &mut Emitter, row: Operand, count: usize, spread: Spread) -> Vec<Operand> {
+    let setup = e.alu_const(Alu::Or, row, VpmAccess::rows(0, count as u32).read_word());
+    e.effect_with(Op::VpmRead { setup }, &vec![spread; count])
+}
+
+pub fn write(e: &mut Emitter, row: Operand, values: &[Operand]) {
+    write_packed(e, row, Width::Word, values);
+}
+
+/// Writes each value's lanes side by side at the start of a row of its own.
+pub fn write_packed(e: &mut Emitter, row: Operand, width: Width, values: &[Operand]) {
+    let parts = 4 / width.bytes();
+    let address = e.alu_const(Alu::Shl, row, parts.trailing_zeros());
+    let setup = e.alu_const(Alu::Or, address, VpmAccess { width, stride: parts, ..VpmAccess::rows(0, 1) }.write_word());
+    e.effect(Op::VpmWrite { setup, values: values.into() });
+}
+
+/// Lets other QPUs rely on this one's writes. Working programs read a vector back before they signal.
+pub fn publish(e: &mut Emitter, any_row: Operand) {
+    read(e, any_row, 1, Spread::Varying);
+}

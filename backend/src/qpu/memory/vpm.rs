@@ -1,0 +1,280 @@
+//! Memory that lives in the VPM.
+//!
+//! The VPM is read and written a whole row at a time. So lanes are moved into place by rotation, and a partial
+//! write reads the row first, under the mutex if another QPU could write to it meanwhile.
+
+use quadrille_ir::analysis::LowBits;
+use quadrille_qpu_asm::setup::Width;
+use quadrille_regalloc::mir::{Alu, Op, Operand};
+
+use super::access::Access;
+use super::atomic::Update;
+use super::store::Pieces;
+use super::{Routine, cost, rows};
+use crate::qpu::abi::ROW_BYTES;
+use crate::qpu::emit::{Emitter, FALSE, LANES, Quantifier, TRUE, ZERO};
+use crate::qpu::lower::Lowerer;
+use Operand::{Const, Lane};
+
+const ROW_SHIFT: u32 = ROW_BYTES.trailing_zeros();
+
+/// Rows that stand for memory.
+#[derive(Clone, Copy)]
+pub(super) struct Window {
+    pub first_row: Operand,
+    pub rows: u32,
+    /// The pointer to its first byte.
+    pub origin: Operand,
+    /// Other QPUs write to it.
+    pub is_shared: bool,
+}
+
+impl Window {
+    /// The row, counted from the window's first, and the column of the first lane's word.
+    fn locate(self, e: &mut Emitter, pointer: Operand, low: LowBits) -> (Operand, Operand) {
+        let offset = self.offset(e, pointer);
+        match low.modulo(ROW_BYTES) {
+            Some(within) => {
+                // Neighbouring accesses then share all but a constant.
+                let (variable, constant) = e.split_offset(offset);
+                let constant = constant.wrapping_sub(within);
+                let aligned = e.add_const(variable, constant % ROW_BYTES);
+                let row = e.alu_const(Alu::Asr, aligned, ROW_SHIFT);
+                (e.add_const(row, (constant as i32 >> ROW_SHIFT) as u32), Const(within / 4))
+            }
+            None => {
+                let column = column_of(e, offset);
+                (e.alu_const(Alu::Asr, offset, ROW_SHIFT), e.broadcast(column, ZERO))
+            }
+        }
+    }
+
+    fn offset(self, e: &mut Emitter, pointer: Operand) -> Operand {
+        e.sub(pointer, self.origin)
+    }
+
+    /// The read set-up word of a row, as a sum.
+    fn setup(self, e: &mut Emitter, row: Operand, is_trusted: bool) -> (Operand, u32) {
+        let row = if is_trusted { row } else { e.clamp(row, ZERO, Const(self.rows - 1)) };
+        let ((variable, constant), first) = (e.split_offset(row), rows::read_setup(e, self.first_row));
+        (e.add(first, variable), constant)
+    }
+
+    /// Each lane's read set-up word and byte offset.
+    fn lanes(self, e: &mut Emitter, pointer: Operand) -> [Operand; 2] {
+        let offset = self.offset(e, pointer);
+        let row = e.alu_const(Alu::Asr, offset, ROW_SHIFT);
+        [self.setup(e, row, false).0, offset]
+    }
+}
+
+fn column_of(e: &mut Emitter, offset: Operand) -> Operand {
+    let word = e.alu_const(Alu::Shr, offset, 2);
+    e.alu_const(Alu::And, word, LANES - 1)
+}
+
+/// Runs `body`, which changes rows, so that no other QPU comes between its reads and writes.
+fn exclusively<T>(e: &mut Emitter, is_shared: bool, any_setup: Operand, body: impl FnOnce(&mut Emitter) -> T) -> T {
+    if !is_shared {
+        return body(e);
+    }
+    e.effect(Op::MutexAcquire);
+    let result = body(e);
+    rows::read_at(e, any_setup);
+    e.effect(Op::MutexRelease);
+    e.cost += cost::LOCKED_ROW;
+    result
+}
+
+/// Changes the masked lanes of a row, and returns what it held.
+fn modify(
+    e: &mut Emitter,
+    setup: Operand,
+    mask: Operand,
+    update: impl FnOnce(&mut Emitter, Operand) -> Operand,
+) -> Operand {
+    let old = rows::read_at(e, setup);
+    let new = update(e, old);
+    let merged = e.select(mask, new, old);
+    rows::write_at(e, setup, merged);
+    old
+}
+
+/// Joins the ends of two rows into the 16 words that start at `column` of the first.
+fn straddle(e: &mut Emitter, first: Operand, second: Operand, column: Operand) -> Operand {
+    let is_second = e.less(Lane, column, true);
+    let both = e.select(is_second, second, first);
+    e.lane_to_front(both, column)
+}
+
+/// Takes lane `lane` of `found` from the column of `row` that `distances` gives for it.
+fn pick(e: &mut Emitter, found: Operand, row: Operand, lane: u32, distances: Operand) -> Operand {
+    let (by, is_own) = (e.broadcast(distances, Const(lane)), e.equal(Lane, Const(lane)));
+    let moved = e.rotate(row, by);
+    if lane == 0 { moved } else { e.select(is_own, moved, found) }
+}
+
+/// Reads each lane's own word.
+pub(super) fn gather(e: &mut Emitter, setups: Operand, offsets: Operand) -> Operand {
+    let columns = column_of(e, offsets);
+    let distances = e.sub(Lane, columns);
+    let (first_setup, first_distance) = (e.broadcast(setups, ZERO), e.broadcast(distances, ZERO));
+    let alike = [e.equal(setups, first_setup), e.equal(distances, first_distance)];
+    let is_run = e.all_of(&alike);
+    let mut fork = e.begin_if(is_run, Quantifier::All);
+    let row = rows::read_at(e, setups);
+    let run = e.rotate(row, first_distance);
+    e.begin_else(&mut fork, vec![run], false);
+    let each = (0..LANES).fold(ZERO, |found, lane| {
+        let setup = e.lane_to_front(setups, Const(lane));
+        let row = rows::read_at(e, setup);
+        pick(e, found, row, lane, distances)
+    });
+    e.end_if(fork, &[each])[0]
+}
+
+/// Applies an update to each active lane's own word, one lane at a time, and returns the old words.
+pub(super) fn update_each(e: &mut Emitter, update: Update, is_shared: bool, inputs: &[Operand]) -> Operand {
+    let (&[setups, offsets, mask], operands) = inputs.split_first_chunk().unwrap_or((&[ZERO; 3], &[]));
+    let fork = e.begin_if(mask, Quantifier::Any);
+    let columns = column_of(e, offsets);
+    let (distances, targets) = (e.sub(Lane, columns), e.select(mask, columns, Const(u32::MAX)));
+    let found = exclusively(e, is_shared, setups, |e| {
+        (0..LANES).fold(ZERO, |found, lane| {
+            let (setup, target) = (e.lane_to_front(setups, Const(lane)), e.broadcast(targets, Const(lane)));
+            let operands: Vec<Operand> = operands.iter().map(|&operand| e.broadcast(operand, Const(lane))).collect();
+            let is_target = e.equal(Lane, target);
+            let row = modify(e, setup, is_target, |e, old| update.apply(e, old, &operands));
+            pick(e, found, row, lane, distances)
+        })
+    });
+    e.cost += u64::from(LANES) * cost::LOCKED_ROW;
+    e.end_if_or(fork, vec![found], &[ZERO])[0]
+}
+
+impl Lowerer<'_, '_> {
+    fn read_row(&mut self, window: Window, row: Operand, is_trusted: bool) -> Operand {
+        let (base, offset) = window.setup(&mut self.e, row, is_trusted);
+        *self.row_cache.entry((self.e.current_block(), base, offset)).or_insert_with(|| {
+            let setup = self.e.offset_for_io(base, offset);
+            rows::read_at(&mut self.e, setup)
+        })
+    }
+
+    /// The word that holds the byte at `offset` from each lane's pointer.
+    pub(super) fn read_window(
+        &mut self,
+        window: Window,
+        access: &Access,
+        batch: usize,
+        mask: Operand,
+        offset: u32,
+    ) -> Operand {
+        let pointer = self.e.add_const(access.pointers[batch], offset);
+        let Some(step @ (0 | 4)) = access.shape.lane_step else {
+            let lanes = window.lanes(&mut self.e, pointer);
+            return self.call_routine(Routine::WindowGather, &lanes)[0];
+        };
+        let is_trusted = self.is_trusted(access, mask);
+        let (row, column) =
+            window.locate(&mut self.e, pointer, access.shape.low_in(batch as u32).plus(LowBits::exactly(offset)));
+        let first = self.read_row(window, row, is_trusted);
+        match (step, column) {
+            (0, _) => self.e.broadcast(first, column),
+            (_, ZERO) => first,
+            _ => {
+                let next = self.e.add_const(row, 1);
+                let second = self.read_row(window, next, is_trusted && matches!(column, Const(_)));
+                straddle(&mut self.e, first, second, column)
+            }
+        }
+    }
+
+    pub(super) fn write_window(&mut self, window: Window, access: &Access, pieces: &Pieces) {
+        let masks = self.guarded_masks(access);
+        self.row_cache.clear();
+        for (batch, (values, mask)) in
+            pieces.batches.iter().zip(masks).enumerate().filter(|(_, (_, mask))| *mask != FALSE)
+        {
+            let fork = (mask != TRUE && self.batches() > 1).then(|| self.e.begin_if(mask, Quantifier::Any));
+            for (&value, offset) in values.iter().zip((0..).step_by(pieces.width.bytes() as usize)) {
+                let pointer = self.e.add_const(access.pointers[batch], offset);
+                let low = access.shape.low_in(batch as u32).plus(LowBits::exactly(offset));
+                if pieces.width == Width::Word && access.shape.lane_step == Some(4) {
+                    self.write_run(window, pointer, low, mask, value);
+                    continue;
+                }
+                let (update, mut operands) = Update::store(&mut self.e, pieces.width, pointer, value);
+                if access.shape.lane_step == Some(0) {
+                    operands.iter_mut().for_each(|operand| *operand = self.e.pick_active(*operand, mask));
+                    self.update_word(window, pointer, low, mask, update, &operands);
+                } else {
+                    self.update_window(window, pointer, mask, update, &operands, false);
+                }
+            }
+            if let Some(fork) = fork {
+                self.e.end_if(fork, &[]);
+            }
+        }
+    }
+
+    /// Writes consecutive words.
+    fn write_run(&mut self, window: Window, pointer: Operand, low: LowBits, mask: Operand, value: Operand) {
+        let e = &mut self.e;
+        let (row, column) = window.locate(e, pointer, low);
+        let setup_of = |e: &mut Emitter, row| {
+            let (base, offset) = window.setup(e, row, mask == TRUE && column == ZERO);
+            e.add_const(base, offset)
+        };
+        let first = setup_of(e, row);
+        if mask == TRUE && column == ZERO {
+            return rows::write_at(e, first, value);
+        }
+        let (value, mask) = (e.rotate(value, column), e.rotate(mask, column));
+        let is_second = e.less(Lane, column, true);
+        let (is_first, next) = (e.not(is_second), e.add_const(row, 1));
+        let parts = [(first, e.and(mask, is_first)), (setup_of(e, next), e.and(mask, is_second))];
+        exclusively(e, window.is_shared, first, |e| {
+            for (setup, mask) in parts.into_iter().filter(|&(_, mask)| mask != FALSE) {
+                modify(e, setup, mask, |_, _| value);
+            }
+        });
+    }
+
+    /// Updates the one word that all lanes point to, with uniform operands, if any is active. Returns the old word.
+    pub(super) fn update_word(
+        &mut self,
+        window: Window,
+        pointer: Operand,
+        low: LowBits,
+        mask: Operand,
+        update: Update,
+        operands: &[Operand],
+    ) -> Operand {
+        let e = &mut self.e;
+        let fork = (mask != TRUE).then(|| e.begin_if(mask, Quantifier::Any));
+        let (row, column) = window.locate(e, pointer, low);
+        let (base, offset) = window.setup(e, row, true);
+        let (setup, is_target) = (e.add_const(base, offset), e.equal(Lane, column));
+        let row = exclusively(e, window.is_shared, setup, |e| {
+            modify(e, setup, is_target, |e, old| update.apply(e, old, operands))
+        });
+        let old = e.broadcast(row, column);
+        fork.map_or(old, |fork| e.end_if_or(fork, vec![old], &[ZERO])[0])
+    }
+
+    /// Updates each active lane's own word. Returns the old words if `reads`.
+    pub(super) fn update_window(
+        &mut self,
+        window: Window,
+        pointer: Operand,
+        mask: Operand,
+        update: Update,
+        operands: &[Operand],
+        reads: bool,
+    ) -> Operand {
+        let [setups, offsets] = window.lanes(&mut self.e, pointer);
+        let routine = Routine::WindowUpdate { update, is_shared: window.is_shared, reads };
+        self.call_routine(routine, &[&[setups, offsets, mask], operands].concat()).pop().unwrap_or(ZERO)
+    }
+}

@@ -1,0 +1,73 @@
+//! The QPU target: from a kernel's IR to code, and from code to a launch.
+//!
+//! `docs/qpu-backend.md` describes the design.
+
+mod abi;
+mod analysed;
+mod emit;
+mod estimate;
+mod kernel;
+mod launch;
+mod lower;
+mod memory;
+pub mod object;
+mod plan;
+mod search;
+mod target;
+mod ungroup;
+
+use quadrille_ir::opt::Tuning;
+use quadrille_ir::{FuncId, LaunchFacts, Module};
+
+use crate::pipeline::{self, BuildError, Lowering};
+use analysed::Analysed;
+pub use kernel::{Cause, Kernel, Origin};
+pub use launch::{Arg, Entry, Fault, Launch, LaunchError, Step, Workspace};
+pub use plan::MAX_GROUP_SIZE;
+pub use target::{FLOAT_ENV, supports};
+
+/// The alignment of every buffer and of the workspace.
+pub const BUFFER_ALIGNMENT: u32 = 128;
+
+/// The defaults give the best code. The rest is for testing the compiler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// Runs every verifier and checker.
+    pub verify: bool,
+    /// How many registers of files A and B may hold values.
+    pub register_limit: Option<u8>,
+    /// Work-items a batch: 16 or 8.
+    pub lanes: Option<u32>,
+    /// Batches in flight on a QPU: 1, 2, 4 or 8. A large group may need more than this.
+    pub batches: Option<u32>,
+    /// The most slots, counted pessimistically, that a launch runs for before it yields.
+    pub fuel: u32,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        // 0.4 s on the slowest board, where the mailbox allows 1 s.
+        Self { verify: false, register_limit: None, lanes: None, batches: None, fuel: 25_000_000 }
+    }
+}
+
+/// Generates code that is right for every launch that fits `facts`.
+pub fn compile(module: &Module, kernel: FuncId, facts: &LaunchFacts, options: &Options) -> Result<Kernel, BuildError> {
+    pipeline::guarded(|| {
+        let lowering = Lowering {
+            float_env: FLOAT_ENV,
+            tuning: Tuning::SIMD,
+            supports,
+            split_elements: true,
+            scalarize: true,
+            verify: options.verify,
+        };
+        let prepared = match ungroup::without_groups(module, kernel) {
+            Some((module, kernel)) => pipeline::prepare(&module, kernel, facts, &lowering)?,
+            None => pipeline::prepare(module, kernel, facts, &lowering)?,
+        };
+        let source = Analysed::new(prepared.module, prepared.kernel, prepared.facts)?;
+        let generated = search::generate(&source, options)?;
+        Ok(Kernel::new(source, generated, prepared.split))
+    })
+}

@@ -1,0 +1,253 @@
+//! Chooses a kernel's plan by lowering it in several ways.
+//!
+//! More batches in flight hide latency and share loads, for as long as they fit in the registers and the instruction
+//! cache. A kernel that does not fit with one batch keeps its invariants in its loops, and then tries 8 lanes, where
+//! a register holds two spilled values.
+
+use quadrille_ir::analysis::{Base, Object};
+use quadrille_ir::{ArgFact, Op, Query, Space};
+use quadrille_qpu_asm::setup::VPM_ROWS;
+use quadrille_regalloc::{self as regalloc, Code, UNSPILLED_VALUES};
+
+use super::Options;
+use super::abi::ROW_BYTES;
+use super::analysed::Analysed;
+use super::emit::LANES;
+use super::estimate::{Estimate, estimate};
+use super::lower::{Lowered, Policy, lower};
+use super::plan::{Grouping, MAX_GROUP_SIZE, Plan, QPUS, Resident, Tiling};
+use super::ungroup::needs_group;
+use crate::pipeline::BuildError;
+
+const BATCHES: [u32; 4] = [1, 2, 4, 8];
+const STAGING_ROWS: [u32; 3] = [4, 2, 1];
+const MAX_RESIDENT_ROWS: u32 = 32;
+/// Machine IR of this size fills the instruction cache, once operations are paired.
+const CACHED_SIZE: usize = 600;
+/// What each doubling of the batches adds to a loop that waits for its slowest work-item.
+const DIVERGENCE_COST: f64 = 0.12;
+
+pub struct Generated {
+    pub plan: Plan,
+    pub lowered: Lowered,
+    pub code: Code,
+}
+
+struct Candidate {
+    plan: Plan,
+    lowered: Lowered,
+    estimate: Estimate,
+    pressure: u32,
+}
+
+struct Search<'a> {
+    source: &'a Analysed,
+    options: &'a Options,
+    cooperates: bool,
+    residents: Vec<Resident>,
+}
+
+pub fn generate(source: &Analysed, options: &Options) -> Result<Generated, BuildError> {
+    let mut cooperates = source.local_bytes() != Some(0);
+    source.for_each_inst(|_, _, inst| {
+        cooperates |= needs_group(inst) || matches!(inst.op, Op::Query(Query::LocalId | Query::GroupId, _));
+    });
+    let search = Search { source, options, cooperates, residents: residents(source) };
+    let lanes = options.lanes.unwrap_or(LANES);
+    let first = search.candidate(search.tilings(lanes)[0], true)?;
+    if first.pressure <= UNSPILLED_VALUES {
+        return search.allocate(search.best(first)?);
+    }
+    let whole = search.allocate(search.candidate(first.plan.tiling, false)?)?;
+    if options.lanes.is_some() || whole.code.spill_ram_bytes == 0 || cooperates {
+        return Ok(whole);
+    }
+    let halved = search.allocate(search.candidate(search.tilings(LANES / 2)[0], false)?)?;
+    Ok(if search.time_of(&halved) < search.time_of(&whole) { halved } else { whole })
+}
+
+/// The small buffers that atomics work on, if every access that can reach one reaches nothing else.
+fn residents(source: &Analysed) -> Vec<Resident> {
+    let (mut atomic, mut mixed, mut has_unknown) = (Vec::new(), Vec::new(), false);
+    source.for_each_inst(|id, value, inst| {
+        let is_access = matches!(inst.op, Op::Load { .. } | Op::Store { .. } | Op::Atomic(_));
+        if is_access
+            && matches!(
+                source.module.functions[id].type_of(inst.args[0]).space(),
+                Some(Space::Global | Space::Constant)
+            )
+        {
+            match &source.accesses.get(id, value).base {
+                Base::Unknown => has_unknown = true,
+                Base::Objects(objects) if objects.len() > 1 => mixed.extend(objects.iter().copied()),
+                Base::Objects(objects) => {
+                    atomic.extend(objects.first().copied().filter(|_| matches!(inst.op, Op::Atomic(_))))
+                }
+            }
+        }
+    });
+    let mut top = VPM_ROWS;
+    let resident = |arg: u32| {
+        let object = Object::Param(arg as _);
+        let ArgFact::Memory { bytes: Some(bytes), distinct: true } = *source.facts.arg(arg as usize) else {
+            return None;
+        };
+        let rows = u32::try_from(bytes.div_ceil(ROW_BYTES.into())).ok()?;
+        let fits = bytes > 0 && bytes % 4 == 0 && rows <= MAX_RESIDENT_ROWS - (VPM_ROWS - top);
+        (fits && !has_unknown && atomic.contains(&object) && !mixed.contains(&object)).then(|| {
+            top -= rows;
+            Resident { arg, bytes: bytes as u32, first_row: top }
+        })
+    };
+    (0..source.params.len() as u32).filter_map(resident).collect()
+}
+
+impl Search<'_> {
+    fn team_size(&self, tiling: &Tiling) -> u32 {
+        tiling.known_team_size(&self.source.facts).unwrap_or(tiling.team_size([MAX_GROUP_SIZE, 1, 1]))
+    }
+
+    /// The first dimension that fills the lanes at least half as well as any other.
+    fn lane_dimension(&self, lanes: u32) -> usize {
+        let facts = &self.source.facts;
+        let filled = [0, 1, 2].map(|d| {
+            let size = if self.cooperates { facts.local_size[d].map(u64::from) } else { facts.global_size[d] };
+            size.map_or(1.0, |size| size as f64 / size.max(1).next_multiple_of(lanes.into()) as f64)
+        });
+        (0..3).find(|&d| filled.iter().all(|&other| 2.0 * filled[d] >= other)).unwrap_or(0)
+    }
+
+    /// The possible tilings, by rising number of batches.
+    fn tilings(&self, lanes: u32) -> Vec<Tiling> {
+        let facts = &self.source.facts;
+        let lane_dimension = self.lane_dimension(lanes);
+        let across = (lane_dimension + 1..3).find(|&d| facts.global_size[d].is_some_and(|size| size > 1));
+        let mut tilings = Vec::new();
+        for batches in BATCHES {
+            let along = |batch_dimension, grouping| Tiling {
+                grouping,
+                lanes,
+                batches,
+                lane_dimension,
+                batch_dimension,
+                order: [0, 1, 2],
+            };
+            let dimensions = std::iter::once(lane_dimension).chain(across.filter(|_| batches > 1));
+            if !self.cooperates {
+                tilings.extend(dimensions.map(|d| along(d, Grouping::Free)));
+                continue;
+            }
+            let table = along(lane_dimension, Grouping::Table);
+            let wastes_nothing = |boxes: &Tiling| boxes.known_team_size(facts) == Some(self.team_size(&table));
+            let boxes: Vec<Tiling> = dimensions.map(|d| along(d, Grouping::Boxes)).filter(wastes_nothing).collect();
+            if self.team_size(&table) <= QPUS {
+                tilings.extend(if boxes.is_empty() { vec![table] } else { boxes });
+            }
+            if self.team_size(&table) == 1 && self.options.batches.is_none() {
+                break;
+            }
+        }
+        if let Some(wanted) = self.options.batches {
+            let batches = tilings.iter().map(|tiling| tiling.batches).find(|&batches| batches >= wanted);
+            tilings.retain(|tiling| batches.is_none_or(|batches| tiling.batches == batches));
+        }
+        tilings
+    }
+
+    /// Divides the VPM. Memory that fits goes there; then come teams, and then rows for staging or for spills.
+    fn plan(&self, tiling: Tiling, checks_barriers: bool, spills: bool) -> Plan {
+        let team_size = self.team_size(&tiling);
+        let mut plan =
+            Plan { tiling, staging_rows: 1, spill_rows: 1, local_rows: 0, residents: Vec::new(), checks_barriers };
+        if tiling.lanes == LANES {
+            plan.local_rows = self.source.local_bytes().map_or(0, |bytes| bytes.div_ceil(ROW_BYTES));
+            if plan.max_teams(team_size) == 0 {
+                plan.local_rows = 0;
+            }
+            let teams = plan.max_teams(team_size);
+            plan.residents.clone_from(&self.residents);
+            if 2 * plan.max_teams(team_size) <= teams {
+                plan.residents.clear();
+            }
+        }
+        let teams = plan.max_teams(team_size);
+        let holds = |plan: &Plan| plan.max_teams(team_size) == teams;
+        if !spills {
+            let rows = STAGING_ROWS.into_iter().find(|&staging_rows| holds(&Plan { staging_rows, ..plan.clone() }));
+            plan.staging_rows = rows.unwrap_or(1);
+        }
+        while holds(&Plan { spill_rows: plan.spill_rows + 1, ..plan.clone() }) {
+            plan.spill_rows += 1;
+        }
+        plan
+    }
+
+    fn candidate(&self, tiling: Tiling, is_roomy: bool) -> Result<Candidate, BuildError> {
+        let policy = Policy { hoists: is_roomy, fuel: self.options.fuel };
+        let mut plan = self.plan(tiling, false, !is_roomy);
+        let mut lowered = lower(self.source, &plan, policy)?;
+        if lowered.findings.needs_barrier_checks {
+            plan = self.plan(tiling, true, !is_roomy);
+            lowered = lower(self.source, &plan, policy)?;
+        }
+        Ok(Candidate {
+            estimate: estimate(&lowered.mir),
+            pressure: regalloc::max_pressure(&lowered.mir),
+            plan,
+            lowered,
+        })
+    }
+
+    /// How many tiles or groups the busiest team runs.
+    fn rounds(&self, plan: &Plan) -> f64 {
+        let (tiling, facts) = (&plan.tiling, &self.source.facts);
+        let teams = f64::from(plan.max_teams(self.team_size(tiling)));
+        let steps = (0..3).map(|d| match tiling.known_walk_steps(d, facts) {
+            Some(steps) => steps as f64,
+            None => 1024.0 / f64::from(tiling.walk_unit(d)),
+        });
+        (steps.product::<f64>() / teams).ceil()
+    }
+
+    fn time(&self, candidate: &Candidate) -> f64 {
+        let Candidate { plan, lowered, estimate, .. } = candidate;
+        let batches = f64::from(plan.tiling.batches);
+        // One batch alone seldom keeps both ALUs busy.
+        let stalls = 1.0 + 0.3 / batches;
+        let waiting = 1.0 + if lowered.findings.has_divergent_loop { DIVERGENCE_COST * batches.log2() } else { 0.0 };
+        let unspilling = Plan { spill_rows: 0, ..plan.clone() };
+        self.rounds(&unspilling) * waiting * (estimate.work * stalls + estimate.latency)
+    }
+
+    fn time_of(&self, generated: &Generated) -> f64 {
+        self.rounds(&generated.plan) * generated.code.cost
+    }
+
+    fn best(&self, first: Candidate) -> Result<Candidate, BuildError> {
+        let tilings = self.tilings(first.plan.tiling.lanes);
+        let mut sizes = [(first.plan.tiling.batches, first.estimate.size); 3];
+        let mut best = first;
+        for &tiling in &tilings[1..] {
+            let (batches, size) = &mut sizes[tiling.batch_dimension];
+            // Even if it shares a quarter, it will not fit.
+            if (*size * (tiling.batches / *batches) as usize) * 3 / 4 > CACHED_SIZE {
+                continue;
+            }
+            let candidate = self.candidate(tiling, true)?;
+            let fits = candidate.pressure <= UNSPILLED_VALUES && candidate.estimate.size <= CACHED_SIZE;
+            (*batches, *size) = (tiling.batches, if fits { candidate.estimate.size } else { CACHED_SIZE });
+            if fits && self.time(&candidate) < self.time(&best) {
+                best = candidate;
+            }
+        }
+        Ok(best)
+    }
+
+    fn allocate(&self, Candidate { mut plan, lowered, .. }: Candidate) -> Result<Generated, BuildError> {
+        let Options { verify, register_limit, .. } = *self.options;
+        let options = regalloc::Options { verify, register_limit, spill_rows: plan.spill_rows as u8 };
+        let code = regalloc::compile(&lowered.mir, &options).map_err(BuildError::internal)?;
+        plan.spill_rows = code.spill_rows_used.into();
+        Ok(Generated { plan, lowered, code })
+    }
+}
