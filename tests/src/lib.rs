@@ -1,1 +1,3 @@
 //! Tests that span the whole compiler.
+
+pub mod cases;

@@ -1,0 +1,116 @@
+#include "common.h"
+
+// run: 96; 50
+CASE(store_patterns) {
+    uint x = in[ID];
+    out[3 * ID] = x;
+    out[1000 - ID] = x + 1;
+    out[1024 + ID * 37 % 101] = x + 2;
+    if (x & 1) out[2048 + ID] = x + 3;
+    if (ID == 5) out[3000] = x;
+    if (x & 2) out[3001] = n;
+    out[4096 + ID * 100] = x + 4;
+}
+
+// run: 32,32; 24,10
+CASE(transposed) {
+    uint x = get_global_id(0), y = get_global_id(1);
+    out[x * 32 + y] = in[y * 32 + x];
+    ((global uchar *)out)[8192 + y * 36 + x] = x ^ y;
+    ((global ushort *)out)[8192 + y * 33 + x] = x * y;
+}
+
+// run: 64; 37
+CASE(narrow_elements) {
+    global uchar *bytes = (global uchar *)out;
+    global const uchar *source = (global const uchar *)in;
+    bytes[ID + 1] = source[ID + n] + 1;
+    if (source[ID] & 1) bytes[ID + 256] = source[2 * ID];
+    ((global short *)out)[ID + 301] = ((global const short *)in)[ID + 3] >> 2;
+    vstore3(vload3(ID, source).zyx, ID, bytes + 1024);
+    vstore4(vload4(ID, source + n), ID, bytes + 2048 + n);
+    vstore8(vload8(ID, source + 1), ID, bytes + 4096);
+    vstore3(vload3(ID, (global const short *)in), ID, (global short *)out + 4096);
+    ((global uchar2 *)out)[ID + 6000] = ((global const uchar4 *)in)[ID].wx;
+}
+
+typedef struct __attribute__((packed)) { uchar tag; uint value; ulong wide; } Packed;
+typedef struct { uint words[21]; } Large;
+
+// run: 45
+CASE(structs) {
+    Packed packed = ((global const Packed *)in)[ID];
+    packed.value += packed.tag;
+    packed.wide >>= 3;
+    ((global Packed *)out)[ID] = packed;
+    ((global Large *)out)[ID + 16] = ((global const Large *)in)[50 - ID];
+}
+
+// run: 64; 50
+CASE(reads_back) {
+    out[ID] = in[ID] + 1;
+    out[128 + ID * 3] = in[ID] + 2;
+    for (uint i = 0; i < n; i++) {
+        out[in[i] & 1 ? ID : 128 + ID * 3] += out[ID] ^ i;
+        ((global uchar *)out)[4096 + ID * 8 + i] = i;
+        out[512 + ID] += ((global uchar *)out)[4096 + ID * 8 + i / 2];
+    }
+}
+
+// run: 64 aliased; 21 aliased
+CASE(one_buffer_twice) {
+    uint before = in[ID];
+    out[ID] = before * 3;
+    out[ID + 64] = in[ID] + before;
+    out[ID + 128] = in[ID + 64];
+}
+
+// run: 64
+CASE(swaps) {
+    uint first = out[ID];
+    out[ID] = 0;
+    out[ID + 64] = first;
+}
+
+// run: 48
+CASE(strides_over_the_grid) {
+    for (uint i = ID; i < 1000; i += get_global_size(0))
+        out[i] += in[i] * n;
+}
+
+// run: 40; 64
+CASE(private_arrays) {
+    uint words[70];
+    uchar bytes[90];
+    for (uint i = 0; i < 63 + n; i++)
+        words[i] = bytes[i] = in[ID + i];
+    for (uint i = 0; i < in[ID] % 6; i++) {
+        words[in[ID + i] % 70] += bytes[in[ID + 2 * i] % 70];
+        bytes[in[ID + 3 * i] % 70] ^= words[i];
+    }
+    out[ID] = words[in[ID] % 70] + words[n] + as_uint(vload4(0, bytes + in[ID] % 60)) + vload4(n, words).z;
+}
+
+constant ushort PRIMES[] = {2, 3, 5, 7, 11, 13, 17};
+constant ushort SQUARES[] = {1, 4, 9, 16, 25, 36, 49};
+constant ushort *constant TABLES[] = {PRIMES, SQUARES + 1};
+
+// run: 50
+CASE(pointers_as_values) {
+    global uint *targets[20];
+    for (uint i = 0; i < 13 + n; i++)
+        targets[i] = out + 64 * i;
+    global const uint *source = in[ID] & 4 ? in : out + 8192;
+    targets[in[ID] % 20][ID] = TABLES[ID & 1][in[ID] % 6] + source[ID];
+}
+
+// run: 64
+CASE(uniform_loads) {
+    uint sum = 0;
+    for (uint i = 0; i < 3 * n; i++) {
+        uint4 quad = vload4(i, in + 1);
+        sum = sum * 3 + (quad.x ^ ID) + quad.y + quad.w;
+    }
+    if (ID > 20) sum += in[n] + in[n + 1];
+    out[ID] = sum;
+}
