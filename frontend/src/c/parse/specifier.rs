@@ -132,10 +132,9 @@ impl Parser<'_> {
                 into.storage = Some(token.name)
             }
             TYPEDEF | EXTERN | STATIC => return Err(self.error(token.at, "a declaration has only one storage class")),
-            AUTO | REGISTER => return Err(self.error_about(token, "OpenCL C does not allow `{}`")),
             INLINE => into.is_inline = true,
             KERNEL => into.is_kernel = true,
-            NORETURN | EXTENSION => {}
+            AUTO | REGISTER | NORETURN | EXTENSION => {}
             ALIGNAS => {
                 self.advance();
                 let align = self.parenthesized(|this| match this.starts_type(this.peek()) {

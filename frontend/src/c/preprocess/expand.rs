@@ -16,6 +16,9 @@ use crate::c::source::Location;
 use crate::c::token::{Kind, Token, word::*};
 use crate::c::{check, parse};
 
+/// A paste may make a new name, which takes the memory of this many tokens.
+const PASTE_WORK: usize = 6;
+
 /// The arguments of one invocation, as ranges of `tokens`.
 #[derive(Default)]
 struct Arguments {
@@ -76,7 +79,7 @@ impl Preprocessor<'_> {
         Ok(())
     }
 
-    fn spend(&mut self, work: usize, at: Location) -> Checked<()> {
+    pub(super) fn spend(&mut self, work: usize, at: Location) -> Checked<()> {
         self.expansion_work += work;
         self.report.within(MACRO_EXPANSION, self.expansion_work, at)
     }
@@ -144,9 +147,10 @@ impl Preprocessor<'_> {
         // Whether the operand before a `##` gave any token.
         let mut has_left = false;
         let mut pieces = definition.body.iter().enumerate();
-        let mut paste_is_carried = false;
+        let (mut paste_is_carried, mut after_space) = (false, false);
         while let Some((index, piece)) = pieces.next() {
             let is_pasted = piece.is_pasted | std::mem::take(&mut paste_is_carried);
+            after_space = if is_pasted { after_space } else { piece.token.after_space };
             let mut single = [Token { at, ..piece.token }];
             let tokens = match piece.role {
                 Role::Literal => &single[..],
@@ -177,13 +181,13 @@ impl Preprocessor<'_> {
             if joins && is_rest && self.pending.last().is_some_and(|left| left.name == COMMA) {
                 // `, ## __VA_ARGS__` only drops the comma before no arguments.
                 self.pending.pop_if(|_| tokens.is_empty());
-                joins = false;
+                (joins, after_space) = (false, tokens.first().is_some_and(|first| first.after_space));
             }
             has_left = joins || !tokens.is_empty();
             if let [first, rest @ ..] = tokens {
                 match self.pending.pop_if(|_| joins) {
                     Some(left) => self.paste(left, *first, at)?,
-                    None => self.pending.push(Token { after_space: piece.token.after_space, ..*first }),
+                    None => self.pending.push(Token { after_space, ..*first }),
                 }
                 self.pending.extend_from_slice(rest);
             }
@@ -199,7 +203,7 @@ impl Preprocessor<'_> {
     fn paste(&mut self, left: Token, right: Token, at: Location) -> Checked<()> {
         let mut spelling = SmallVec::<[u8; 64]>::from_slice(self.names.bytes(left.name));
         spelling.extend_from_slice(self.names.bytes(right.name));
-        self.spend(spelling.len() / 8, at)?;
+        self.spend(PASTE_WORK + spelling.len() / 8, at)?;
         let (kind, length, name) = scan(&spelling);
         if length != spelling.len() || kind == Kind::UnclosedComment {
             let message = format!("pasting gives `{}`, which is not a token", String::from_utf8_lossy(&spelling));

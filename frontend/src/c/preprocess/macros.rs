@@ -128,6 +128,7 @@ impl Preprocessor<'_> {
             (body, definition.is_variadic) = self.parameters(name, list, &mut parameters)?;
             definition.parameters = Some(parameters.len());
         }
+        self.spend(2 * body.len(), name.at)?;
         definition.body.reserve_exact(body.len());
         self.read_body(body, &parameters, &mut definition)?;
         if self.macros.get(name.name).is_some_and(|old| !old.is_same(&definition)) {

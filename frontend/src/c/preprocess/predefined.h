@@ -1,6 +1,10 @@
 #define __QUADRILLE__ 1
 #define __STDC__ 1
 #define __STDC_VERSION__ 199901L
+#define __STDC_HOSTED__ 0
+// The same source always gives the same code.
+#define __DATE__ "Jan  1 1970"
+#define __TIME__ "00:00:00"
 #define __ENDIAN_LITTLE__ 1
 #define __LITTLE_ENDIAN__ 1
 #define __ORDER_LITTLE_ENDIAN__ 1234
