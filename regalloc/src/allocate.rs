@@ -35,9 +35,7 @@ struct BlockView {
 struct InstView {
     kind: Kind,
     operands: std::ops::Range<u32>,
-    clobbered: u64,
-    /// How many accumulators keep their values.
-    accumulators_kept: u8,
+    clobbers: PRegSet,
 }
 
 struct View<'a> {
@@ -47,9 +45,15 @@ struct View<'a> {
     operands: Vec<Operand>,
 }
 
-/// An instruction's allocations are those of its register sources, then its results, then a call's shelters.
-pub fn allocate(function: &lir::Function, banks: &Banks, budget: &Budget, verify: bool) -> Result<Output, Error> {
-    let view = View::new(function, banks, budget);
+pub struct Allocated {
+    /// An instruction's allocations are those of its register sources, then its results, then a call's shelters.
+    pub output: Output,
+    /// As in [`Banks::shelters`].
+    pub shelters: Vec<Vec<(u8, Reg)>>,
+}
+
+pub fn allocate(function: &lir::Function, banks: Banks, budget: &Budget, verify: bool) -> Result<Allocated, Error> {
+    let view = View::new(function, &banks, budget);
     let mut registers = [PRegSet::empty(); 3];
     let accumulators = (0..ACCUMULATORS).map(Register::accumulator);
     for register in (0..banks.window).map(Register::numbered).chain(accumulators) {
@@ -68,7 +72,7 @@ pub fn allocate(function: &lir::Function, banks: &Banks, budget: &Budget, verify
         checker.prepare(&output);
         checker.run().map_err(|errors| Error::Check(format!("{errors:?}")))?;
     }
-    Ok(output)
+    Ok(Allocated { output, shelters: banks.shelters })
 }
 
 impl<'a> View<'a> {
@@ -98,33 +102,36 @@ impl<'a> View<'a> {
         VReg::new(reg.index(), CLASSES[self.banks.of[reg.index()] as usize])
     }
 
-    fn add(&mut self, inst: &lir::Inst, shelters: &[Reg], budget: &Budget) {
+    fn add(&mut self, inst: &lir::Inst, shelters: &[(u8, Reg)], budget: &Budget) {
         let start = self.operands.len();
         let mut clobbered = budget.clobbered_by(inst);
+        let banks = self.banks;
+        let fixed =
+            |i: usize, reg: Reg| pinned(inst.kind, i).or(banks.accumulators[reg.index()].map(Register::accumulator));
+        let tied = inst.old().is_some();
         for (i, src) in inst.srcs.iter().enumerate().filter(|_| inst.kind != Kind::Jump) {
-            let Some(vreg) = src.reg().map(|reg| self.vreg(reg)) else { continue };
-            self.operands.push(match pinned(inst.kind, i) {
-                Some(register) => Operand::reg_fixed_use(vreg, physical(register)),
-                None => Operand::reg_use(vreg),
+            let Some(reg) = src.reg() else { continue };
+            self.operands.push(match fixed(i, reg).filter(|_| !tied || Some(reg) != inst.old()) {
+                Some(register) => Operand::reg_fixed_use(self.vreg(reg), physical(register)),
+                None => Operand::reg_use(self.vreg(reg)),
             });
         }
         for (i, &def) in inst.defs.iter().enumerate() {
             let vreg = self.vreg(def);
-            self.operands.push(match (pinned(inst.kind, i), inst.old()) {
-                (Some(register), _) => {
+            self.operands.push(match fixed(i, def) {
+                _ if tied => Operand::reg_reuse_def(vreg, inst.srcs[..OLD].iter().filter_map(|src| src.reg()).count()),
+                Some(register) => {
                     clobbered &= !register.bit();
                     Operand::reg_fixed_def(vreg, physical(register))
                 }
-                (None, Some(_)) => {
-                    Operand::reg_reuse_def(vreg, inst.srcs[..OLD].iter().filter_map(|src| src.reg()).count())
-                }
-                (None, None) => Operand::reg_def(vreg),
+                None => Operand::reg_def(vreg),
             });
         }
-        shelters.iter().for_each(|&shelter| self.operands.push(Operand::reg_temp(self.vreg(shelter))));
-        let accumulators_kept = if inst.is_call() { shelters.len() as u8 } else { ACCUMULATORS };
-        let operands = start as u32..self.operands.len() as u32;
-        self.insts.push(InstView { kind: inst.kind, operands, clobbered, accumulators_kept });
+        shelters.iter().for_each(|&(_, shelter)| self.operands.push(Operand::reg_temp(self.vreg(shelter))));
+        let lost = (0..ACCUMULATORS).filter(|&number| inst.is_call() && shelters.iter().all(|kept| kept.0 != number));
+        let numbers = (0..u64::BITS - clobbered.leading_zeros()).filter(|number| clobbered >> number & 1 != 0);
+        let clobbers = numbers.map(Register::numbered).chain(lost.map(Register::accumulator)).map(physical).collect();
+        self.insts.push(InstView { kind: inst.kind, operands: start as u32..self.operands.len() as u32, clobbers });
     }
 }
 
@@ -175,13 +182,7 @@ impl regalloc2::Function for View<'_> {
     }
 
     fn inst_clobbers(&self, inst: Inst) -> PRegSet {
-        let InstView { clobbered, accumulators_kept, .. } = self.insts[inst.index()];
-        let numbers = (0..u64::BITS - clobbered.leading_zeros()).filter(|number| clobbered >> number & 1 != 0);
-        numbers
-            .map(Register::numbered)
-            .chain((accumulators_kept..ACCUMULATORS).map(Register::accumulator))
-            .map(physical)
-            .collect()
+        self.insts[inst.index()].clobbers
     }
 
     fn num_vregs(&self) -> usize {

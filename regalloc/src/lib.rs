@@ -141,7 +141,7 @@ fn compile_function(
     tidy::remove_dead(&mut function);
     constants::place_constants(&mut function, &unpacked, unpacked.registers - 2 * SLACK);
     let banks = banks::choose_banks(&mut function, &unpacked, !is_main);
-    let output = allocate::allocate(&function, &banks, &unpacked, verify)?;
-    let spilled = spills.values + output.num_spillslots as u32;
-    Ok((machine::expand(&function, &output, &spills, budget, memory, is_main), spilled))
+    let allocated = allocate::allocate(&function, banks, &unpacked, verify)?;
+    let spilled = spills.values + allocated.output.num_spillslots as u32;
+    Ok((machine::expand(&function, &allocated, &spills, budget, memory, is_main), spilled))
 }

@@ -3,34 +3,34 @@
 //! Accumulators go to the webs that gain most for the time they hold one. The other webs are two-coloured so that
 //! what is read together, or written together, is in different files. Copies then repair the clashes that remain.
 
+mod accumulators;
 mod repair;
 mod wishes;
 
 use crate::lir::Function;
-use crate::liveness::{Liveness, Span, slice, slice_mut};
+use crate::liveness::{Liveness, Span, covers, merge, slice, slice_mut};
 use crate::mir::Reg;
 use crate::registers::{ACCUMULATORS, Bank, Budget, MIN_WINDOW, Register, SLACK};
 use crate::webs::Webs;
+use accumulators::Accumulators;
 use wishes::Wishes;
 
-/// A web of more positions than this is long. Few of those get accumulators, and only if much used.
-const LONG: usize = 96;
-const LONG_ACCUMULATORS: u8 = 2;
-const LONG_DENSITY: f32 = 0.03;
 const IMPROVEMENT_PASSES: usize = 2;
 
 pub struct Banks {
     /// For each value.
     pub of: Vec<Bank>,
-    /// For each call in order, a temporary for each accumulator that is live across it.
-    pub shelters: Vec<Vec<Reg>>,
+    /// For each value in an accumulator, which one. With only four, regalloc2's own order of choosing would spill.
+    pub accumulators: Vec<Option<u8>>,
+    /// For each call in order, the accumulators that are live across it, each with a temporary to keep it in.
+    pub shelters: Vec<Vec<(u8, Reg)>>,
     /// How many file registers regalloc2 gets.
     pub window: u32,
 }
 
-/// How many registers of each bank are taken at each position.
+/// How many registers of each file are taken at each position.
 struct Occupancy {
-    taken: [Vec<u8>; 3],
+    taken: [Vec<u8>; 2],
     window: u32,
 }
 
@@ -70,6 +70,7 @@ struct Chooser {
     calls: Vec<Call>,
     /// For each web.
     banks: Vec<Option<Bank>>,
+    accumulators: Accumulators,
 }
 
 /// With `narrow`, the function takes no more of its budget than it needs.
@@ -98,9 +99,21 @@ pub fn choose_banks(function: &mut Function, budget: &Budget, narrow: bool) -> B
     }
     elapsed.push(elapsed[elapsed.len() - 1]);
 
-    let webs = Webs::new(function, liveness.spans);
-    let wishes = Wishes::new(function, &webs);
-    let mut chooser = Chooser { webs, wishes, occupancy, calls, banks: vec![None; function.regs.len()] };
+    let accumulators = Accumulators::new(function.regs.len(), elapsed.len());
+    let mut webs = Webs::new(function, liveness.spans);
+    let mut wishes = Wishes::new(function, &webs);
+    for (at, inst) in (0..).step_by(2).zip(function.insts()) {
+        // A conditional write that starts from a copy needs its register while it still reads its inputs.
+        if let Some(web) = inst.old().map(|old| [old, inst.defs[0]].map(|reg| webs.of(reg))).filter(|w| w[0] != w[1]) {
+            let spans = &mut webs.spans[web[1]];
+            if covers(spans, at) {
+                wishes.of[web[1]].accumulator = 0.0;
+            } else {
+                merge(spans, std::slice::from_ref(&(at..at + 2)));
+            }
+        }
+    }
+    let mut chooser = Chooser { webs, wishes, occupancy, calls, banks: vec![None; function.regs.len()], accumulators };
     chooser.give_accumulators(function, &elapsed);
     chooser.colour_files();
     repair::repair(function, chooser)
@@ -112,52 +125,6 @@ impl Chooser {
             let first = self.calls.partition_point(|call| call.position < span.start);
             self.calls[first..].iter().take_while(|call| call.position < span.end)
         })
-    }
-
-    /// What an accumulator gains for each instruction that `web` would hold it, if it may have one.
-    fn density(&self, web: usize, elapsed: &[f64]) -> Option<f32> {
-        let spans = &self.webs.spans[web];
-        let mut gain = self.wishes.of[web].accumulator;
-        for call in self.calls_within(spans) {
-            gain -= 2.0 * call.weight;
-            (call.has_room && gain > 0.0).then_some(())?;
-        }
-        let held: f64 = spans.iter().map(|span| elapsed[span.end as usize] - elapsed[span.start as usize]).sum();
-        (gain > 0.0).then(|| gain / held as f32)
-    }
-
-    fn give_accumulators(&mut self, function: &Function, elapsed: &[f64]) {
-        let mut ranked: Vec<(usize, f32)> =
-            (0..self.banks.len()).filter_map(|web| Some((web, self.density(web, elapsed)?))).collect();
-        // Positive floats sort as their bits do.
-        ranked
-            .sort_by_key(|&(web, density)| std::cmp::Reverse((self.wishes.of[web].heat.to_bits(), density.to_bits())));
-        let mut long = vec![0u8; elapsed.len()];
-        let mut offer = |chooser: &mut Chooser, (web, density): (usize, f32), spare: i32| {
-            let spans = &chooser.webs.spans[web];
-            let is_long = spans.iter().map(|span| span.len()).sum::<usize>() > LONG;
-            if is_long && (spare > 0 || density < LONG_DENSITY || peak(&long, spans) >= LONG_ACCUMULATORS) {
-                return;
-            }
-            if chooser.banks[web].is_none() && chooser.occupancy.room(Bank::Accumulator, spans) > spare {
-                chooser.banks[web] = Some(Bank::Accumulator);
-                chooser.occupancy.add(Bank::Accumulator, spans, 1);
-                add(&mut long, spans, i8::from(is_long));
-            }
-        };
-
-        // A rotation must have an accumulator: its input's own, or one that is kept free for a copy.
-        for &candidate in &ranked {
-            if self.wishes.of[candidate.0].rotated {
-                offer(self, candidate, 1);
-            }
-        }
-        for (i, inst) in function.insts().enumerate().filter(|(_, inst)| inst.rotates()) {
-            if inst.srcs[0].reg().is_none_or(|reg| self.banks[self.webs.of(reg)].is_none()) {
-                self.occupancy.taken[Bank::Accumulator as usize][2 * i] += 1;
-            }
-        }
-        ranked.iter().for_each(|&candidate| offer(self, candidate, 0));
     }
 
     /// The cost of each file for `web`, given the choices so far.

@@ -12,12 +12,22 @@ use crate::registers::{Bank, pinned};
 
 /// An argument is computed straight into its register only if it lives for no more positions than this.
 const SHORT_ARGUMENT: usize = 32;
+/// How many positions an accumulator's copy of a value is kept for between two readers.
+const COPY_REACH: u32 = 12;
+
+/// A value in a file that an accumulator holds too.
+struct Twin {
+    value: Src,
+    copy: Reg,
+    /// Where the accumulator is free again, unless it is kept longer.
+    until: u32,
+}
 
 struct Repairer<'a> {
     chooser: Chooser,
     regs: &'a mut PrimaryMap<Reg, Spread>,
-    banks: Vec<Bank>,
-    shelters: Vec<Vec<Reg>>,
+    banks: Banks,
+    twins: Vec<Twin>,
     insts: Vec<Inst>,
     /// The position at which the current instruction reads.
     at: u32,
@@ -25,9 +35,15 @@ struct Repairer<'a> {
 }
 
 pub(super) fn repair(function: &mut Function, chooser: Chooser) -> Banks {
-    let banks = function.regs.keys().map(|reg| chooser.banks[chooser.webs.of(reg)].unwrap_or(Bank::A)).collect();
+    let webs = || function.regs.keys().map(|reg| chooser.webs.of(reg));
+    let banks = Banks {
+        of: webs().map(|web| chooser.banks[web].unwrap_or(Bank::A)).collect(),
+        accumulators: webs().map(|web| chooser.accumulators.of[web]).collect(),
+        shelters: Vec::new(),
+        window: chooser.occupancy.window,
+    };
     let regs = &mut function.regs;
-    let mut repairer = Repairer { chooser, regs, banks, shelters: Vec::new(), insts: Vec::new(), at: 0, origin: 0 };
+    let mut repairer = Repairer { chooser, regs, banks, twins: Vec::new(), insts: Vec::new(), at: 0, origin: 0 };
     for b in 0..function.blocks.len() {
         let mut insts = std::mem::take(&mut function.blocks[b].insts).into_iter();
         let params = function.blocks[b].succs.first().map_or(&[][..], |&succ| &function.blocks[succ].params);
@@ -36,29 +52,57 @@ pub(super) fn repair(function: &mut Function, chooser: Chooser) -> Banks {
             repairer.inst(inst, insts.as_slice(), params);
             repairer.at += 2;
         }
+        repairer.twins.clear();
         function.blocks[b].insts = std::mem::take(&mut repairer.insts);
     }
-    Banks { of: repairer.banks, shelters: repairer.shelters, window: repairer.chooser.occupancy.window }
+    repairer.banks
 }
 
 impl Repairer<'_> {
-    fn temporary(&mut self, bank: Bank) -> Reg {
-        self.banks.push(bank);
+    fn temporary(&mut self, bank: Bank, accumulator: Option<u8>) -> Reg {
+        self.banks.of.push(bank);
+        self.banks.accumulators.push(accumulator);
         self.regs.push(Spread::Varying)
     }
 
+    /// A temporary in an accumulator that is free along `span`, as a twin of `value`.
+    fn twin(&mut self, value: Src, span: Span) -> Option<Reg> {
+        let number = self.chooser.accumulators.take_any(std::slice::from_ref(&span))?;
+        let copy = self.temporary(Bank::Accumulator, Some(number));
+        if !matches!(value, Src::Pack(_) | Src::R4 | Src::Uniform) {
+            self.twins.push(Twin { value, copy, until: span.end });
+        }
+        Some(copy)
+    }
+
+    /// Changes `src` to its twin, if it has one that can last until now.
+    fn read_twin(&mut self, src: &mut Src) -> bool {
+        let Some(twin) = self.twins.iter_mut().rfind(|twin| twin.value == *src) else { return false };
+        let (longer, number) = (twin.until..self.at + 1, self.banks.accumulators[twin.copy.index()]);
+        let lasts = longer.is_empty() || number.is_some_and(|number| self.chooser.accumulators.take(number, &[longer]));
+        if lasts {
+            twin.until = twin.until.max(self.at + 1);
+            *src = Src::Reg(twin.copy);
+        }
+        lasts
+    }
+
     fn bank(&self, src: Src) -> Option<Bank> {
-        src.reg().map(|reg| self.banks[reg.index()])
+        src.reg().map(|reg| self.banks.of[reg.index()])
     }
 
     fn spans(&self, reg: Reg) -> &[Span] {
         &self.chooser.webs.spans[self.chooser.webs.of(reg)]
     }
 
-    fn copy(&mut self, src: &mut Src, bank: Bank) {
-        let copy = self.temporary(bank);
+    fn copy_to(&mut self, src: &mut Src, copy: Reg) {
         self.insts.push(Inst::copy(copy, *src, self.origin).because(Cause::Copy));
         *src = Src::Reg(copy);
+    }
+
+    fn copy(&mut self, src: &mut Src, bank: Bank) {
+        let copy = self.temporary(bank, None);
+        self.copy_to(src, copy);
     }
 
     fn require(&mut self, src: &mut Src, bank: Bank) {
@@ -67,37 +111,51 @@ impl Repairer<'_> {
         }
     }
 
-    /// Takes a register of `bank` for a few positions, if one is free.
-    fn borrow(&mut self, bank: Bank, span: Span) -> bool {
-        let spans = std::slice::from_ref(&span);
-        let free = self.chooser.occupancy.room(bank, spans) > 0;
-        self.chooser.occupancy.add(bank, spans, free.into());
-        free
+    /// Copies `src` to a free accumulator, or failing that to `otherwise`.
+    fn copy_to_accumulator(&mut self, src: &mut Src, otherwise: Bank) {
+        let copy = self.twin(*src, self.at..self.at + 1).unwrap_or_else(|| self.temporary(otherwise, None));
+        self.copy_to(src, copy);
+    }
+
+    /// Copies `src` to where `model` is.
+    fn copy_like(&mut self, src: &mut Src, model: Reg) {
+        let copy = self.temporary(self.banks.of[model.index()], self.banks.accumulators[model.index()]);
+        self.copy_to(src, copy);
     }
 
     fn inst(&mut self, mut inst: Inst, following: &[Inst], params: &[Reg]) {
         self.origin = inst.origin;
+        self.twins.retain(|twin| twin.until + COPY_REACH > self.at && !inst.is_call());
         let mut after = Vec::new();
         match inst.kind {
             Kind::Alu(_) => self.inputs(&mut inst),
-            Kind::Rotate | Kind::Broadcast if inst.rotates() => self.require(&mut inst.srcs[0], Bank::Accumulator),
+            Kind::Rotate | Kind::Broadcast if inst.rotates() => {
+                if self.bank(inst.srcs[0]) != Some(Bank::Accumulator) && !self.read_twin(&mut inst.srcs[0]) {
+                    self.copy_to_accumulator(&mut inst.srcs[0], Bank::Accumulator);
+                }
+            }
             Kind::VpmWrite => {
                 let crowded = |bank: &Bank| {
                     let count = inst.srcs.iter().filter(|&&src| self.bank(src) == Some(*bank)).count();
-                    count as u32 > bank.share(self.chooser.occupancy.window)
+                    count as u32 > bank.share(self.banks.window)
                 };
                 if let Some(bank) = self.bank(inst.srcs[0]).filter(crowded) {
                     self.copy(&mut inst.srcs[0], bank.other_file());
                 }
             }
             Kind::Jump => {
-                inst.srcs.iter_mut().zip(params).for_each(|(arg, param)| self.require(arg, self.banks[param.index()]));
+                inst.srcs
+                    .iter_mut()
+                    .zip(params)
+                    .for_each(|(arg, param)| self.require(arg, self.banks.of[param.index()]));
             }
             Kind::Call(_) | Kind::CallRoutine | Kind::Enter | Kind::Return => self.convention(&mut inst, &mut after),
             _ => {}
         }
-        if inst.old().is_some() {
-            self.require(&mut inst.srcs[OLD], self.banks[inst.defs[0].index()]);
+        if let Some(old) = inst.old() {
+            if self.chooser.webs.of(old) != self.chooser.webs.of(inst.defs[0]) {
+                self.copy_like(&mut inst.srcs[OLD], inst.defs[0]);
+            }
         } else if matches!(inst.kind, Kind::Alu(_)) {
             after.extend(self.bypass(&mut inst, following));
         } else if inst.is_call() {
@@ -109,8 +167,12 @@ impl Repairer<'_> {
 
     fn inputs(&mut self, inst: &mut Inst) {
         let unpacked = inst.unpack.map(|(input, _)| usize::from(input));
-        if let Some(input) = unpacked {
-            self.require(&mut inst.srcs[input], Bank::A);
+        for (input, src) in inst.srcs[..2].iter_mut().enumerate() {
+            if Some(input) == unpacked {
+                self.require(src, Bank::A);
+            } else if src.reg().is_some() {
+                _ = self.read_twin(src);
+            }
         }
         let [a, b] = [0, 1].map(|i| self.bank(inst.srcs[i]).or(fixed_port(inst.srcs[i])));
         let Some(file) = a.filter(|&bank| a == b && bank != Bank::Accumulator) else { return };
@@ -118,8 +180,10 @@ impl Repairer<'_> {
             // The older input can be copied earlier, on an idle ALU.
             let age = |i: usize| inst.srcs[i].reg().and_then(|reg| self.started(reg));
             let input = unpacked.map_or_else(|| usize::from(age(1) < age(0)), |input| 1 - input);
-            let free = self.borrow(Bank::Accumulator, self.at..self.at + 1);
-            self.copy(&mut inst.srcs[input], if free { Bank::Accumulator } else { file.other_file() });
+            let input = &mut inst.srcs[input];
+            if !self.read_twin(input) {
+                self.copy_to_accumulator(input, file.other_file());
+            }
         }
     }
 
@@ -130,29 +194,29 @@ impl Repairer<'_> {
     }
 
     /// Sends a result through an accumulator if the next word, which has an ALU to spare, could not read it from its
-    /// file in time. Readers are pointed at the accumulator after allocation.
+    /// file in time.
     fn bypass(&mut self, inst: &mut Inst, following: &[Inst]) -> Option<Inst> {
-        let result = *inst.defs.first().filter(|def| self.banks[def.index()] != Bank::Accumulator)?;
+        let result = *inst.defs.first().filter(|def| self.banks.of[def.index()] != Bank::Accumulator)?;
         let partner = usize::from(following.first()?.paired);
         let [reader, next, ..] = &following[partner..] else { return None };
         let waits = reader.inputs().contains(&Src::Reg(result)) && reader.unpack.is_none() && !next.paired;
-        let span = self.at + 2..self.at + 3 + 2 * partner as u32;
-        (waits && !inst.is_move() && self.borrow(Bank::Accumulator, span)).then(|| {
-            inst.defs[0] = self.temporary(Bank::Accumulator);
-            Inst::copy(result, Src::Reg(inst.defs[0]), self.origin).because(Cause::Copy)
-        })
+        (waits && !inst.is_move()).then_some(())?;
+        inst.defs[0] = self.twin(Src::Reg(result), self.at + 2..self.at + 3 + 2 * partner as u32)?;
+        Some(Inst::copy(result, Src::Reg(inst.defs[0]), self.origin).because(Cause::Copy))
     }
 
     /// Makes room in the files for the accumulators that are live across a call.
     fn shelter_accumulators(&mut self) {
-        let across = self.at + 1;
-        let count = self.chooser.occupancy.taken[Bank::Accumulator as usize][across as usize];
-        let shelters = (0..count).map(|_| {
-            let bank = if self.borrow(Bank::B, across..across + 1) { Bank::B } else { Bank::A };
-            self.temporary(bank)
+        let across = self.at + 1..self.at + 2;
+        let shelters = self.chooser.accumulators.busy_at(across.start).map(|number| {
+            let spans = std::slice::from_ref(&across);
+            let occupancy = &mut self.chooser.occupancy;
+            let file = if occupancy.room(Bank::B, spans) > occupancy.room(Bank::A, spans) { Bank::B } else { Bank::A };
+            occupancy.add(file, spans, 1);
+            (number, self.temporary(file, None))
         });
         let shelters = shelters.collect();
-        self.shelters.push(shelters);
+        self.banks.shelters.push(shelters);
     }
 
     /// Gives pinned operands short lives of their own, so that a call does not disturb the code around it.
@@ -174,9 +238,9 @@ impl Repairer<'_> {
         }
         for (i, def) in inst.defs.iter_mut().enumerate() {
             let Some(register) = pinned(inst.kind, i) else { continue };
-            if self.banks[def.index()] != register.bank || self.chooser.calls_within(self.spans(*def)).next().is_some()
-            {
-                let result = std::mem::replace(def, self.temporary(register.bank));
+            let crosses_call = self.chooser.calls_within(self.spans(*def)).next().is_some();
+            if self.banks.of[def.index()] != register.bank || crosses_call {
+                let result = std::mem::replace(def, self.temporary(register.bank, None));
                 after.push(Inst::copy(result, Src::Reg(*def), self.origin).because(Cause::Copy));
             }
         }

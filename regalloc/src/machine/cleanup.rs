@@ -3,7 +3,7 @@
 
 use quadrille_qpu_asm::{Dest, Instruction, Source, Unpack};
 
-use super::op::{ACCUMULATORS, FLAGS, Note, Op, Resources, resource};
+use super::op::{FLAGS, Note, Op, Resources, resource};
 use super::{Block, Exit};
 use crate::Cause;
 use crate::registers::Register;
@@ -13,15 +13,14 @@ const MAX_HOISTED: usize = 6;
 /// How many operations a value may wait before its only copy, if it is to be computed there instead.
 const SINK_REACH: usize = 12;
 
-pub fn clean(blocks: &mut [Block], shelters: &[(usize, Vec<Register>)]) {
+/// `shelters` has the block that ends in a call, an accumulator that is live across it, and a register to keep it in.
+pub fn clean(blocks: &mut [Block], shelters: impl Iterator<Item = (usize, u8, Register)>) {
+    shelters.for_each(|kept| shelter(blocks, kept));
     blocks.iter_mut().for_each(|block| forward_copies(&mut block.ops));
     find_live(blocks);
     for b in (0..blocks.len()).rev() {
         let live_out = live_out(blocks, b);
         remove_dead(&mut blocks[b], live_out);
-    }
-    for (call, registers) in shelters {
-        shelter_accumulators(blocks, *call, registers);
     }
     for b in 0..blocks.len() {
         hoist_edge(blocks, b);
@@ -118,14 +117,10 @@ fn write_directly(ops: &mut [Op], live_after: Resources, kept: &[bool]) -> Optio
     None
 }
 
-/// regalloc2 was told that as many accumulators survive the call as there are shelters, from r0 up.
-fn shelter_accumulators(blocks: &mut [Block], call: usize, shelters: &[Register]) {
+fn shelter(blocks: &mut [Block], (call, accumulator, register): (usize, u8, Register)) {
     let note = Note { origin: blocks[call].origin, cause: Cause::Spill, parameter: None };
-    for (number, shelter) in (0..).zip(shelters) {
-        blocks[call].ops.push(Op::mov(shelter.dest(), Source::Acc(number), note));
-        blocks[call + 1].ops.insert(0, Op::mov(Dest::Acc(number), shelter.source(), note));
-    }
-    blocks[call].exit_access.kills |= ACCUMULATORS;
+    blocks[call].ops.push(Op::mov(register.dest(), Source::Acc(accumulator), note));
+    blocks[call + 1].ops.insert(0, Op::mov(Dest::Acc(accumulator), register.source(), note));
 }
 
 /// Empties a short arm of a branch by running it before the branch, which saves the jump at its end.

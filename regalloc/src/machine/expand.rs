@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::memory::{self, Home, Memory, SpillCode};
 use super::op::{self, Access, Note, Op};
 use super::{Block, Exit, Function, cleanup};
-use crate::allocate::register;
+use crate::allocate::{Allocated, register};
 use crate::lir::{self, Guard, Inst, Kind, Sink, Slot, Src, Sync};
 use crate::registers::{ALLOCATABLE, Budget, Register};
 use crate::spill::Spills;
@@ -44,7 +44,7 @@ struct Expander<'a> {
 
 pub fn expand(
     function: &lir::Function,
-    output: &Output,
+    Allocated { output, shelters }: &Allocated,
     spills: &Spills,
     budget: &Budget,
     memory: &mut Memory,
@@ -72,7 +72,10 @@ pub fn expand(
     };
     expander.blocks(function, output);
     let mut blocks = expander.blocks;
-    cleanup::clean(&mut blocks, &expander.shelters);
+    let shelters = expander.shelters.iter().zip(shelters).flat_map(|((call, registers), kept)| {
+        registers.iter().zip(kept).map(|(&register, &(accumulator, _))| (*call, accumulator, register))
+    });
+    cleanup::clean(&mut blocks, shelters);
     Function { blocks, clobbers }
 }
 
@@ -346,7 +349,7 @@ impl Expander<'_> {
             _ => Exit::Jump(succs[0]),
         };
         if inst.is_call() {
-            access.writes = op::registers(self.budget.clobbered_by(inst)) | op::FLAGS;
+            access.writes = op::registers(self.budget.clobbered_by(inst)) | op::ACCUMULATORS | op::FLAGS;
             access.kills = access.writes;
             self.shelters.push((self.blocks.len(), results[inst.defs.len()..].to_vec()));
         }

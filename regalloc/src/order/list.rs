@@ -15,6 +15,8 @@ const GUIDE_WINDOW: i32 = 10;
 const GUIDE_REQUEST_WINDOW: i32 = 200;
 /// A value this many words old is assumed to be in an accumulator.
 const FRESH: u32 = 3;
+/// A chain that is within this many words of setting the block's length is hurried.
+const CRITICAL_MARGIN: u32 = 6;
 
 #[derive(Clone, Copy)]
 pub struct Placed {
@@ -66,6 +68,8 @@ pub struct Scheduler {
     in_r4: u32,
     flags: u32,
     now: u32,
+    /// The nodes that are not placed yet, by [`Unit`].
+    left: [u32; 5],
     live: u32,
     limit: u32,
     /// With a guide, the priority of its first node that is not placed yet.
@@ -93,6 +97,7 @@ impl Scheduler {
 
     fn reset(&mut self, graph: &Graph, limit: u32, guide: Option<&[u32]>) {
         self.progress.clear();
+        graph.nodes.iter().for_each(|node| self.left[node.unit as usize] += 1);
         for (n, node) in (0..).zip(&graph.nodes) {
             let preds = graph.preds(n);
             let eager = preds.iter().filter(|edge| !graph.nodes[edge.from as usize].role.is_lazy()).count();
@@ -244,6 +249,9 @@ impl Scheduler {
                 _ => i32::from(dies),
             };
         }
+        if self.frontier.is_none() && node.height + CRITICAL_MARGIN >= self.words_left() {
+            score += 3 * (node.height + CRITICAL_MARGIN - self.words_left()).min(CRITICAL_MARGIN) as i32;
+        }
         if node.flags != NONE && node.flags == self.flags {
             score += 4;
         }
@@ -264,6 +272,12 @@ impl Scheduler {
         } else {
             (Tier::Ready, score)
         }
+    }
+
+    /// The fewest words that the ALUs need for the rest of the block.
+    fn words_left(&self) -> u32 {
+        let [add, mul, either, _, both] = self.left;
+        both + add.max(mul).max((add + mul + either).div_ceil(2))
     }
 
     fn crowds(&self, growth: i32, ahead: i32) -> bool {
@@ -302,6 +316,7 @@ impl Scheduler {
             Role::SfuRequest => (self.sfu_result, self.in_r4) = (Some(node.result), NONE),
             Role::Plain | Role::Lazy => {}
         }
+        self.left[node.unit as usize] -= 1;
         self.active.retain(|&other| other != n);
         self.progress[n as usize].time = self.now;
         self.placed.push(Placed { node: n, paired, tmu: self.progress[n as usize].tmu });

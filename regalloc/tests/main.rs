@@ -1,0 +1,9 @@
+//! Compiles machine IR, runs it on the emulator, and compares memory with an interpreter's.
+
+mod build;
+mod generate;
+mod harness;
+mod interpret;
+mod quality;
+mod random;
+mod spilling;
