@@ -8,7 +8,7 @@ use regalloc2::{
 
 use crate::Error;
 use crate::banks::Banks;
-use crate::lir::{self, Kind, OLD};
+use crate::lir::{self, Kind};
 use crate::mir::Reg;
 use crate::registers::{ACCUMULATORS, Bank, Budget, Register, pinned};
 
@@ -46,7 +46,7 @@ struct View<'a> {
 }
 
 pub struct Allocated {
-    /// An instruction's allocations are those of its register sources, then its results, then a call's shelters.
+    /// An instruction's allocations are those of its operands, then its results, then a call's shelters.
     pub output: Output,
     /// As in [`Banks::shelters`].
     pub shelters: Vec<Vec<(u8, Reg)>>,
@@ -108,23 +108,23 @@ impl<'a> View<'a> {
         let banks = self.banks;
         let fixed =
             |i: usize, reg: Reg| pinned(inst.kind, i).or(banks.accumulators[reg.index()].map(Register::accumulator));
-        let tied = inst.old().is_some();
-        for (i, src) in inst.srcs.iter().enumerate().filter(|_| inst.kind != Kind::Jump) {
-            let Some(reg) = src.reg() else { continue };
-            self.operands.push(match fixed(i, reg).filter(|_| !tied || Some(reg) != inst.old()) {
+        let tied = inst.operands().position(|(_, reg)| Some(reg) == inst.old());
+        // Two operands for one value could get two registers, and so need two ports.
+        for (i, reg) in inst.operands() {
+            self.operands.push(match fixed(i, reg).filter(|_| Some(reg) != inst.old()) {
                 Some(register) => Operand::reg_fixed_use(self.vreg(reg), physical(register)),
                 None => Operand::reg_use(self.vreg(reg)),
             });
         }
         for (i, &def) in inst.defs.iter().enumerate() {
             let vreg = self.vreg(def);
-            self.operands.push(match fixed(i, def) {
-                _ if tied => Operand::reg_reuse_def(vreg, inst.srcs[..OLD].iter().filter_map(|src| src.reg()).count()),
-                Some(register) => {
+            self.operands.push(match (tied, fixed(i, def)) {
+                (Some(old), _) => Operand::reg_reuse_def(vreg, old),
+                (None, Some(register)) => {
                     clobbered &= !register.bit();
                     Operand::reg_fixed_def(vreg, physical(register))
                 }
-                None => Operand::reg_def(vreg),
+                (None, None) => Operand::reg_def(vreg),
             });
         }
         shelters.iter().for_each(|&(_, shelter)| self.operands.push(Operand::reg_temp(self.vreg(shelter))));

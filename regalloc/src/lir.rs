@@ -177,6 +177,12 @@ impl Inst {
         self.srcs.iter().filter_map(|src| src.reg())
     }
 
+    /// Each value that it reads, once, and the first source that names it. A jump reads none itself.
+    pub fn operands(&self) -> impl Iterator<Item = (usize, Reg)> + '_ {
+        let srcs = if self.kind == Kind::Jump { &[] } else { &self.srcs[..] };
+        srcs.iter().enumerate().filter_map(|(i, src)| Some((i, src.reg().filter(|_| !srcs[..i].contains(src))?)))
+    }
+
     /// The sources that go through read ports in one word.
     pub fn inputs(&self) -> &[Src] {
         if matches!(self.kind, Kind::Alu(_)) { &self.srcs[..2] } else { &[] }

@@ -259,8 +259,13 @@ impl Expander<'_> {
         mut registers: impl Iterator<Item = Register>,
         succs: &[usize],
     ) -> Option<(Exit, Access)> {
+        let read: SmallVec<[((usize, mir::Reg), Register); 5]> = inst.operands().zip(registers.by_ref()).collect();
         let value = |src: &Src| match *src {
-            Src::Reg(_) => Value::Readable(registers.next().expect("each source has a register").source()),
+            Src::Reg(reg) => {
+                let (_, register) =
+                    read.iter().find(|((_, other), _)| *other == reg).expect("each value has a register");
+                Value::Readable(register.source())
+            }
             Src::Const(word) => Source::small(word).map_or(Value::Const(word), Value::Readable),
             Src::Parameter(number) => Value::Parameter(number),
             Src::None | Src::Lane => Value::Readable(Source::Lane),

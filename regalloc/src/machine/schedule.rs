@@ -111,7 +111,7 @@ impl Scheduler<'_> {
         for (place, (i, footprint)) in self.window.iter().enumerate() {
             let op = &self.ops[*i];
             if !earlier.orders(&op.access)
-                && ports_suffice(op.access.reads | beside.reads)
+                && (beside.reads == 0 || ports_suffice(op.access.reads | beside.reads))
                 && (place < STALL_LEAD || !op.waits())
                 && self.history.check(footprint).is_ok()
             {
