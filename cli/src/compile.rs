@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use quadrille_backend::pipeline::{self, Unit};
+use quadrille_backend::qpu;
+use quadrille_hostrt::Settings;
 
 use crate::build_options::{self, BuildOptions};
 use crate::{Result, files};
@@ -79,6 +81,15 @@ fn generate(unit: &Unit, emit: Emit, arguments: &Arguments) -> Result<Vec<u8>> {
     Ok(match (emit, arguments.target) {
         (Emit::Ir, _) => unit.module.to_string().into(),
         (Emit::Object, Target::Ptx | Target::Opencl) => unit.to_bytes(),
+        (Emit::Object, Target::Qpu) => qpu::object::write(unit, &qpu_kernels(unit)?)?,
+        (Emit::Asm, Target::Qpu) => {
+            qpu_kernels(unit)?.iter().map(qpu::Kernel::listing).collect::<Vec<_>>().join("\n").into()
+        }
         _ => return Err("this build has no back end for that target".into()),
     })
+}
+
+fn qpu_kernels(unit: &Unit) -> Result<Vec<qpu::Kernel>> {
+    let options = qpu::Options { verify: Settings::from_environment()?.verify, ..qpu::Options::default() };
+    Ok(qpu::object::generic_kernels(unit, &options)?)
 }

@@ -10,7 +10,7 @@ use crate::sync::{DropHooks, lock};
 use crate::{Context, Error, Rect, Result};
 
 /// Every buffer and sub-buffer starts at a multiple of this many bytes.
-pub const BUFFER_ALIGNMENT: usize = 128;
+pub const BUFFER_ALIGNMENT: usize = quadrille_backend::qpu::BUFFER_ALIGNMENT as usize;
 
 /// Device memory. Clones refer to the same buffer.
 ///

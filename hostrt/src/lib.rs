@@ -1,4 +1,11 @@
 //! A safe Rust API for devices, memory, programs and queues.
+//!
+//! A [`Context`] on a [`Device`] owns [`Buffer`]s and [`Program`]s. A [`Kernel`] and its arguments make a [`Command`],
+//! which a [`Queue`] runs and an [`Event`] follows. Every type may be shared between threads.
+//!
+//! ```
+#![doc = include_str!("../examples/saxpy.rs")]
+//! ```
 
 mod buffer;
 mod context;
@@ -23,11 +30,12 @@ pub use error::{Error, Result};
 pub use event::{Event, Promise, Stage, Timestamps, now};
 pub use kernel::{Arg, Geometry, Kernel, PRINTF_BUFFER_BYTES, Param, ParamType};
 pub use mapping::Mapping;
-pub use outcome::{LaunchStats, Outcome};
+pub use outcome::{LaunchStats, LineProfile, Outcome, TimeUse};
 pub use program::Program;
 pub use quadrille_backend::pipeline::{
     LinkOptions, Options as BuildOptions, Source, SpecConstants, UnitKind as ProgramKind,
 };
+pub use quadrille_backend::qpu::Options as QpuOptions;
 pub use queue::{Command, Queue};
 pub use rect::Rect;
 pub use settings::Settings;

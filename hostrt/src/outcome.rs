@@ -1,5 +1,6 @@
 //! What a finished command reports.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -24,4 +25,52 @@ pub struct LaunchStats {
     pub spills: u32,
     /// How often the QPUs were started.
     pub pieces: u32,
+    /// The host's cost of starting one piece.
+    pub launch_slots: u64,
+    /// Work-items in a batch.
+    pub lanes: u32,
+    /// Batches in flight on a QPU.
+    pub batches: u32,
+    pub code_words: usize,
+    pub dram_read_bytes: u64,
+    pub dram_written_bytes: u64,
+    /// The least time in which the DRAM can move those bytes.
+    pub dram_slots: u64,
+    /// Slots spent waiting, summed over QPUs, by what for.
+    pub stalls: BTreeMap<&'static str, u64>,
+    /// Filled if [`Settings::profile_lines`](crate::Settings::profile_lines) is set.
+    #[serde(skip)]
+    pub lines: Vec<LineProfile>,
+}
+
+/// What a QPU spends its time on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeUse {
+    /// Issuing instructions.
+    Alu,
+    /// Waiting for a load.
+    Tmu,
+    /// Waiting for the VPM, its DMA engines or the mutex that guards them.
+    Dma,
+    /// Waiting for instructions or uniforms.
+    Fetch,
+    Spill,
+    Barrier,
+}
+
+impl TimeUse {
+    pub const ALL: [Self; 6] = [Self::Alu, Self::Tmu, Self::Dma, Self::Fetch, Self::Spill, Self::Barrier];
+
+    pub fn name(self) -> &'static str {
+        ["ALU", "TMU", "DMA", "fetch", "spill", "barrier"][self as usize]
+    }
+}
+
+/// The time of one source line. Line 0 has the code that belongs to none.
+#[derive(Clone, Debug)]
+pub struct LineProfile {
+    pub file: String,
+    pub line: u32,
+    /// Summed over QPUs, in the order of [`TimeUse::ALL`].
+    pub slots: [u64; TimeUse::ALL.len()],
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use quadrille_backend::pipeline::{self, Built, Unit};
+use quadrille_backend::qpu::{self, object};
 use quadrille_ir::{FuncId, Module};
 
 use crate::{BuildOptions, Context, Error, Kernel, LinkOptions, ProgramKind, Result, Source};
@@ -17,6 +18,8 @@ struct Shared {
     built: Built,
     kernels: BTreeMap<String, (FuncId, OnceLock<Kernel>)>,
     binary: OnceLock<Vec<u8>>,
+    /// What an ELF object brought: code for any launch.
+    generic_code: Vec<qpu::Kernel>,
 }
 
 impl Program {
@@ -27,13 +30,13 @@ impl Program {
 
     pub fn build_source(context: &Context, source: &Source, options: &BuildOptions) -> Result<Self> {
         check_options(context, options)?;
-        Self::new(context, pipeline::build_source(source, options, &context.device().info().profile)?)
+        Self::new(context, pipeline::build_source(source, options, &context.device().info().profile)?, Vec::new())
     }
 
     /// Compiles without linking.
     pub fn compile(context: &Context, source: &Source, options: &BuildOptions) -> Result<Self> {
         check_options(context, options)?;
-        Self::new(context, pipeline::compile(source, options, &context.device().info().profile)?)
+        Self::new(context, pipeline::compile(source, options, &context.device().info().profile)?, Vec::new())
     }
 
     /// Joins objects and libraries into a library or an executable.
@@ -53,29 +56,34 @@ impl Program {
 
     /// Whether the bytes start as a binary does, and so are neither source nor SPIR-V.
     pub fn is_binary(bytes: &[u8]) -> bool {
-        !matches!(Unit::from_bytes(bytes), Err(pipeline::BinaryError::NotBinary))
+        object::is_object(bytes) || !matches!(Unit::from_bytes(bytes), Err(pipeline::BinaryError::NotBinary))
     }
 
-    /// Loads what [`Program::binary`] returned.
+    /// Loads what [`Program::binary`] returned, or an object from `quadrille compile`.
     pub fn from_binary(context: &Context, bytes: &[u8]) -> Result<Self> {
-        Self::from_unit(context, Unit::from_bytes(bytes).map_err(|error| Error::Binary(error.to_string()))?)
+        let invalid = |error: &dyn std::error::Error| Error::Binary(error.to_string());
+        if !object::is_object(bytes) {
+            return Self::from_unit(context, Unit::from_bytes(bytes).map_err(|error| invalid(&error))?);
+        }
+        let object::Object { unit, kernels, .. } = object::load(bytes).map_err(|error| invalid(&error))?;
+        Self::new(context, Built { unit, log: String::new() }, kernels)
     }
 
     fn from_unit(context: &Context, unit: Unit) -> Result<Self> {
-        if unit.profile != context.device().info().profile {
-            return Err(Error::Binary("the program was compiled for another kind of device".into()));
-        }
-        Self::new(context, Built { unit, log: String::new() })
+        Self::new(context, Built { unit, log: String::new() }, Vec::new())
     }
 
-    fn new(context: &Context, built: Built) -> Result<Self> {
+    fn new(context: &Context, built: Built, generic_code: Vec<qpu::Kernel>) -> Result<Self> {
+        if built.unit.profile != context.device().info().profile {
+            return Err(Error::Binary("the program was compiled for another kind of device".into()));
+        }
         let module = &built.unit.module;
         if context.settings().verify {
             quadrille_ir::verify(module).map_err(pipeline::BuildError::internal)?;
         }
         let runnable = module.kernels().filter(|_| built.unit.kind == ProgramKind::Executable);
         let kernels = runnable.map(|(id, kernel)| (kernel.name.clone(), (id, OnceLock::new()))).collect();
-        Ok(Self(Arc::new(Shared { context: context.clone(), built, kernels, binary: OnceLock::new() })))
+        Ok(Self(Arc::new(Shared { context: context.clone(), built, kernels, binary: OnceLock::new(), generic_code })))
     }
 
     pub fn kind(&self) -> ProgramKind {
@@ -104,7 +112,9 @@ impl Program {
         if let Some(kernel) = kernel.get() {
             return Ok(kernel.clone());
         }
-        let extracted = pipeline::guarded(|| Kernel::new(&self.0.context, &self.0.built.unit.module, *id))?;
+        let generic_code = self.0.generic_code.iter().find(|code| code.name == name).cloned();
+        let extracted =
+            pipeline::guarded(|| Kernel::new(&self.0.context, &self.0.built.unit.module, *id, generic_code))?;
         Ok(kernel.get_or_init(|| extracted).clone())
     }
 }

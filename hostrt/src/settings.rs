@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Error, Result};
+use crate::{Error, QpuOptions, Result};
 
 /// How a context compiles and runs kernels.
 #[derive(Clone, Debug)]
@@ -18,11 +18,20 @@ pub struct Settings {
     pub specialize: bool,
     /// Collects the emulator's slots by source line and cause.
     pub profile_lines: bool,
+    /// Holds the QPU back end to choices that it would not make itself, to test it.
+    pub qpu: QpuOptions,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { timeout: None, stats_file: None, verify: false, specialize: true, profile_lines: false }
+        Self {
+            timeout: None,
+            stats_file: None,
+            verify: false,
+            specialize: true,
+            profile_lines: false,
+            qpu: QpuOptions::default(),
+        }
     }
 }
 

@@ -4,6 +4,7 @@ pub mod array;
 mod bind;
 pub mod element;
 mod npy;
+mod profile;
 
 use std::path::{Path, PathBuf};
 
@@ -87,8 +88,9 @@ pub fn main(arguments: Arguments) -> Result {
     for binding in shown {
         files::print(format!("{} = {}\n", binding.param.name, binding.read()?.format(!is_default)))?;
     }
-    if let Some(times) = event.timestamps().filter(|_| arguments.profile) {
-        files::warn(&format!("{} ns", times.ended - times.started));
+    if arguments.profile {
+        let text = String::from_utf8_lossy(&bytes);
+        files::warn(&profile::report(&event, context.device().info(), (&files::name(&arguments.file), &text)));
     }
     Ok(())
 }

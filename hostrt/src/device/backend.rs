@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::time::Instant;
 
+use quadrille_backend::qpu;
 use quadrille_ir::{FuncId, LaunchFacts, Module, NdRange};
 
 use super::{DeviceInfo, local_size};
@@ -22,6 +23,11 @@ pub(crate) trait Backend: Send + Sync {
     /// Generates code that is right for every launch that fits `facts`. It is called on a thread with a large
     /// stack, and the runtime keeps the result.
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>>;
+
+    /// Takes the code of a QPU object, if this device can run it.
+    fn adopt(&self, _kernel: &qpu::Kernel) -> Option<Box<dyn Executable>> {
+        None
+    }
 
     /// The local size of a launch that gives none. It must divide `global`.
     fn local_size(&self, _kernel: KernelIr, global: [u64; 3]) -> [u32; 3] {

@@ -11,7 +11,7 @@ pub(crate) use backend::{Backend, DeviceArg, Dispatch, Executable, KernelIr, Mem
 pub use info::{DeviceClass, DeviceInfo, DeviceKind};
 pub(crate) use mapped::Mapped;
 use quadrille_backend::pipeline::Target;
-use quadrille_ir::FloatEnv;
+use quadrille_backend::qpu::FLOAT_ENV;
 
 use crate::settings::variable;
 use crate::{Error, Result};
@@ -37,7 +37,8 @@ impl Device {
     /// Opens every device of one kind.
     pub fn of_kind(kind: DeviceKind) -> Result<Vec<Self>> {
         match kind {
-            DeviceKind::Interpreter => Ok(vec![Self::interpreter(Target::Qpu.profile(), FloatEnv::IEEE)]),
+            DeviceKind::Interpreter => Ok(vec![Self::interpreter(Target::Qpu.profile(), FLOAT_ENV)]),
+            DeviceKind::Emulator => Ok(vec![Self::emulator(0)?]),
             _ => Err(Error::Unavailable(format!("this build has no `{}` device", kind.name()))),
         }
     }

@@ -55,12 +55,17 @@ impl Kernel {
 
     fn prepare(&self, range: NdRange, args: &[Arg]) -> Result<Launch> {
         self.check_local_memory(args)?;
-        let context = &self.0.context;
-        let compile = |facts: &_| guarded(|| context.device().0.compile(self.ir(), facts, context.settings()));
-        let code = lock(&self.0.variants).select(self.facts(&range, args), &compile)?;
+        let code = lock(&self.0.variants).select(self.facts(&range, args), &|facts| self.generate(facts))?;
         let launch = Launch { kernel: self.clone(), code, range, args: args.to_vec() };
         launch.code.check(&launch.dispatch())?;
         Ok(launch)
+    }
+
+    fn generate(&self, facts: &LaunchFacts) -> Result<Box<dyn Executable>> {
+        let (device, settings) = (&self.0.context.device().0, self.0.context.settings());
+        let generic = self.0.generic_code.as_ref().filter(|_| *facts == LaunchFacts::default());
+        let adopted = generic.and_then(|code| device.adopt(code));
+        adopted.map_or_else(|| guarded(|| device.compile(self.ir(), facts, settings)), Ok)
     }
 
     fn facts(&self, range: &NdRange, args: &[Arg]) -> LaunchFacts {

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 pub use args::{Arg, Param, ParamType};
 pub use geometry::Geometry;
+use quadrille_backend::qpu;
 use quadrille_ir::{FuncId, Function, KernelInfo, Module, Op, Space, link, printf};
 
 use crate::device::KernelIr;
@@ -31,12 +32,18 @@ struct Shared {
     params: Vec<Param>,
     local_bytes: u64,
     variants: Mutex<variants::Variants>,
+    generic_code: Option<qpu::Kernel>,
     /// Present if the kernel prints.
     printf_buffer: Option<Buffer>,
 }
 
 impl Kernel {
-    pub(crate) fn new(context: &Context, program: &Module, id: FuncId) -> Result<Self> {
+    pub(crate) fn new(
+        context: &Context,
+        program: &Module,
+        id: FuncId,
+        generic_code: Option<qpu::Kernel>,
+    ) -> Result<Self> {
         let mut module = link::extract(program, &[id]);
         let id = FuncId::from_u32(0);
         printf::lower(&mut module);
@@ -60,6 +67,7 @@ impl Kernel {
             params,
             local_bytes,
             variants: Mutex::new(variants::Variants::new(cooperates)),
+            generic_code,
             printf_buffer: printf_buffer.transpose()?,
         })))
     }

@@ -12,7 +12,7 @@ use super::heap::Heap;
 use super::machine::{Machine, Piece, Trap};
 use crate::device::Mapped;
 use crate::sync::lock;
-use crate::{BUFFER_ALIGNMENT, DeviceInfo, DeviceKind, Error, Result};
+use crate::{BUFFER_ALIGNMENT, Device, DeviceInfo, DeviceKind, Error, Result};
 
 const MEMORY_BYTES: usize = 256 << 20;
 /// Where a Pi 3B with `gpu_mem=256` has it, through the uncached alias.
@@ -20,7 +20,7 @@ const BUS_ADDRESS: u32 = 0xEF00_0000;
 /// A multiple of every host's page size.
 const PAGE_BYTES: usize = 64 << 10;
 
-pub(super) struct Emulated {
+struct Emulated {
     info: DeviceInfo,
     ram: Arc<Ram>,
     emulator: Mutex<Emulator>,
@@ -37,8 +37,15 @@ struct Block {
     range: Range<usize>,
 }
 
+impl Device {
+    /// An emulated Raspberry Pi 3B. `seed` picks among the plausible results of what is not known about the chip.
+    pub fn emulator(seed: u64) -> Result<Self> {
+        Emulated::new(Config { seed, ..Config::default() }).map(Self::of_machine)
+    }
+}
+
 impl Emulated {
-    pub fn new(config: Config) -> Result<Self> {
+    fn new(config: Config) -> Result<Self> {
         let pages = MmapMut::map_anon(MEMORY_BYTES).map_err(|error| Error::OutOfMemory(error.to_string()))?;
         let name = "VideoCore IV (emulated Raspberry Pi 3B)".into();
         Ok(Self {

@@ -1,8 +1,15 @@
 //! Devices that run QPU code.
 
+mod device;
+mod emulated;
+mod heap;
+mod launch;
 mod machine;
+mod tally;
+mod workspace;
 
 use quadrille_backend::pipeline::Target;
+use quadrille_backend::qpu::MAX_GROUP_SIZE;
 
 use crate::{DeviceClass, DeviceInfo, DeviceKind};
 
@@ -18,8 +25,8 @@ pub(crate) fn describe(kind: DeviceKind, name: String, memory: u64) -> DeviceInf
         has_ieee_float: false,
         compute_units: 12,
         clock_mhz: 300,
-        max_group_size: 256,
-        max_item_sizes: [256; 3],
+        max_group_size: MAX_GROUP_SIZE,
+        max_item_sizes: [MAX_GROUP_SIZE; 3],
         preferred_multiple: 16,
         global_memory: memory,
         max_allocation: memory / 2,

@@ -1,0 +1,70 @@
+//! A machine as a device.
+
+use std::sync::{Arc, Mutex};
+
+use quadrille_backend::qpu;
+use quadrille_ir::LaunchFacts;
+
+use super::launch::Code;
+use super::machine::Machine;
+use super::workspace::Workspace;
+use crate::device::{Backend, Executable, KernelIr, Mapped, Memory};
+use crate::sync::lock;
+use crate::{BUFFER_ALIGNMENT, Device, DeviceInfo, Error, Result, Settings};
+
+/// A wild load is held to the bytes around its buffer, so those must belong to nobody else.
+const PADDING: usize = BUFFER_ALIGNMENT;
+
+pub(super) struct Chip {
+    pub machine: Box<dyn Machine>,
+    /// Held for the whole of a launch.
+    pub running: Mutex<()>,
+    /// The largest that launches have needed so far.
+    workspace: Mutex<Option<Arc<Workspace>>>,
+}
+
+impl Device {
+    pub(crate) fn of_machine(machine: impl Machine + 'static) -> Self {
+        Self::new(Arc::new(Chip { machine: Box::new(machine), running: Mutex::new(()), workspace: Mutex::new(None) }))
+    }
+}
+
+impl Chip {
+    pub fn workspace(&self, bytes: usize) -> Result<Arc<Workspace>> {
+        let mut kept = lock(&self.workspace);
+        if let Some(workspace) = kept.take().filter(|workspace| workspace.size() >= bytes) {
+            return Ok(kept.insert(workspace).clone());
+        }
+        let memory = self.machine.allocate(bytes).map_err(|error| {
+            Error::OutOfResources(format!("needs {bytes} bytes for code and for private and local memory: {error}"))
+        })?;
+        Ok(kept.insert(Arc::new(Workspace::new(memory))).clone())
+    }
+
+    /// A workspace that is only kept for later gives way to a buffer.
+    fn allocate_or_evict(&self, bytes: usize) -> Result<Mapped> {
+        self.machine.allocate(bytes).or_else(|error| {
+            let was_kept = lock(&self.workspace).take().is_some();
+            if was_kept { self.machine.allocate(bytes) } else { Err(error) }
+        })
+    }
+}
+
+impl Backend for Arc<Chip> {
+    fn info(&self) -> &DeviceInfo {
+        self.machine.info()
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
+        Ok(Box::new(self.allocate_or_evict(PADDING + bytes + PADDING)?.narrow(PADDING..PADDING + bytes)))
+    }
+
+    fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {
+        let options = qpu::Options { verify: settings.verify || settings.qpu.verify, ..settings.qpu };
+        Ok(Box::new(Code { chip: self.clone(), kernel: qpu::compile(kernel.module, kernel.id, facts, &options)? }))
+    }
+
+    fn adopt(&self, kernel: &qpu::Kernel) -> Option<Box<dyn Executable>> {
+        Some(Box::new(Code { chip: self.clone(), kernel: kernel.clone() }))
+    }
+}

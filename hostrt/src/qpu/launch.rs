@@ -1,0 +1,95 @@
+//! Runs a launch piece by piece.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use quadrille_backend::qpu::{self, LaunchError, Step, Workspace as _};
+
+use super::device::Chip;
+use super::machine::{Piece, Trap};
+use super::tally::Tally;
+use crate::device::{DeviceArg, Dispatch, Executable, Mapped};
+use crate::sync::lock;
+use crate::{Error, Outcome, Result};
+
+pub(super) struct Code {
+    pub chip: Arc<Chip>,
+    pub kernel: qpu::Kernel,
+}
+
+impl Executable for Code {
+    fn check(&self, dispatch: &Dispatch) -> Result<()> {
+        let bytes = qpu::Launch::new(&self.kernel, &dispatch.range, &bus_args(dispatch)?)?.workspace_bytes();
+        self.chip.workspace(bytes as usize).map(drop)
+    }
+
+    fn run(&self, dispatch: &Dispatch) -> Result<Outcome> {
+        let args = bus_args(dispatch)?;
+        let mut launch = qpu::Launch::new(&self.kernel, &dispatch.range, &args)?;
+        let _running = lock(&self.chip.running);
+        // Waiting for another queue's launch does not count towards the timeout.
+        let dispatch = Dispatch { started: Instant::now(), args: Vec::new(), ..*dispatch };
+        let bytes = launch.workspace_bytes();
+        let workspace = self.chip.workspace(bytes as usize)?;
+        workspace.claim(dispatch.context, bytes as usize)?;
+        let mut workspace = &*workspace;
+        let ranges = ranges(&args, workspace.address()..workspace.address() + bytes);
+
+        let mut tally = Tally::new(&self.kernel);
+        let (is_late, profile) = (&|| dispatch.check_time().is_err(), dispatch.settings.profile_lines);
+        let stray = |fault: qpu::Fault| Error::Fault(format!("{}: {}", fault.place, fault.what));
+        while let Step::Run(entries) = launch.step(&mut workspace).map_err(stray)? {
+            dispatch.check_time()?;
+            let entries: Vec<_> = entries.iter().map(|entry| (entry.code, entry.uniforms)).collect();
+            match self.chip.machine.execute(&Piece { entries: &entries, ranges: &ranges, is_late, profile }) {
+                Ok(report) => tally.add_piece(report.as_ref(), &launch),
+                Err(trap) => return dispatch.check_time().and(Err(describe(trap, &launch))),
+            }
+        }
+        let duration = tally.modelled_seconds().map(Duration::from_secs_f64);
+        Ok(Outcome { duration: duration.or(Some(dispatch.started.elapsed())), stats: Some(tally.finish()) })
+    }
+}
+
+fn bus_args<'a>(dispatch: &Dispatch<'a>) -> Result<Vec<qpu::Arg<'a>>> {
+    let translate = |arg: &DeviceArg<'a>| {
+        Ok(match *arg {
+            DeviceArg::Bytes(bytes) => qpu::Arg::Bytes(bytes),
+            DeviceArg::Buffer { memory, offset, bytes } => qpu::Arg::Buffer {
+                address: memory.downcast::<Mapped>()?.address() + offset as u32,
+                bytes: bytes as u32,
+            },
+            DeviceArg::Null => qpu::Arg::Buffer { address: 0, bytes: 0 },
+            DeviceArg::Local { bytes } => qpu::Arg::Local { bytes },
+        })
+    };
+    dispatch.args.iter().map(translate).collect()
+}
+
+fn ranges(args: &[qpu::Arg], workspace: Range<u32>) -> Vec<Range<u32>> {
+    let buffers = args.iter().filter_map(|arg| match *arg {
+        qpu::Arg::Buffer { address, bytes } if bytes > 0 => Some(address..address + bytes),
+        _ => None,
+    });
+    buffers.chain([workspace]).collect()
+}
+
+fn describe(Trap { message, code_address }: Trap, launch: &qpu::Launch) -> Error {
+    match code_address.map(|address| launch.origin_at(address)).filter(|origin| origin.line != 0) {
+        Some(origin) => Error::Fault(format!("{origin}: {message}")),
+        None => Error::Fault(message),
+    }
+}
+
+impl From<LaunchError> for Error {
+    fn from(error: LaunchError) -> Self {
+        let variant = match error {
+            LaunchError::Arguments => Self::Argument,
+            LaunchError::GlobalSize => Self::GlobalSize,
+            LaunchError::GroupSize => Self::GroupSize,
+            LaunchError::Memory(_) => Self::OutOfResources,
+        };
+        variant(error.to_string())
+    }
+}
