@@ -11,8 +11,9 @@ use super::accesses::{Body, Touch};
 use super::{CallGraph, Classes, Decomposer, Effects, Homes, Linear, Loop, Object, Range, Term, steps};
 use crate::{Block, FuncId, Op, Query, Value};
 
-/// A read that may alias more stores than this is taken to see one.
-const MOST_STORES: usize = 512;
+/// A read is taken to see a store if the kernel has more stores than this, or it may alias more than this.
+const MOST_STORES: usize = 4096;
+const MOST_SUSPECTS: usize = 256;
 
 pub(super) struct Site {
     pub inst: Value,
@@ -51,11 +52,15 @@ pub(super) fn find_stale_loads(
         if !site.touch.reads || site.classes & (others | history.by_sites) == 0 {
             return false;
         }
+        if stores.len() > MOST_STORES {
+            return true;
+        }
         let mut suspects = stores.iter().filter(|&&store| may_overlap(&sites[store], site));
         if site.classes & others != 0 {
             return has_calls || suspects.next().is_some();
         }
-        let sees = |(count, &store)| count == MOST_STORES || comparer.as_ref().is_none_or(|c| c.may_see(index, store));
+        let sees =
+            |(count, &store)| count == MOST_SUSPECTS || comparer.as_ref().is_none_or(|c| c.may_see(index, store));
         suspects.enumerate().any(sees)
     };
     sites.iter().zip(&histories).enumerate().map(is_stale).collect()

@@ -33,6 +33,12 @@ pub fn transfer(
     let is_integer = |value: Value| is_tracked(function.type_of(value)) && function.type_of(value).space().is_none();
     match (inst.op, &inst.args[..]) {
         (Op::Const(pattern), _) => Range::exactly(pattern, full.bits),
+        // Normalizing: a count that wraps to zero belongs to an operand that is zero.
+        (Op::Binary(BinaryOp::Shl), &[a, b])
+            if function.values[b].op == Op::Unary(UnaryOp::Clz) && function.values[b].args[0] == a =>
+        {
+            full.with_bits(mask(range(b).min.clamp(0, 64) as u32), 0)
+        }
         (Op::Binary(op), &[a, b]) => range(a).binary(op, range(b)),
         (Op::PtrAdd, &[a, b]) => range(a).binary(BinaryOp::Add, range(b)),
         (Op::SlotAddr(_) | Op::GlobalAddr(_), _) => Range::exactly(0, full.bits),

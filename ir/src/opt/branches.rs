@@ -13,6 +13,8 @@ use crate::{Block, Edge, Function, Op, Terminator, Value, eval};
 const SHORT_BLOCK: usize = 64;
 /// How many blocks one edge may skip in a sweep.
 const HOPS: usize = 8;
+/// A block with more parameters than this is not skipped.
+const MOST_PARAMS: usize = 64;
 
 pub struct Graph<'a> {
     pub function: &'a mut Function,
@@ -141,6 +143,7 @@ impl<'a> Graph<'a> {
         let edge = &function.blocks[block].terminator.edges()[index];
         let through = &function.blocks[edge.target];
         if through.body.len() > 1
+            || through.params.len() > MOST_PARAMS
             || self.is_header[edge.target]
             || through.params.iter().chain(&through.body).any(|&value| self.escapes[value])
         {

@@ -26,6 +26,8 @@ pub struct Tuning {
     /// The most bytes of adjacent loads, and of adjacent stores, that become one access.
     pub merged_load_bytes: u32,
     pub merged_store_bytes: u32,
+    /// A block that needs more values at once than this is reordered.
+    pub registers: u32,
     /// Whether a merged access may be aligned to its element only.
     pub merges_unaligned: bool,
     /// Whether 64-bit arithmetic is dear enough to do in 32 bits wherever it fits.
@@ -48,6 +50,7 @@ impl Tuning {
         select_chain: 8,
         merged_load_bytes: 16,
         merged_store_bytes: 16,
+        registers: 96,
         merges_unaligned: false,
         narrows: false,
         reduces_strength: false,
@@ -66,6 +69,7 @@ impl Tuning {
         select_chain: 16,
         merged_load_bytes: 64,
         merged_store_bytes: 64,
+        registers: 40,
         merges_unaligned: true,
         narrows: true,
         reduces_strength: true,

@@ -7,12 +7,13 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 
 use super::{Context, Error};
 use crate::analysis::{CallGraph, Cfg, Effects};
-use crate::{Block, Edge, FuncId, Function, Inlining, Inst, Module, Op, Slot, Terminator, Type, Value};
+use crate::{Block, Edge, FuncId, Function, Inlining, Inst, Module, Op, Slot, Space, Terminator, Type, Value};
 
 /// The most instructions that inlining adds to a kernel by choice.
 const CHOSEN_GROWTH: u64 = 50_000;
-/// The most that one function adds because it takes pointers.
-const POINTER_GROWTH: u64 = 6_000;
+/// The most that one function adds because it takes pointers. Private ones keep their variables in memory.
+const POINTER_GROWTH: u64 = 4_000;
+const PRIVATE_POINTER_GROWTH: u64 = 20_000;
 /// The most that inlining may add where there is no choice, for functions with barriers.
 pub const GROWTH_LIMIT: u64 = 400_000;
 
@@ -48,14 +49,17 @@ fn decide(module: &Module, context: &Context, graph: &CallGraph) -> Result<Secon
         sizes[id] = inner.fold(own, |sum, inner| (sum.0 + inner.0.saturating_sub(12), sum.1 + inner.1));
         let (cost, values) = sizes[id];
         let (growth, new_values) = (cost.saturating_mul(sites[id] - 1), values.saturating_mul(sites[id] - 1));
-        let takes_pointers = function.params.iter().chain([&function.result]).any(|ty| ty.space().is_some());
+        let allowance = |ty: &Type| match ty.space() {
+            Some(Space::Private) => PRIVATE_POINTER_GROWTH,
+            Some(_) => POINTER_GROWTH,
+            None => 0,
+        };
+        let allowed =
+            function.params.iter().chain([&function.result]).map(allowance).fold(tuning.inline_growth.into(), u64::max);
         let is_wanted = match function.inlining {
             Inlining::Never => false,
             Inlining::Always => true,
-            Inlining::Auto => {
-                cost <= tuning.inline_size.into()
-                    || growth <= if takes_pointers { POINTER_GROWTH } else { tuning.inline_growth.into() }
-            }
+            Inlining::Auto => cost <= tuning.inline_size.into() || growth <= allowed,
         };
         // What is no larger than a call never counts against the limit.
         let is_tiny = is_wanted && cost <= 12 && values <= 64;

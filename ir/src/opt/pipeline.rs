@@ -9,10 +9,11 @@ use super::loops::{
     unroll_partly,
 };
 use super::memory::{forward_memory, merge_accesses, reassociate_addresses, sink_offsets};
+use super::placement::{relieve_pressure, sink_into_arms};
 use super::simplify::{Effort, simplify};
 use super::slots::{index_by_selects, promote_slots};
 use super::{Context, Error};
-use crate::analysis::{Aliases, CallGraph, Cfg};
+use crate::analysis::{Aliases, CallGraph, Cfg, Flow};
 use crate::{FuncId, Function, Module, Type, link};
 
 /// The most times that passes which feed one another are repeated.
@@ -101,6 +102,10 @@ pub fn for_each_function(
 /// Promotes what it can, folds, and leaves the function compact.
 pub fn settle(function: &mut Function, scope: &Scope) {
     promote_slots(function, scope);
+    refold(function, scope);
+}
+
+fn refold(function: &mut Function, scope: &Scope) {
     for _ in 0..ROUNDS {
         fold(function, scope, Effort::Quick);
         if !promote_slots(function, scope) {
@@ -172,8 +177,12 @@ fn optimize_function(function: &mut Function, scope: &Scope) {
     if merge_accesses(function, scope) {
         simplify(function, scope, Effort::Quick);
     }
-    sink_offsets(function, &Cfg::new(function), scope.pointer_bits());
     clean(function, scope);
+    let flow = Flow::new(function);
+    sink_offsets(function, &flow.cfg, scope.pointer_bits());
+    remove_dead_code(function, &flow.cfg, scope);
+    sink_into_arms(function, &flow);
+    relieve_pressure(function, &flow, scope.tuning().registers as usize);
 }
 
 /// Unrolling makes indices constant, which frees arrays, which may make more loops countable.
@@ -186,11 +195,7 @@ fn unroll_and_promote(function: &mut Function, scope: &Scope) {
         if !unroll_fully(function, scope, &mut budget) {
             break;
         }
-        fold(function, scope, Effort::Quick);
-        if promote_slots(function, scope) {
-            fold(function, scope, Effort::Quick);
-        }
-        *function = function.compacted();
+        refold(function, scope);
     }
 }
 

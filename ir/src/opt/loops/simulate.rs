@@ -9,6 +9,9 @@ use crate::opt::context::Scope;
 use crate::opt::edit::edge;
 use crate::{BinaryOp, Block, Function, Inst, Op, Terminator, Type, Value, eval};
 
+/// Copying this many instructions counts as much as one that stays.
+pub const COPIES_PER_SIZE: usize = 8;
+
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Known {
     #[default]
@@ -23,6 +26,8 @@ enum Known {
 pub struct Outcome {
     pub trips: u32,
     pub size: u32,
+    /// How many instructions are copied, those that will fold included.
+    pub copied: usize,
     /// Whether it may leave in the middle, which takes a nest of branches.
     pub has_early_exits: bool,
 }
@@ -47,16 +52,18 @@ impl<'a> Simulator<'a> {
         let function = self.function;
         self.round += 1;
         let mut args: Vec<Known> = edge(function, shape.entry).args.iter().map(|&arg| self.get(arg)).collect();
-        let mut outcome = Outcome { trips: 0, size: 0, has_early_exits: false };
-        // Folded instructions are copied too, and must not be without number.
-        let mut fuel = limit as usize * 8;
+        let mut outcome = Outcome { trips: 0, size: 0, copied: 0, has_early_exits: false };
+
         while args.iter().any(|&arg| arg != Known::Nothing) {
             self.round += 1;
             outcome.trips += 1;
             self.arrive(shape.header, &args);
             let mut repeats = false;
             for &block in &self.flow.loops[shape.id].blocks {
-                fuel = fuel.checked_sub(function.blocks[block].body.len() + function.blocks[block].params.len() + 1)?;
+                outcome.copied += function.blocks[block].body.len() + function.blocks[block].params.len() + 1;
+                if outcome.copied > limit as usize * COPIES_PER_SIZE {
+                    return None;
+                }
                 if self.reached[block] == self.round {
                     repeats |= self.run_block(shape, block, &mut outcome);
                 }

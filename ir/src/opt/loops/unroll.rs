@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::simulate::Simulator;
+use super::simulate::{COPIES_PER_SIZE, Simulator};
 use super::{Shape, canonical_flow, shapes};
 use crate::analysis::{Flow, Homes, Loop};
 use crate::opt::context::Scope;
@@ -39,7 +39,7 @@ pub fn unroll_fully(function: &mut Function, scope: &Scope, budget: &mut u32) ->
         if let Some(outcome) =
             simulator.run(&shape, limit.min(*budget)).filter(|outcome| is_eager || !outcome.has_early_exits)
         {
-            *budget = budget.saturating_sub(outcome.size + outcome.trips);
+            *budget = budget.saturating_sub(outcome.size.max((outcome.copied / COPIES_PER_SIZE) as u32));
             holds_planned[shape.id] = true;
             plans.push((shape, outcome.trips));
         }

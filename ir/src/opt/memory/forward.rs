@@ -46,6 +46,7 @@ pub fn forward_memory(function: &mut Function, scope: &Scope) -> bool {
     let mut forwarder =
         Forwarder { memory, flow: &flow, pointer_bits, fixed, known, serial: 0, unread, is_dead, substitution };
     let mut at_end = vec![Vec::<Known>::new(); function.blocks.len()];
+    let mut unvisited: Vec<usize> = function.blocks.values().map(|data| data.terminator.edges().len()).collect();
     for &block in flow.dominators.preorder() {
         let (earlier, later): (SmallVec<[Block; 4]>, SmallVec<[Block; 4]>) =
             flow.cfg.predecessors(block).iter().copied().partition(|&from| flow.cfg.rank(from) < flow.cfg.rank(block));
@@ -62,6 +63,12 @@ pub fn forward_memory(function: &mut Function, scope: &Scope) -> bool {
         forwarder.known = earlier
             .first()
             .map_or(Vec::new(), |from| at_end[from.index()].iter().filter(is_everywhere).copied().collect());
+        for from in earlier {
+            unvisited[from.index()] -= 1;
+            if unvisited[from.index()] == 0 {
+                at_end[from.index()] = Vec::new();
+            }
+        }
         forwarder.visit(function, block);
         at_end[block.index()] = std::mem::take(&mut forwarder.known);
     }

@@ -132,6 +132,10 @@ impl Simplifier<'_> {
         if !ty.scalar.is_int() {
             return None;
         }
+        if let Some((x, y)) = self.zero_extended_bool(a).zip(self.zero_extended_bool(b)) {
+            let chosen = self.emit(Op::Select, Type::BOOL, &[test, x, y]);
+            return Some(self.emit(Op::Cast(Cast::ZeroExtend), ty, &[chosen]));
+        }
         match (self.bits_of(a), self.bits_of(b)) {
             (Some(1), Some(0)) => Some(self.emit(Op::Cast(Cast::ZeroExtend), ty, &[test])),
             (Some(all), Some(0)) if all == mask(self.bits(ty)) => {

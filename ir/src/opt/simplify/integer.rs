@@ -124,7 +124,7 @@ impl Simplifier<'_> {
         (factor == mask(bits)).then(|| self.negative(a))
     }
 
-    fn zero_extended_bool(&self, value: Value) -> Option<Value> {
+    pub(super) fn zero_extended_bool(&self, value: Value) -> Option<Value> {
         self.operand(value, Op::Cast(Cast::ZeroExtend)).filter(|&test| self.ty(test) == Type::BOOL)
     }
 
@@ -163,8 +163,23 @@ impl Simplifier<'_> {
                 let (opposite, x, y) = negate(comparison, args[0], args[1])?;
                 Some(self.emit(Op::Compare(opposite), ty, &[x, y]))
             }
-            _ => self.join_extended_bools(op, a, b).or_else(|| self.find_rotation(op, a, b)),
+            _ => match (self.as_masked(a), self.as_masked(b)) {
+                (Some((x, ours)), Some((y, theirs))) if x == y => {
+                    Some(self.immediate(And, x, eval::binary(op, 64, ours, theirs, self.env())))
+                }
+                _ => self.join_extended_bools(op, a, b).or_else(|| self.find_rotation(op, a, b)),
+            },
         }
+    }
+
+    /// The value and the mask, if this is some of another value's bits in place.
+    fn as_masked(&self, value: Value) -> Option<(Value, u64)> {
+        self.with_constant(value, And).or_else(|| {
+            let low = self.operand(value, Op::Cast(Cast::ZeroExtend))?;
+            let whole =
+                self.operand(low, Op::Cast(Cast::Truncate)).filter(|&whole| self.ty(whole) == self.ty(value))?;
+            Some((whole, mask(self.bits(self.ty(low)))))
+        })
     }
 
     /// C's `&`, `|` and `^` on the results of comparisons.

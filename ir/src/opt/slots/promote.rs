@@ -90,10 +90,7 @@ impl Promoter<'_> {
             (Op::Store { .. } | Op::Zero { .. } | Op::Copy { .. }, _)
                 if self.place(pointer).is_none()
                     && self.uses.address(pointer).is_some_and(|address| is_unread(address.slot)) => {}
-            (Op::Store { .. }, Some(stored)) => {
-                let stored = self.loaded.resolve(stored);
-                self.write(builder, self.place(pointer)?, stored);
-            }
+            (Op::Store { .. }, Some(stored)) => self.write(builder, self.place(pointer)?, stored),
             (Op::Zero { bytes, .. }, _) => {
                 let (slot, start) = self.place(pointer)?;
                 for (offset, ty) in self.parts((slot, start), bytes) {
@@ -185,7 +182,7 @@ impl Promoter<'_> {
         let element = |index| if index == piece.element { value } else { builder.element(old, index) };
         let elements: SmallVec<[Value; 16]> = (0..width).map(element).collect();
         let new = builder.gather(&elements);
-        self.variables.write(piece.variable, builder.block, new);
+        self.variables.write(piece.variable, builder.block, self.loaded.resolve(new));
     }
 
     /// The bits of a scalar that lies at `from`, as an integer of `bytes` that lies at `to`.
@@ -221,7 +218,7 @@ impl Promoter<'_> {
     fn write(&mut self, builder: &mut Builder, (slot, start): Place, value: Value) {
         let ty = builder.function.type_of(value);
         if let Some(variable) = self.whole((slot, start), ty) {
-            return self.variables.write(variable, builder.block, value);
+            return self.variables.write(variable, builder.block, self.loaded.resolve(value));
         }
         let bytes = ty.element().bytes(self.pointer_bits);
         for index in 0..ty.width {

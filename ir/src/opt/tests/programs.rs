@@ -222,6 +222,21 @@ impl Generator<'_> {
                 let sum = self.builder.binary(Add, a, b);
                 self.builder.store(self.random.pick(&[pointer, variable]), sum, 4);
             }
+            10 if self.random.below(2) == 0 => {
+                let (vector, scalar) = (self.expression(Type::I32.with_width(4), 1), self.expression(Type::I32, 0));
+                let (slot, other) = (self.slot(16), self.slot(16));
+                self.builder.push(Op::Zero { bytes: 16, align: 16 }, Type::VOID, &[other]);
+                self.builder.store(slot, vector, 16);
+                let part = self.builder.offset(slot, self.random.below(13) as i64, self.bits());
+                self.builder.store(part, scalar, 1);
+                self.builder.push(
+                    Op::Copy { bytes: self.random.pick(&[6, 12, 16]), align: 16 },
+                    Type::VOID,
+                    &[other, slot],
+                );
+                let (value, variable) = (self.builder.load(ty, other, 16), self.variable(ty));
+                self.builder.store(variable, value, 1);
+            }
             10 => {
                 let ((to, _), (from, _)) =
                     (self.place(Type::I32.with_width(4), true), self.place(Type::I32.with_width(4), false));
