@@ -1,0 +1,45 @@
+//! Generated QPU code against the interpreter, with every checker on.
+
+use quadrille_backend::qpu::Options;
+use quadrille_hostrt::{Context, Device, DeviceKind, Settings};
+use quadrille_tests::cases::{CaseFile, differences};
+
+fn context(kind: DeviceKind, specialize: bool, qpu: Options) -> Context {
+    let settings = Settings { verify: true, specialize, qpu, ..Settings::default() };
+    Context::with_settings(&Device::of_kind(kind).unwrap()[0], settings)
+}
+
+/// Every way of lowering, each with the allocator free and held to a handful of registers.
+fn configurations() -> Vec<(String, Context)> {
+    let free = Options::default();
+    let ways = [
+        ("specialised", true, free),
+        ("generic", false, free),
+        ("8 lanes", true, Options { lanes: Some(8), ..free }),
+        ("2 batches", true, Options { batches: Some(2), ..free }),
+        ("yielding", true, Options { fuel: 600, ..free }),
+    ];
+    let limited = ways.into_iter().flat_map(|way| [(way, None), (way, Some(8))]);
+    let configure = |((name, specialize, options), register_limit)| {
+        let context = context(DeviceKind::Emulator, specialize, Options { register_limit, ..options });
+        (format!("{name}, registers {register_limit:?}"), context)
+    };
+    limited.map(configure).collect()
+}
+
+fn check(file: &str) {
+    let reference = context(DeviceKind::Interpreter, true, Options::default());
+    let differences = differences(&CaseFile::read(file), &reference, &configurations());
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+macro_rules! matches_the_interpreter {
+    ($($file:ident)*) => {$(
+        #[test]
+        fn $file() {
+            check(stringify!($file));
+        }
+    )*};
+}
+
+matches_the_interpreter!(control floats geometry groups integers memory pressure);
