@@ -215,19 +215,21 @@ impl Routines {
             }
             start
         });
-        let (mut entries, mut each) = (Vec::new(), Vec::new());
-        for (qpu, &start) in (0..).zip(starts) {
-            let (barrier, suspend, finish) = (builder.barrier(qpu), builder.suspend(qpu, save), builder.finish(qpu));
+        let address = |index: usize| launch.address(launch.layout.code) + index as u32 * INSTRUCTION_BYTES;
+        let own: Vec<[usize; 3]> =
+            (0..launch.qpus()).map(|qpu| [builder.barrier(qpu), builder.suspend(qpu, save), builder.finish(qpu)]).collect();
+        // Entries differ between pieces, so they come last: saved registers hold the other addresses.
+        let entries = (0..).zip(starts).zip(&own).map(|((qpu, &start), &[.., finish])| {
             let target = match start {
                 Start::Fresh => 0,
                 Start::Resume(_) => restore,
                 Start::Finished => finish,
             };
-            let entry = builder.entry(qpu, start == Start::Fresh, target);
-            let address = |index: usize| launch.address(launch.layout.code) + index as u32 * INSTRUCTION_BYTES;
-            entries.push(address(entry));
-            each.push(Addresses { barrier: address(barrier), suspend: address(suspend), finish: address(finish) });
-        }
+            address(builder.entry(qpu, start == Start::Fresh, target))
+        });
+        let entries = entries.collect();
+        let each = own.into_iter().map(|own| own.map(address));
+        let each = each.map(|[barrier, suspend, finish]| Addresses { barrier, suspend, finish }).collect();
         assert!(builder.code.words.len() <= max_words(launch.kernel, launch.qpus()));
         Self { code: builder.code.words, entries, each }
     }

@@ -126,8 +126,10 @@ impl Lowerer<'_, '_> {
     fn write_control(&mut self, row: u32, epoch: Operand) {
         let first = self.context_word(ContextWord::ControlRow);
         let row = self.e.add_const(first, row);
+        self.e.effect(Op::MutexAcquire);
         rows::write(&mut self.e, row, &[epoch]);
         rows::publish(&mut self.e, row);
+        self.e.effect(Op::MutexRelease);
     }
 
     /// Yields along with the rest of the team. Returns the next epoch.
