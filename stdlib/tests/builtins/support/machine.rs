@@ -1,0 +1,140 @@
+//! A target's pipeline and float environment, on the interpreter.
+
+use std::fmt::Write;
+
+use quadrille_backend::pipeline::{self, Lowering, Target};
+use quadrille_backend::qpu;
+use quadrille_frontend::Options;
+use quadrille_ir::interp::{Arg, Program};
+use quadrille_ir::opt::Tuning;
+use quadrille_ir::{FloatEnv, FuncId, LaunchFacts, Module, NdRange, Op, Type, UnaryOp};
+
+use super::{Mode, Number};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Machine {
+    pub target: Target,
+    pub options: &'static str,
+    pub supports: fn(Op, Type, Type) -> bool,
+}
+
+/// As poor as an IEEE target's approximations may be: within two units. The seed picks the direction.
+fn poor_approximation(op: UnaryOp, input: u32, seed: u64) -> u32 {
+    let nearest = (FloatEnv::IEEE.approximate)(op, input, seed);
+    let is_exact = !f32::from_bits(nearest).is_finite() || nearest << 9 == 0 || nearest << 1 == 0x7f7f_ffff << 1;
+    if is_exact { nearest } else { nearest.wrapping_add_signed([0, 1, -1][seed as usize % 3]) }
+}
+
+impl Machine {
+    pub const QPU: Self = Self { target: Target::Qpu, options: "", supports: qpu::supports };
+    pub const IEEE: Self = Self { target: Target::Ptx, options: "", supports: |_, _, _| true };
+    pub const BOTH: [Self; 2] = [Self::QPU, Self::IEEE];
+
+    pub fn with_options(self, options: &'static str) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Whether the type rounds toward zero and lacks denormals here.
+    pub fn truncates(self, ty: Number) -> bool {
+        self.target == Target::Qpu && ty == Number::Float
+    }
+
+    pub fn rounding(self, ty: Number) -> Mode {
+        if self.truncates(ty) { Mode::Zero } else { Mode::Nearest }
+    }
+
+    fn float_env(self) -> FloatEnv {
+        match self.target {
+            Target::Qpu => qpu::FLOAT_ENV,
+            _ => FloatEnv { approximate: poor_approximation, ..FloatEnv::IEEE },
+        }
+    }
+
+    /// The linked module, and its kernel `test`.
+    pub fn build(self, source: &str) -> (Module, FuncId) {
+        let options = Options::parse_line(self.options).unwrap();
+        let built = pipeline::build("test.cl", source.as_bytes(), &options, &self.target.profile());
+        let module = built.unwrap_or_else(|error| panic!("{}", error.0)).unit.module;
+        let kernel = module.functions.iter().find(|(_, function)| function.name == "test").unwrap().0;
+        (module, kernel)
+    }
+
+    pub fn prepare(self, source: &str) -> Prepared {
+        let (module, kernel) = self.build(source);
+        let lowering = Lowering {
+            float_env: self.float_env(),
+            tuning: if self.target == Target::Qpu { Tuning::SIMD } else { Tuning::GPU },
+            supports: self.supports,
+            split_elements: false,
+            scalarize: true,
+            verify: true,
+        };
+        let prepared = pipeline::prepare(&module, kernel, &LaunchFacts::default(), &lowering);
+        let prepared = prepared.unwrap_or_else(|error| panic!("{}\n{source}", error.0));
+        Prepared { module: prepared.module, kernel: prepared.kernel, float_env: self.float_env() }
+    }
+
+    /// A kernel that stores each `(type, expression)` of `outputs`, which may use the inputs `x`, `y` and `z`, and
+    /// the variables `whole` (an int) and `part` (of `x`'s type).
+    pub fn source(inputs: &[Number], outputs: &[(Number, String)], width: usize) -> String {
+        let (mut params, mut body) = (Vec::new(), String::new());
+        for (ty, name) in inputs.iter().zip(["x", "y", "z"]) {
+            params.push(format!("global const {ty} *{name}s"));
+            let value = if width == 1 { format!("{name}s[i]") } else { format!("vload{width}(i, {name}s)") };
+            writeln!(body, "{} {name} = {value};", ty.vector(width)).unwrap();
+        }
+        writeln!(body, "{} whole; {} part;", Number::INT.vector(width), inputs[0].vector(width)).unwrap();
+        for (index, (ty, expression)) in outputs.iter().enumerate() {
+            params.push(format!("global {ty} *out{index}"));
+            match width {
+                1 => writeln!(body, "out{index}[i] = ({expression});"),
+                _ => writeln!(body, "vstore{width}(({expression}), i, out{index});"),
+            }
+            .unwrap();
+        }
+        format!("kernel void test({}) {{\nsize_t i = get_global_id(0);\n{body}}}", params.join(", "))
+    }
+
+    /// A column for each output, computed `width` rows at a time.
+    pub fn evaluate(self, types: &[Number], inputs: &[Vec<u64>], outputs: &[(Number, String)], width: usize) -> Vec<Vec<u64>> {
+        let output_types: Vec<Number> = outputs.iter().map(|output| output.0).collect();
+        self.prepare(&Self::source(types, outputs, width)).map(types, inputs, &output_types, width)
+    }
+}
+
+pub struct Prepared {
+    module: Module,
+    kernel: FuncId,
+    /// Its seed may change between runs.
+    pub float_env: FloatEnv,
+}
+
+impl Prepared {
+    /// Runs the kernel on one buffer for each argument.
+    pub fn run(&self, range: &NdRange, buffers: &mut [(Number, Vec<u64>)]) {
+        let pack = |(ty, values): &(Number, Vec<u64>)| {
+            values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(ty.bytes())).collect()
+        };
+        let mut memory: Vec<Vec<u8>> = buffers.iter().map(pack).collect();
+        let args: Vec<Arg> = memory.iter_mut().map(|bytes| Arg::buffer(bytes)).collect();
+        let program = Program::new(&self.module, self.kernel, &self.float_env).unwrap();
+        program.run(range, &args, &mut || false).unwrap_or_else(|error| panic!("{error}"));
+        for ((ty, values), bytes) in buffers.iter_mut().zip(&memory) {
+            let unpack = |bytes: &[u8]| bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+            *values = bytes.chunks(ty.bytes()).map(unpack).collect();
+        }
+    }
+
+    /// Runs a kernel from [`Machine::source`].
+    pub fn map(&self, types: &[Number], inputs: &[Vec<u64>], outputs: &[Number], width: usize) -> Vec<Vec<u64>> {
+        let rows = inputs[0].len();
+        let mut buffers: Vec<_> = types.iter().copied().zip(inputs.iter().cloned()).collect();
+        buffers.extend(outputs.iter().map(|&ty| (ty, vec![0; rows])));
+        self.run(&Self::line(rows / width), &mut buffers);
+        buffers.into_iter().skip(inputs.len()).map(|buffer| buffer.1).collect()
+    }
+
+    pub fn line(work_items: usize) -> NdRange {
+        NdRange { dimensions: 1, global: [work_items as u64, 1, 1], local: [1; 3], offset: [0; 3] }
+    }
+}

@@ -1,0 +1,9 @@
+//! Running expressions on many inputs.
+
+mod inputs;
+mod machine;
+mod number;
+
+pub use inputs::{Random, columns, samples};
+pub use machine::{Machine, Prepared};
+pub use number::{Mode, Number, round};
