@@ -1,4 +1,4 @@
-// The 32-bit atomic functions of OpenCL C 1.x, under both of their names.
+// The 32-bit atomic functions: those of OpenCL C 1.x under both of their names, and those that 3.0 makes mandatory.
 
 #include "common.h"
 
@@ -28,3 +28,70 @@
     }
 IN_SPACE(global)
 IN_SPACE(local)
+
+// The front end defines atomic_int as int, and so on, and memory_order and memory_scope as uint. Every scope is the
+// whole device, and every order but the relaxed one is a full fence on both sides.
+
+#define ORDER_RELAXED 0
+
+INLINE void atomic_work_item_fence(uint flags, uint order, uint scope) { mem_fence(flags); }
+
+INLINE static void fence_for(uint order) {
+    if (order != ORDER_RELAXED) __ir_fence(3);
+}
+
+#define FETCH(SPACE, T, name, call) \
+    INLINE T atomic_##name##_explicit(volatile SPACE T *p, T x, uint order, uint scope) { \
+        fence_for(order); \
+        T old = call(p, x); \
+        fence_for(order); \
+        return old; \
+    }
+
+#define COMPARE_EXCHANGE_AS(EXPECTED_SPACE, SPACE, T, strength) \
+    INLINE bool atomic_compare_exchange_##strength##_explicit(volatile SPACE T *p, EXPECTED_SPACE T *expected, T x, \
+                                                              uint success, uint failure, uint scope) { \
+        int wanted = as_int(*expected); \
+        fence_for(success); \
+        int old = atomic_cmpxchg((volatile SPACE int *)p, wanted, as_int(x)); \
+        fence_for(success); \
+        if (old != wanted) *expected = as_##T(old); \
+        return old == wanted; \
+    }
+
+#define OF_ANY_TYPE(SPACE, T) \
+    void atomic_init(volatile SPACE T *p, T x) { *p = x; } \
+    INLINE T atomic_load_explicit(volatile SPACE T *p, uint order, uint scope) { \
+        T x = *p; \
+        fence_for(order); \
+        return x; \
+    } \
+    INLINE void atomic_store_explicit(volatile SPACE T *p, T x, uint order, uint scope) { \
+        atomic_exchange_explicit(p, x, order, scope); \
+    } \
+    FETCH(SPACE, T, exchange, atomic_xchg) \
+    WRITABLE_SPACES(COMPARE_EXCHANGE_AS, SPACE, T, strong) \
+    WRITABLE_SPACES(COMPARE_EXCHANGE_AS, SPACE, T, weak)
+
+#define OF_INTEGER(SPACE, T) \
+    OF_ANY_TYPE(SPACE, T) \
+    FETCH(SPACE, T, fetch_add, atomic_add) \
+    FETCH(SPACE, T, fetch_sub, atomic_sub) \
+    FETCH(SPACE, T, fetch_min, atomic_min) \
+    FETCH(SPACE, T, fetch_max, atomic_max) \
+    FETCH(SPACE, T, fetch_and, atomic_and) \
+    FETCH(SPACE, T, fetch_or, atomic_or) \
+    FETCH(SPACE, T, fetch_xor, atomic_xor)
+
+#define EXPLICIT_IN_SPACE(SPACE) \
+    OF_INTEGER(SPACE, int) \
+    OF_INTEGER(SPACE, uint) \
+    OF_ANY_TYPE(SPACE, float) \
+    INLINE bool atomic_flag_test_and_set_explicit(volatile SPACE int *p, uint order, uint scope) { \
+        return atomic_exchange_explicit(p, 1, order, scope); \
+    } \
+    INLINE void atomic_flag_clear_explicit(volatile SPACE int *p, uint order, uint scope) { \
+        atomic_exchange_explicit(p, 0, order, scope); \
+    }
+EXPLICIT_IN_SPACE(global)
+EXPLICIT_IN_SPACE(local)

@@ -45,6 +45,7 @@ INLINE void barrier(uint flags) {
 }
 
 INLINE void work_group_barrier(uint flags) { barrier(flags); }
+INLINE void work_group_barrier(uint flags, uint scope) { barrier(flags); }
 
 INLINE void mem_fence(uint flags) {
     if ((flags & 3) == 1)

@@ -76,6 +76,22 @@ fn atomics_return_the_old_value() {
 }
 
 #[test]
+fn explicit_atomics_return_the_old_value() {
+    let order = "memory_order_relaxed, memory_scope_work_group";
+    let exchange = |old| format!("expected = {old}, atomic_compare_exchange_strong_explicit(p, &expected, x, 0, {order})");
+    let mut calls = UPDATES.map(|(name, left)| (format!("atomic_fetch_{name}_explicit(p, x, {order})"), 5, left)).to_vec();
+    calls.extend([
+        (format!("atomic_load_explicit(p, {order})"), 5, [5; 2]),
+        (format!("atomic_store_explicit(p, x, {order}), 0"), 0, [-3; 2]),
+        (format!("atomic_exchange_explicit(p, x, {order})"), 5, [-3; 2]),
+        ("atomic_init(p, x), 0".into(), 0, [-3; 2]),
+        (exchange(5), 1, [-3; 2]),
+        (exchange(6) + " ? 0 : expected", 5, [5; 2]),
+    ]);
+    check_atomics("-cl-std=CL3.0", "atomic_", &calls);
+}
+
+#[test]
 fn copies_gather_and_scatter_with_any_group_size() {
     let source = "kernel void test(global const uint3 *in, global uint3 *out) {
         local uint3 tile[10];
