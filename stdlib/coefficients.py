@@ -74,6 +74,7 @@ FITS = [
         lambda x: odd_tail(mp.atanh)(x) * 2 / mp.ln2 * (1 + 2**-22), abs),
     Fit("sin", "sin(r) = r + r^3 p(r^2)", 0, 0.63, (3, 6), odd_tail(mp.sin), abs),
     Fit("cos", "cos(r) = 1 + r^2 p(r^2)", 0, 0.63, (3, 7), even_tail(mp.cos), abs),
+    Fit("fine_cos", "cos(r) = 1 + r^2 p(r^2)", 0, 0.63, (4, 7), even_tail(mp.cos), abs),
     Fit("rough_sin", "sin(2 pi r) = r p(r^2)", 0, 0.0625, (4, 0),
         lambda x: mp.sinpi(2 * mp.sqrt(x)) / mp.sqrt(x), mp.sqrt),
     Fit("asin", "asin(r) = r + r^3 p(r^2)", 0, 0.25, (5, 13), odd_tail(mp.asin), abs),

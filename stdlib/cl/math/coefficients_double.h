@@ -91,6 +91,17 @@ INLINE static double cos_polynomial(double x) {
     return mul_add(p, x, -0x1p-1);
 }
 
+// cos(r) = 1 + r^2 p(r^2), on [0, 0.63], within 2^-60.1.
+INLINE static double fine_cos_polynomial(double x) {
+    double p = -0x1.8fe62fc7d02cdp-37;
+    p = mul_add(p, x, 0x1.1eea5d78590eap-29);
+    p = mul_add(p, x, -0x1.27e4f8b9b02a2p-22);
+    p = mul_add(p, x, 0x1.a01a019daf354p-16);
+    p = mul_add(p, x, -0x1.6c16c16c15bd9p-10);
+    p = mul_add(p, x, 0x1.555555555555p-5);
+    return mul_add(p, x, -0x1p-1);
+}
+
 // asin(r) = r + r^3 p(r^2), on [0, 0.25], within 2^-57.4.
 INLINE static double asin_polynomial(double x) {
     double p = 0x1.d72b2bc8155f8p-6;

@@ -145,6 +145,14 @@ INLINE static float cos_polynomial(float x) {
     return mul_add(p, x, -0x1.ffffb4p-2f);
 }
 
+// cos(r) = 1 + r^2 p(r^2), on [0, 0.63], within 2^-33.1.
+INLINE static float fine_cos_polynomial(float x) {
+    float p = 0x1.99e0e8p-16f;
+    p = mul_add(p, x, -0x1.6c0c1ap-10f);
+    p = mul_add(p, x, 0x1.55554ap-5f);
+    return mul_add(p, x, -0x1p-1f);
+}
+
 // sin(2 pi r) = r p(r^2), on [0, 0.0625], within 2^-20.7.
 INLINE static float rough_sin_polynomial(float x) {
     float p = -0x1.1bf83ep+6f;

@@ -105,8 +105,8 @@ INLINE static F exp_minus_one(F x) {
 }
 
 ELEMENTWISE F expm1(F x) {
-    F result = exp_minus_one(limited(x, -SWAMPING, HYPERBOLIC_LIMIT));
-    return odd_function(x, fabs(result));
+    F size = fabs(exp_minus_one(limited(x, -SWAMPING, HYPERBOLIC_LIMIT)));
+    return odd_function(x, TRUNCATES & ((U)bits(x) > (U)bits(-18)) ? 1 : size);
 }
 
 // The addition formulas, in which the sinh and cosh of count * log(2) are sums of two powers of two.

@@ -38,14 +38,22 @@ INLINE static F reciprocal(F x) {
 #endif
 }
 
+// The QPU's residue of a division by y, given a quotient q of 12 bits or fewer.
+INLINE static F residue(F x, F y, F q) { return x - q * upper_half(y) - q * (y - upper_half(y)); }
+
 // Within one unit, where the QPU's operator has nearly three. Both operands are of moderate size, or x is zero.
 INLINE static F quotient(F x, F y) {
 #if SINGLE
-    F r = reciprocal(y);
-    if (IEEE) return mul_add(mul_add(-y, x * r, x), r, x * r);
-    F q = __short_float(x * r), y1 = upper_half(y);
-    return q + (x - q * y1 - q * (y - y1)) * r;
+    F r = reciprocal(y), q = IEEE ? x * r : __short_float(x * r);
+    return mul_add(IEEE ? mul_add(-q, y, x) : residue(x, y, q), r, q);
 #else
     return x / y;
 #endif
+}
+
+// The second parts matter only where they hold a whole unit, as on the QPU.
+INLINE static F pair_quotient(F2 a, F2 b) {
+    if (!TRUNCATES) return quotient(a.x, b.x);
+    F r = reciprocal(b.x), q = upper_half(a.x * r);
+    return q + (residue(a.x, b.x, q) + (a.y - q * b.y)) * r;
 }

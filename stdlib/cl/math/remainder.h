@@ -20,8 +20,8 @@ INLINE static Division divide_exactly(F x, F y, bool to_nearest) {
     }
     bool over = to_nearest & !unchanged & (2 * rest + (count & 1) > divisor);
     F result = flip(ldexp((F)(S)(over ? rest - divisor : rest), unit - FRACTION_BITS), bits(x));
-    Division division = {nan_if(invalid, unchanged ? x : result), invalid ? 0 : count + over};
-    return division;
+    result = is_zero(x) ? from_bits(bits(x) & SIGN) : unchanged ? x : result;
+    return (Division){nan_if(invalid, result), invalid ? 0 : count + over};
 }
 
 ELEMENTWISE F fmod(F x, F y) { return divide_exactly(x, y, false).remainder; }

@@ -39,26 +39,26 @@ INLINE static Angle reduce_large(F a) {
     return (Angle){quadrant, (S)(radians >> spare) * (unit * (1 << spare)), (int)(radians & ((1 << spare) - 1)) * unit};
 }
 
-// sin(r) - lead and cos(r) - 1, where r is the angle within its quadrant.
-INLINE static F2 tails(Angle angle) {
+// sin(lead + low) - lead
+INLINE static F sine_tail(Angle angle) {
     F square = angle.lead * angle.lead;
-    return (F2)(mul_add(angle.lead * square, sin_polynomial(square), angle.low), square * cos_polynomial(square));
+    return mul_add(angle.lead * square, sin_polynomial(square), angle.low);
 }
 
 // The sine of the angle plus `ahead` quadrants, negated by the top bit of `sign`.
 INLINE static F sine(Angle angle, int ahead, S sign) {
-    F2 tail = tails(angle);
-    F s = angle.lead + tail.x, c = 1 + tail.y;
+    F square = angle.lead * angle.lead;
+    F s = angle.lead + sine_tail(angle), c = mul_add(square, cos_polynomial(square), 1);
     U quadrant = angle.quadrant + ahead;
     return flip(quadrant & 1 ? c : s, sign ^ quadrant << (BITS(U) - 2));
 }
 
 INLINE static F tangent(Angle angle, S sign) {
-    F2 tail = tails(angle), s = ordered_sum(angle.lead, tail.x), c = ordered_sum(1, tail.y - angle.lead * angle.low);
+    F square = angle.lead * angle.lead;
+    F2 s = ordered_sum(angle.lead, sine_tail(angle));
+    F2 c = ordered_sum(1, mul_add(square, fine_cos_polynomial(square), -angle.lead * angle.low));
     bool odd = angle.quadrant & 1;
-    F2 above = odd ? c : s, below = odd ? s : c;
-    F result = quotient(above.x, below.x);
-    if (TRUNCATES) result += (above.y - result * below.y) * reciprocal(below.x);
+    F result = pair_quotient(odd ? c : s, odd ? s : c);
     // The quotient's remainder would underflow.
     result = !odd & (magnitude(s.x) < binade(-32)) ? s.x : result;
     return flip(result, odd ? ~sign : sign);
