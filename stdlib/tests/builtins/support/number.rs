@@ -12,11 +12,11 @@ pub enum Number {
 impl Number {
     pub const INT: Self = Self::Integer { bits: 32, signed: true };
 
-    pub fn integers() -> impl Iterator<Item = Self> {
+    pub fn integers() -> impl Iterator<Item = Self> + Clone {
         [8, 16, 32, 64].into_iter().flat_map(|bits| [true, false].map(|signed| Self::Integer { bits, signed }))
     }
 
-    pub fn all() -> impl Iterator<Item = Self> {
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
         Self::integers().chain([Self::Float, Self::Double])
     }
 
