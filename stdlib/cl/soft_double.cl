@@ -78,7 +78,7 @@ OUTLINE double __soft_fadd_f64(double x, double y) {
     return to_double(total.negative, total.exponent, total.significand);
 }
 
-INLINE double __soft_fsub_f64(double x, double y) { return x + -y; }
+INLINE double __soft_fsub_f64(double x, double y) { return __soft_fadd_f64(x, -y); }
 
 // The 128-bit product of two significands, as (low, high). Its unit is 2^-122.
 INLINE static ulong2 wide_product(ulong x, ulong y) {
@@ -210,5 +210,5 @@ double __soft_signedtofloat_i32_f64(int x) { return from_word(x < 0, abs(x)); }
 double __soft_unsignedtofloat_i32_f64(uint x) { return from_word(false, x); }
 double __soft_signedtofloat_i64_f64(long x) { return from_long(x < 0, abs(x)); }
 double __soft_unsignedtofloat_i64_f64(ulong x) { return from_long(false, x); }
-int __soft_floattosigned_f64_i32(double x) { return (int)(long)x; }
-uint __soft_floattounsigned_f64_i32(double x) { return (uint)(ulong)x; }
+int __soft_floattosigned_f64_i32(double x) { return __soft_floattosigned_f64_i64(x); }
+uint __soft_floattounsigned_f64_i32(double x) { return __soft_floattounsigned_f64_i64(x); }
