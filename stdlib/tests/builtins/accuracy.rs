@@ -126,7 +126,9 @@ fn common_functions_follow_their_formulas() {
 
 #[test]
 fn second_results_and_steps_are_exact() {
-    for (machine, ty) in Machine::BOTH.into_iter().flat_map(|machine| [(machine, Number::Float), (machine, Number::Double)]) {
+    for (machine, ty) in
+        Machine::BOTH.into_iter().flat_map(|machine| [(machine, Number::Float), (machine, Number::Double)])
+    {
         let calls = [
             (ty, "fract(x, &part), part"),
             (ty, "modf(x, &part), part"),
@@ -145,7 +147,8 @@ fn second_results_and_steps_are_exact() {
             if machine.truncates(ty) && (ty.is_denormal(x) || ty.is_denormal(y)) {
                 continue;
             }
-            let next = if ty == Number::Float { libm::nextafterf(x as f32, y as f32).into() } else { libm::nextafter(x, y) };
+            let next =
+                if ty == Number::Float { libm::nextafterf(x as f32, y as f32).into() } else { libm::nextafter(x, y) };
             let is_pole = x.is_nan() || (x <= 0.0 && x == x.trunc());
             let expected = [
                 x.floor(),

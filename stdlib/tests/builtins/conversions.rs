@@ -98,7 +98,9 @@ fn every_half_loads_exactly() {
 
 #[test]
 fn halves_store_in_every_mode() {
-    for (machine, ty) in Machine::BOTH.into_iter().flat_map(|machine| [(machine, Number::Float), (machine, Number::Double)]) {
+    for (machine, ty) in
+        Machine::BOTH.into_iter().flat_map(|machine| [(machine, Number::Float), (machine, Number::Double)])
+    {
         let mut values = columns(&[ty], samples(1000)).remove(0);
         // At and beside the midpoints between halves.
         for half in (0..0x7c00).step_by(61).chain([0x7bff]) {

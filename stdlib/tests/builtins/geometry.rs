@@ -37,8 +37,8 @@ fn lengths_and_directions_keep_their_bounds_at_any_size() {
     for (machine, ty, width) in cases() {
         let (x, n) = (vectors(ty, width, f64::from(-ty.format().1 - 24), 7), width as f64);
         let opposite: Vec<f64> = x.iter().map(|element| -element).collect();
-        let [lengths, distances, directions] =
-            ["length(x)", "distance(x, y)", "normalize(x)"].map(|call| evaluate(machine, ty, width, call, &x, &opposite));
+        let [lengths, distances, directions] = ["length(x)", "distance(x, y)", "normalize(x)"]
+            .map(|call| evaluate(machine, ty, width, call, &x, &opposite));
         for index in 0..x.len() {
             let size = length(&x[index / width * width..][..width]);
             assert_near(ty, lengths[index], size, 2.75 + 0.5 * n, "length");
@@ -62,7 +62,8 @@ fn products_and_fast_forms_follow_their_formulas() {
         let bound = libm::scalbn(1.0, 6 - ty.format().0);
         check("dot(x, y)", bound, &|x, y, _| x.iter().zip(y).map(|(a, b)| a * b).sum());
         if width >= 3 {
-            let cross = |x: &[f64], y: &[f64], i: usize| x[(i + 1) % 3] * y[(i + 2) % 3] - x[(i + 2) % 3] * y[(i + 1) % 3];
+            let cross =
+                |x: &[f64], y: &[f64], i: usize| x[(i + 1) % 3] * y[(i + 2) % 3] - x[(i + 2) % 3] * y[(i + 1) % 3];
             check("cross(x, y)", bound, &|x, y, i| if i == 3 { 0.0 } else { cross(x, y, i) });
         }
         if ty == Number::Float {

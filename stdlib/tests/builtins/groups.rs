@@ -25,8 +25,12 @@ fn queries_take_any_dimension() {
     for machine in Machine::BOTH {
         let mut buffers = [(UINT, vec![0, 1, 2, 7]), (UINT, vec![9; 32]), (UINT, vec![0; 3])];
         machine.with_options("-cl-std=CL3.0").prepare(source).run(&range, &mut buffers);
-        let expected =
-            [[15, 1, 1, 10, 8, 4, 2, 4], [24, 1, 1, 20, 6, 3, 2, 3], [30, 0, 0, 30, 2, 2, 1, 2], [0, 0, 0, 0, 1, 1, 1, 1]];
+        let expected = [
+            [15, 1, 1, 10, 8, 4, 2, 4],
+            [24, 1, 1, 20, 6, 3, 2, 3],
+            [30, 0, 0, 30, 2, 2, 1, 2],
+            [0, 0, 0, 0, 1, 1, 1, 1],
+        ];
         assert_eq!(buffers[1].1, expected.concat());
         assert_eq!(buffers[2].1, [3, 5, 37]);
     }
@@ -78,8 +82,10 @@ fn atomics_return_the_old_value() {
 #[test]
 fn explicit_atomics_return_the_old_value() {
     let order = "memory_order_relaxed, memory_scope_work_group";
-    let exchange = |old| format!("expected = {old}, atomic_compare_exchange_strong_explicit(p, &expected, x, 0, {order})");
-    let mut calls = UPDATES.map(|(name, left)| (format!("atomic_fetch_{name}_explicit(p, x, {order})"), 5, left)).to_vec();
+    let exchange =
+        |old| format!("expected = {old}, atomic_compare_exchange_strong_explicit(p, &expected, x, 0, {order})");
+    let mut calls =
+        UPDATES.map(|(name, left)| (format!("atomic_fetch_{name}_explicit(p, x, {order})"), 5, left)).to_vec();
     calls.extend([
         (format!("atomic_load_explicit(p, {order})"), 5, [5; 2]),
         (format!("atomic_store_explicit(p, x, {order}), 0"), 0, [-3; 2]),
@@ -102,7 +108,8 @@ fn copies_gather_and_scatter_with_any_group_size() {
         event = async_work_group_strided_copy(out, tile, 10, 2, 0);
         wait_group_events(1, &event); }";
     let sources = [0, 3, 6, 9, 12, 15, 18, 1, 2, 3];
-    let expected: Vec<u64> = sources.iter().flat_map(|at| [1, 2, 3, 4].map(|i| 4 * at + i).into_iter().chain([0; 4])).collect();
+    let expected: Vec<u64> =
+        sources.iter().flat_map(|at| [1, 2, 3, 4].map(|i| 4 * at + i).into_iter().chain([0; 4])).collect();
     for local in [[1, 1, 1], [2, 2, 1], [3, 2, 4]] {
         let mut buffers = [(UINT, (1..=120).collect()), (UINT, vec![0; 80])];
         Machine::QPU.prepare(source).run(&two_groups(local), &mut buffers);
@@ -115,7 +122,9 @@ fn collectives_combine_a_whole_group_in_order() {
     let mut random = Random(10);
     for (index, ty) in Number::all().filter(|ty| ty.bits() >= 32).enumerate() {
         let calls = ["add", "min", "max"].map(|op| {
-            ["scan_exclusive", "scan_inclusive", "reduce"].map(|form| format!("*out++ = work_group_{form}_{op}(x);")).concat()
+            ["scan_exclusive", "scan_inclusive", "reduce"]
+                .map(|form| format!("*out++ = work_group_{form}_{op}(x);"))
+                .concat()
         });
         let source = format!(
             "kernel void test(global const {ty} *in, global {ty} *out) {{
@@ -128,7 +137,8 @@ fn collectives_combine_a_whole_group_in_order() {
             calls.concat()
         );
         let prepared = Machine::BOTH[index % 2].with_options("-cl-std=CL3.0").prepare(&source);
-        let limits = [f64::INFINITY, -f64::INFINITY].map(|limit| if ty.is_float() { ty.nearest(limit) } else { ty.wrap(ty.saturate(limit as i128)) });
+        let limits = [f64::INFINITY, -f64::INFINITY]
+            .map(|limit| if ty.is_float() { ty.nearest(limit) } else { ty.wrap(ty.saturate(limit as i128)) });
         for local in [[1, 1, 1], [5, 2, 1], [17, 1, 1], [256, 1, 1], [10, 11, 5]] {
             let size = local.iter().product::<u32>() as usize;
             let values: Vec<u64> = (0..2 * size).map(|_| random.below(100)).collect();

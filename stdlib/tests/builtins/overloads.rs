@@ -39,11 +39,14 @@ fn caller(index: usize, declaration: &str) -> String {
     let (head, params) = declaration.trim().trim_end_matches(')').split_once('(').unwrap();
     let (result, name) = head.trim().rsplit_once(' ').unwrap();
     let param_type = |param: &str| match param.trim().rsplit_once([' ', '*']) {
-        Some((_, last)) if !param.contains('*') && param.trim().starts_with("unsigned") && last == "int" => param.into(),
+        Some((_, last)) if !param.contains('*') && param.trim().starts_with("unsigned") && last == "int" => {
+            param.into()
+        }
         Some((_, last)) => param.trim().strip_suffix(last).unwrap().to_string(),
         None => param.into(),
     };
-    let types: Vec<String> = params.split(',').filter(|param| !matches!(param.trim(), "" | "void")).map(param_type).collect();
+    let types: Vec<String> =
+        params.split(',').filter(|param| !matches!(param.trim(), "" | "void")).map(param_type).collect();
     let params: Vec<String> = types.iter().enumerate().map(|(place, ty)| format!("{ty} a{place}")).collect();
     let args: Vec<String> = (0..types.len()).map(|place| format!("a{place}")).collect();
     let call = format!("{name}({})", args.join(", "));
@@ -57,10 +60,12 @@ fn caller(index: usize, declaration: &str) -> String {
 fn check(target: Target, standard: &str, at_least: usize) {
     let declarations = declarations(target, standard);
     assert!(declarations.len() >= at_least, "clang declares only {}", declarations.len());
-    let source: String = declarations.iter().enumerate().map(|(index, declaration)| caller(index, declaration)).collect();
+    let source: String =
+        declarations.iter().enumerate().map(|(index, declaration)| caller(index, declaration)).collect();
     let (options, profile) = (Options::parse_line(&format!("{standard} -Werror")).unwrap(), target.profile());
     let library = quadrille_stdlib::builtins(profile.pointer_bits);
-    let compiled = quadrille_frontend::compile("calls.cl", source.as_bytes(), &options, &profile.environment(), library);
+    let compiled =
+        quadrille_frontend::compile("calls.cl", source.as_bytes(), &options, &profile.environment(), library);
     let mut module = compiled.unwrap_or_else(|diagnostics| panic!("{}", diagnostics.log)).module;
     quadrille_stdlib::link(&mut module);
     quadrille_ir::link::check(&module).unwrap();

@@ -27,7 +27,8 @@ fn predicates_give_one_for_a_scalar_and_all_ones_for_an_element() {
         let inputs = columns(&[ty; 2], 100);
         let result_type = ty.with_sign(true);
         let outputs: Vec<_> = PREDICATES.iter().map(|predicate| (result_type, predicate.0.into())).collect();
-        for ((call, holds), results) in PREDICATES.iter().zip(Machine::QPU.evaluate(&[ty; 2], &inputs, &outputs, width)) {
+        for ((call, holds), results) in PREDICATES.iter().zip(Machine::QPU.evaluate(&[ty; 2], &inputs, &outputs, width))
+        {
             for (row, result) in results.into_iter().enumerate() {
                 let (x, y) = (ty.real(inputs[0][row]), ty.real(inputs[1][row]));
                 let expected = i128::from(holds(ty, x, y)) * if width == 1 { 1 } else { -1 };
@@ -58,7 +59,8 @@ fn any_and_all_test_top_bits() {
         let ty = Number::Integer { bits, signed: true };
         // Each vector has one element that differs from the rest, or none.
         let element = |index: usize| (index / width % (width + 1) == index % width) != (index / width > width);
-        let values: Vec<u64> = (0..2 * (width + 1) * width).map(|index| ty.wrap(if element(index) { -2 } else { 9 })).collect();
+        let values: Vec<u64> =
+            (0..2 * (width + 1) * width).map(|index| ty.wrap(if element(index) { -2 } else { 9 })).collect();
         let outputs = ["any", "all"].map(|name| (ty, format!("({})({ty}){name}(x)", ty.vector(width))));
         let results = Machine::QPU.evaluate(&[ty], std::slice::from_ref(&values), &outputs, width);
         for (index, vector) in values.chunks(width).enumerate() {
@@ -84,7 +86,8 @@ fn shuffles_use_only_the_low_bits_of_the_mask() {
         let mut buffers = [(ty, 2 * from), (mask_type, rows * to), (ty, rows * to), (ty, rows * to)]
             .map(|(ty, count)| (ty, (0..count).map(|_| ty.wrap(random.next().into())).collect::<Vec<u64>>()));
         Machine::QPU.prepare(&source).run(&Prepared::line(rows), &mut buffers);
-        let picked = |count: usize| buffers[1].1.iter().map(|&index| buffers[0].1[index as usize % count]).collect::<Vec<_>>();
+        let picked =
+            |count: usize| buffers[1].1.iter().map(|&index| buffers[0].1[index as usize % count]).collect::<Vec<_>>();
         assert_eq!(buffers[2].1, picked(from), "shuffle from {ty}{from} to {to}");
         assert_eq!(buffers[3].1, picked(2 * from), "shuffle2 from {ty}{from} to {to}");
     }

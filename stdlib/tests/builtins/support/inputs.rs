@@ -54,7 +54,9 @@ impl Random {
             3 => ty.nearest(self.between(-12.0, 14.0).exp2()),
             4 => ty.nearest(self.between(0.0, 1.0)),
             5 => ty.nearest(self.between(0.0, 4.0)),
-            6 => ty.nearest(self.between(0.0, f64::from(2 - ty.format().1) * 0.75).powi(2) / f64::from(-ty.format().1) * 2.0),
+            6 => ty.nearest(
+                self.between(0.0, f64::from(2 - ty.format().1) * 0.75).powi(2) / f64::from(-ty.format().1) * 2.0,
+            ),
             _ => {
                 // Where argument reductions change course, or cancel.
                 let step = [0.25, FRAC_PI_2 / 2.0, LN_2 / 2.0, FRAC_1_SQRT_2, SQRT_2 - 1.0][self.below(5) as usize];
@@ -79,7 +81,8 @@ fn special_values(ty: Number) -> Vec<u64> {
     let values = [0.5, 1.5, 2.0, 2.5, 3.0, 1e-30, 1e30, whole - 0.5, whole + 1.0, 2.0 * whole, 2147483648.0];
     sizes.extend(values.map(|value| ty.nearest(value)));
     // The numbers nearest to a multiple of pi / 2: of all, and of those that are reduced without a table.
-    let hardest = if ty == Number::Float { [7.729179e28, 252.898_21] } else { [5.319372648326541e255, 45.553093477052] };
+    let hardest =
+        if ty == Number::Float { [7.729179e28, 252.898_21] } else { [5.319372648326541e255, 45.553093477052] };
     sizes.extend(hardest.map(|value| ty.nearest(value)));
     sizes.into_iter().flat_map(|size| [size, size | 1 << (ty.bits() - 1)]).collect()
 }

@@ -96,7 +96,13 @@ impl Machine {
     }
 
     /// A column for each output, computed `width` rows at a time.
-    pub fn evaluate(self, types: &[Number], inputs: &[Vec<u64>], outputs: &[(Number, String)], width: usize) -> Vec<Vec<u64>> {
+    pub fn evaluate(
+        self,
+        types: &[Number],
+        inputs: &[Vec<u64>],
+        outputs: &[(Number, String)],
+        width: usize,
+    ) -> Vec<Vec<u64>> {
         let output_types: Vec<Number> = outputs.iter().map(|output| output.0).collect();
         self.prepare(&Self::source(types, outputs, width)).map(types, inputs, &output_types, width)
     }
