@@ -18,7 +18,7 @@ bitflags::bitflags! {
         const EVICTION = 1 << 4;
         /// No program needs the mutex for a DMA load.
         const UNLOCKED_LOAD = 1 << 5;
-        /// The block mode bit of the DMA store stride has no effect.
+        /// The block mode bit has no effect on a DMA store of one word from each row, although the guide says that it has.
         const BLOCK_MODE = 1 << 6;
         /// One QPU sees another's VPM writes at once.
         const UNFLUSHED_VPM = 1 << 7;
@@ -30,12 +30,13 @@ bitflags::bitflags! {
 }
 
 impl Waivers {
-    /// What GPU_FFT and py-videocore do on hardware, and no source disputes by measurement.
+    /// What GPU_FFT, py-videocore and QPULib do on hardware, and no source disputes by measurement.
     pub const PROVEN: Waivers = Waivers::EARLY_VPM_READ
         .union(Waivers::ROTATE_OTHER_LANES)
         .union(Waivers::UNSET_STRIDE)
         .union(Waivers::LONE_UNLOCKED_LOAD)
         .union(Waivers::EVICTION)
+        .union(Waivers::BLOCK_MODE)
         .union(Waivers::UNFLUSHED_VPM)
         .union(Waivers::RAISED_SEMAPHORE);
 }

@@ -240,8 +240,8 @@ impl Op {
             let [a, b] = add.inputs.map(input_register);
             let sets_flags_at_once = alu.set_flags && !reads_flags && add.write.cond == Cond::Always;
             let unseen = |&register: &Reg| {
-                !alu.mul.is_some_and(|mul| mul.inputs.map(input_register).contains(&register))
-                    && !(alu.set_flags && [a, b].contains(&register))
+                let mul_reads = alu.mul.is_some_and(|mul| mul.inputs.map(input_register).contains(&register));
+                !(mul_reads || (alu.set_flags && [a, b].contains(&register)))
             };
             let temporary = if sets_flags_at_once { reg::FLAG_VALUE } else { reg::RESULTS[0] };
             let out = whole_register(add.write).filter(unseen).unwrap_or(temporary);

@@ -110,7 +110,8 @@ impl Qpu {
             }
             while let Some(&address) = request.addresses.0.get(lane).filter(|&address| address / LINE_BYTES == line) {
                 let word = entry.value.word(address as usize / 4);
-                request.words.0[lane] = word.ok_or_else(|| Rule::OutOfBounds { unit: Unit::Tmu(lane), address })?;
+                request.words.0[lane] =
+                    word.ok_or_else(|| Box::new(Rule::OutOfBounds { unit: Unit::Tmu(lane), address }))?;
                 lane += 1;
             }
         }

@@ -74,7 +74,7 @@ impl Qpu {
             Some(WriteSetup::Vpm(access)) => self.port.write = Some(access),
             Some(WriteSetup::Dma(store)) => self.port.store = Some(store),
             Some(WriteSetup::DmaStride(stride)) if !stride.block_mode || chip.allows(Waivers::BLOCK_MODE) => {
-                self.port.store_gap = Some(stride.gap);
+                self.port.store_stride = Some(stride);
             }
             _ => return Err(Box::new(Rule::BadSetup(word))),
         }

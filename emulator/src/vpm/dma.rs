@@ -7,7 +7,7 @@ use crate::qpu::{Chip, Qpu};
 use crate::timing::{Time, ticks};
 use crate::{Memory, Rule, Stall, Timing, Unit, Waivers};
 use quadrille_qpu_asm::LANES;
-use quadrille_qpu_asm::setup::VPM_ROWS;
+use quadrille_qpu_asm::setup::{DmaStore, VPM_ROWS};
 
 #[derive(Clone, Copy)]
 pub struct Transfer {
@@ -203,7 +203,16 @@ impl Qpu {
     #[inline(never)]
     pub fn start_store(&mut self, address: u32, chip: &mut Chip, memory: &mut Memory) -> Checked {
         let store = self.port.store.ok_or(Rule::MissingSetup("DMA store set-up"))?;
-        let gap = self.port.store_gap.or((store.rows == 1 || chip.allows(Waivers::UNSET_STRIDE)).then_some(0));
+        if let Some(stride) = self.port.store_stride.filter(|stride| stride.block_mode && store.rows > 1) {
+            require(store == DmaStore { x: store.x, ..DmaStore::rows(store.y, store.rows, 1) }, || {
+                Rule::BadSetup(stride.word())
+            })?;
+        }
+        let gap = self
+            .port
+            .store_stride
+            .map(|stride| stride.gap)
+            .or((store.rows == 1 || chip.allows(Waivers::UNSET_STRIDE)).then_some(0));
         let element_bytes = store.width.bytes();
         let row_bytes = store.length * element_bytes;
         let transfer = Transfer {

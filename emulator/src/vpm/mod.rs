@@ -10,7 +10,7 @@ use crate::error::Checked;
 use crate::timing::{Time, ticks};
 use crate::vector::Vector;
 use crate::{Config, Rule, Waivers};
-use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, VPM_ROWS, VpmAccess};
+use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, DmaStoreStride, VPM_ROWS, VpmAccess};
 use quadrille_qpu_asm::{LANES, QPUS};
 
 const ROWS: usize = VPM_ROWS as usize;
@@ -202,7 +202,7 @@ pub struct Port {
     load_pitch: Option<u32>,
     load_done: Time,
     store: Option<DmaStore>,
-    store_gap: Option<u32>,
+    store_stride: Option<DmaStoreStride>,
     store_done: Time,
     /// A store that has not reached memory yet.
     held_store: Option<dma::Transfer>,

@@ -85,7 +85,7 @@ proptest! {
 fn rotation_and_r5() {
     assert_eq!(launch("mov r1, elem_num|nop|mov r0, r1>>3").r0(), lanes(|lane| (lane + 13) % 16));
     assert_eq!(launch("mov r1, elem_num|mov r5rep, -2|nop|mov r0, r1>>r5").r0(), lanes(|lane| (lane + 2) % 16));
-    assert_eq!(launch("mov r0, elem_num>>1").r0(), lanes(|lane| lane & 12 | (lane + 3) % 4));
+    assert_eq!(launch("mov r0, elem_num>>1").r0(), lanes(|lane| (lane & 12) | ((lane + 3) % 4)));
     assert_eq!(launch("mov r5quad, elem_num|mov r0, r5").r0(), lanes(|lane| lane & 12));
     assert_eq!(launch("add r5rep, elem_num, 5|mov r0, r5").r0(), [5; 16]);
 }

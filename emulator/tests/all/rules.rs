@@ -43,6 +43,7 @@ fn rules_that_nothing_waives() {
         ("mov vw_setup, 0x80904008|mov vw_addr, 0x30000000".into(), "within one row"),
         ("mov vw_setup, 0x80904000|mov vw_addr, 0x30000002".into(), "not aligned"),
         ("mov vr_setup, 0x90004000".into(), "known to work"),
+        ("mov vw_setup, 0xc0010000|mov vw_setup, 0x81024000|mov vw_addr, 0x30000000".into(), "known to work"),
         ("mov mutex, 0".into(), "does not hold it"),
         ("mov -, mutex|mov -, mutex".into(), "deadlock: QPU 11 waits for the mutex, which QPU 11 holds"),
         ("sacq -, 5".into(), "deadlock: QPU 11 waits for semaphore 5, which is 0"),

@@ -54,12 +54,14 @@ fn all_qpus_share_one_store_engine() {
     };
     assert_near(nanoseconds("0x80814000"), 170.0);
     assert_near(nanoseconds("0x88014000"), 600.0);
+    let locked = "mov -, mutex|mov vw_setup, 0x80814000|mov vw_addr, r1|read vw_wait|mov mutex, 0";
+    assert_near(slots_a_turn(locked, 64, 12, Board::Pi3B) / 12.0 / 0.075, 260.0);
 }
 
 #[test]
 fn gathers_are_bound_by_the_dram() {
-    let body = format!("shl r0, elem_num, 6|add t0s, r0, r1|ldtmu0");
-    assert_near(12.0 * 1024.0 / slots_a_turn(&body, 1024, 12, Board::Pi3B) * 75.0, 1340.0);
+    let body = "shl r0, elem_num, 6|add t0s, r0, r1|ldtmu0";
+    assert_near(12.0 * 1024.0 / slots_a_turn(body, 1024, 12, Board::Pi3B) * 75.0, 1340.0);
 }
 
 #[test]
