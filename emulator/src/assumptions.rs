@@ -26,6 +26,7 @@ pub const ASSUMPTIONS: &[Assumption] = &[
     ),
     assume("load-after-store", "A DMA load sees every DMA store that has been waited for, by whichever QPU."),
     assume("vpm-read-after-write", "A VPM read that is set up after a QPU's own VPM write sees that write."),
+    assume("vpm-read-race", "A VPM read that races with another QPU's write gives each word either old or new."),
     assume("both-tmus", "A QPU may have four gathers outstanding on each of its two TMUs at once."),
     assume("read-ahead", "Fetching ahead of the last instruction or uniform is harmless, whatever lies there."),
     assume("whole-vpm", "With VPMBASE at 16, all 64 rows of the VPM can be used."),

@@ -21,6 +21,13 @@ impl Vector {
         vector
     }
 
+    /// With `other`'s words in the lanes whose bit is set.
+    #[inline(always)]
+    pub fn with(self, lanes: u16, other: &Vector) -> Vector {
+        let other = *other;
+        Vector::from_fn(|lane| if u32::from(lanes) & 1 << lane != 0 { other.0[lane] } else { self.0[lane] })
+    }
+
     /// Lane `i` moves to lane `i + by`, within groups of `span` lanes.
     #[inline(always)]
     pub fn rotate(&self, by: u32, span: usize) -> Vector {

@@ -58,7 +58,7 @@ impl Qpu {
             Some(ReadSetup::Vpm(access)) => {
                 require(self.port.read.is_none(), || Rule::VpmReadsQueued)?;
                 // The first vectors are fetched at once, so waiting between set-up and read is too late.
-                chip.vpm.check(self.number, Layout::of(&access).area(), false)?;
+                chip.vpm.check_dma(Layout::of(&access).area(), false)?;
                 (self.port.read, self.port.read_ready) = (Some(access), self.time + chip.vpm.latency);
             }
             Some(ReadSetup::Dma(load)) => self.port.load = Some(load),
@@ -85,8 +85,14 @@ impl Qpu {
     pub fn read_vpm(&mut self, chip: &mut Chip) -> Checked {
         let read = self.port.read.ok_or_else(|| Box::new(Rule::VpmEmpty))?;
         let (vpm, layout) = (&mut chip.vpm, Layout::of(&read));
-        vpm.check(self.number, layout.area(), false)?;
+        vpm.check_dma(layout.area(), false)?;
         vpm.unflushed.release(self.number);
+        // Odd seeds sometimes let an unflushed write through, so that a program can count on neither value.
+        let sees_older = vpm.unflushed_by_other(self.number, layout.area()).is_some()
+            && (chip.config.seed.is_multiple_of(2) || chip.noise.coin());
+        if sees_older {
+            vpm.swap_unflushed(self.number, layout.area());
+        }
         if layout.is_whole_row() {
             self.registers[reg::VPM] = vpm.rows[layout.start.y as usize];
         } else if read.width == Width::Word {
@@ -99,6 +105,9 @@ impl Qpu {
                 let element = vpm.element(layout.start, layout.first + lane as u32 * layout.step, layout.bytes);
                 element.get() | above & !element.mask
             });
+        }
+        if sees_older {
+            vpm.swap_unflushed(self.number, layout.area());
         }
         self.port.read = (read.count > 1).then_some(VpmAccess {
             count: read.count - 1,
@@ -117,7 +126,7 @@ impl Qpu {
         write.address = (write.address + write.stride) % 256;
         vpm.check(self.number, layout.area(), true)?;
         self.check_pending_reads(layout.area())?;
-        vpm.unflushed.add(self.number, layout.area());
+        vpm.queue_write(self.number, layout.area());
         let value = &self.registers[value];
         if layout.is_whole_row() {
             vpm.rows[layout.start.y as usize] = *value;

@@ -29,6 +29,12 @@ impl Area {
         Area { rows: u64::MAX >> (64 - rows) << y, columns: u16::MAX >> (16 - columns) << x }
     }
 
+    #[inline(always)]
+    fn each_row(self) -> impl Iterator<Item = usize> {
+        let rests = std::iter::successors(Some(self.rows), |rest| Some(rest & rest.wrapping_sub(1)));
+        rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as usize)
+    }
+
     /// The rows in which the two have a word in common.
     #[inline(always)]
     fn overlap(self, other: Area) -> u64 {
@@ -64,6 +70,12 @@ impl Claims {
         self.rows[qpu] = 0;
     }
 
+    /// The columns of a row that one QPU has claimed.
+    fn columns(&self, qpu: usize, row: usize) -> u16 {
+        let areas = self.areas[qpu].iter().filter(|area| (self.rows[qpu] & area.rows) >> row & 1 != 0);
+        areas.fold(0, |columns, area| columns | area.columns)
+    }
+
     /// A QPU, other than `except`, that has a claim in `area`, and the row.
     #[inline(always)]
     fn conflict(&self, area: Area, except: Option<usize>) -> Option<(usize, u32)> {
@@ -91,6 +103,8 @@ pub struct Vpm {
     loading: Claims,
     /// Writes that may still be queued in the QPU.
     unflushed: Claims,
+    /// What the words in `unflushed` held before.
+    older: [Vector; ROWS],
     checks_flushes: bool,
     read_port: Bandwidth,
     write_port: Bandwidth,
@@ -105,6 +119,7 @@ impl Vpm {
             storing: Claims::default(),
             loading: Claims::default(),
             unflushed: Claims::default(),
+            older: [Vector::default(); ROWS],
             checks_flushes: !config.waivers.contains(Waivers::UNFLUSHED_VPM),
             read_port: Bandwidth::new(),
             write_port: Bandwidth::new(),
@@ -124,16 +139,48 @@ impl Vpm {
         self.storing.rows[qpu] | self.loading.rows[qpu] != 0
     }
 
-    /// Whether `qpu` may read the words, or with `writes` change them.
+    /// Whether DMA leaves the words free to be read, or with `writes` changed.
+    #[inline(always)]
+    fn check_dma(&self, area: Area, writes: bool) -> Checked {
+        let storing = if writes { self.storing.conflict(area, None) } else { None };
+        match storing.or(self.loading.conflict(area, None)) {
+            Some((owner, row)) => Err(Box::new(Rule::VpmInFlight { row, owner })),
+            None => Ok(()),
+        }
+    }
+
+    /// Another QPU whose writes to the words may not have arrived, and the row.
+    #[inline(always)]
+    fn unflushed_by_other(&self, qpu: usize, area: Area) -> Option<(usize, u32)> {
+        self.unflushed.conflict(area, Some(qpu)).filter(|_| self.checks_flushes)
+    }
+
+    /// The rules for a write or a DMA.
     #[inline(always)]
     fn check(&self, qpu: usize, area: Area, writes: bool) -> Checked {
-        let storing = if writes { self.storing.conflict(area, None) } else { None };
-        if let Some((owner, row)) = storing.or(self.loading.conflict(area, None)) {
-            return Err(Box::new(Rule::VpmInFlight { row, owner }));
+        self.check_dma(area, writes)?;
+        self.unflushed_by_other(qpu, area)
+            .map_or(Ok(()), |(owner, row)| Err(Box::new(Rule::VpmUnflushed { row, owner })))
+    }
+
+    /// Notes words that `qpu` is about to write.
+    #[inline(always)]
+    fn queue_write(&mut self, qpu: usize, area: Area) {
+        for row in area.each_row() {
+            let first_written = area.columns & !self.unflushed.columns(qpu, row);
+            self.older[row] = self.older[row].with(first_written, &self.rows[row]);
         }
-        match self.unflushed.conflict(area, Some(qpu)) {
-            Some((owner, row)) if self.checks_flushes => Err(Box::new(Rule::VpmUnflushed { row, owner })),
-            _ => Ok(()),
+        self.unflushed.add(qpu, area);
+    }
+
+    /// Takes back the unflushed writes of QPUs other than `reader` in the rows of `area`. A second call restores them.
+    #[inline(never)]
+    fn swap_unflushed(&mut self, reader: usize, area: Area) {
+        for row in area.each_row() {
+            let others = (0..QPUS).filter(|&qpu| qpu != reader);
+            let columns = others.fold(0, |columns, qpu| columns | self.unflushed.columns(qpu, row));
+            let (new, old) = (self.rows[row], self.older[row]);
+            (self.rows[row], self.older[row]) = (new.with(columns, &old), old.with(columns, &new));
         }
     }
 

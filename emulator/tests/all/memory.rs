@@ -97,6 +97,24 @@ fn a_gather_that_races_a_store_may_see_either_value() {
 }
 
 #[test]
+fn another_qpu_sees_a_vpm_write_once_it_is_flushed() {
+    let read_row = read(VpmAccess::rows(1, 1));
+    let seen = |flush: &str, seed| {
+        let writer = format!(
+            "mov vw_setup, 0x1a01|mov vpm, 1|{read_row}|mov vw_setup, 0x1203|mov vpm, 2|mov vw_setup, 0x1203|mov vpm, 3|{flush}"
+        );
+        let text = format!(
+            "mov.setf -, unif|brr.anyz -, r:a|nop|nop|nop|{writer}|srel -, 0|thrend|nop|nop|a: sacq -, 0|{read_row}"
+        );
+        let text = format!("{text}|mov vw_setup, 0x1a20|mov vpm, r0|{}", store(DmaStore::rows(32, 1, 16), 0, DATA));
+        launch(text).on(2).seed(seed).run().data[2..5].to_vec()
+    };
+    assert_eq!(seen(&read_row, 0), [1, 3, 1]);
+    assert_eq!(seen("nop", 0), [1, 1, 1]);
+    assert_eq!((0..8).map(|seed| seen("nop", 2 * seed + 1)[1]).collect::<BTreeSet<_>>(), [1, 3].into());
+}
+
+#[test]
 fn only_the_given_ranges_may_be_used() {
     let outside = |text: &str| {
         let restrict = |memory: &mut Memory| {

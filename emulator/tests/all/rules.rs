@@ -57,7 +57,7 @@ fn rules_that_nothing_waives() {
 #[test]
 fn each_waiver_lifts_its_own_rule() {
     let handover =
-        format!("mov.setf -, unif|brr.anyz -, r:a|nop|nop|nop|{WRITE}|srel -, 0|thrend|nop|nop|a: sacq -, 0|{READ}");
+        format!("mov.setf -, unif|brr.anyz -, r:a|nop|nop|nop|{WRITE}|srel -, 0|thrend|nop|nop|a: sacq -, 0|{WRITE}");
     let other_lanes = "and.setf -, elem_num, 1|mov.setf.ifz r0, 1|mov r5rep, r0<<1";
     for (waiver, text, programs, rule) in [
         (Waivers::EARLY_VPM_READ, "mov vr_setup, 0x101a00|mov r0, vpm", 1, "three slots after a read set-up"),
