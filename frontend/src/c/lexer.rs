@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::literal;
 use super::source::Location;
 use super::token::{Kind, Name, Names, Token, word::*};
 
@@ -26,7 +27,12 @@ impl Lexer {
         let (at, rest) = (self.location(), &self.text[self.position..]);
         let (kind, length, name) = scan(rest);
         self.position += length;
-        let name = name.unwrap_or_else(|| names.intern(&rest[..length]));
+        let name = name.unwrap_or_else(|| match &rest[..length] {
+            word if kind == Kind::Word && word.contains(&b'\\') => {
+                names.intern(&literal::unescape_all(word).unwrap_or_default())
+            }
+            spelling => names.intern(spelling),
+        });
         Token { after_space: blank > 0, ..Token::new(kind, name, at) }
     }
 
@@ -84,6 +90,18 @@ fn blank_length(text: &[u8]) -> usize {
     }
 }
 
+/// The character and length of the `\u` or `\U` escape at the start.
+fn universal_character(text: &[u8]) -> Option<(char, usize)> {
+    let length = match text.get(1)? {
+        b'u' => 6,
+        b'U' => 10,
+        _ => return None,
+    };
+    let code =
+        text.get(2..length)?.iter().try_fold(0, |code, &digit| Some(code << 4 | char::from(digit).to_digit(16)?))?;
+    Some((char::from_u32(code)?, length))
+}
+
 fn word_length(text: &[u8]) -> usize {
     let mut length = 0;
     while length < text.len() {
@@ -91,6 +109,10 @@ fn word_length(text: &[u8]) -> usize {
             b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'$' => 1,
             0x80.. => match first_character(&text[length..]) {
                 Some(it) if it.is_alphanumeric() => it.len_utf8(),
+                _ => break,
+            },
+            b'\\' => match universal_character(&text[length..]) {
+                Some((it, spelled)) if it.is_alphanumeric() && !it.is_ascii() => spelled,
                 _ => break,
             },
             _ => break,

@@ -95,7 +95,10 @@ pub fn character(spelling: &[u8]) -> Result<i32, String> {
 
 /// The bytes between a literal's quotes, with escapes replaced.
 pub fn unquote(spelling: &[u8]) -> Result<Vec<u8>, String> {
-    let mut rest = &spelling[1..spelling.len() - 1];
+    unescape_all(&spelling[1..spelling.len() - 1])
+}
+
+pub fn unescape_all(mut rest: &[u8]) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::with_capacity(rest.len());
     loop {
         rest = match rest {

@@ -1,7 +1,8 @@
 //! The `__builtin_` functions of GCC and clang that kernels use.
 
-use quadrille_ir::{Op, UnaryOp};
+use quadrille_ir::{BinaryOp, Op, Scalar, Space};
 
+use super::bits::BitFunction;
 use super::{Argument, Checker};
 use crate::builtins::Primitive;
 use crate::c::limits::OBJECT_SIZE;
@@ -27,8 +28,10 @@ enum Gnu {
     Reinterpret,
     Convert,
     Shuffle,
-    Count(Count, Primitive),
-    SwapBytes(Primitive),
+    Bits(BitFunction, Primitive),
+    Overflowing(Name),
+    Load,
+    Store,
     Rotate {
         is_left: bool,
         ty: Primitive,
@@ -37,16 +40,9 @@ enum Gnu {
     Zero,
 }
 
-#[derive(Clone, Copy)]
-enum Count {
-    Leading,
-    Trailing,
-    Ones,
-}
-
 fn classify(name: &str) -> Option<Gnu> {
     let stem = name.trim_end_matches(|it: char| it.is_ascii_digit());
-    let sized = Primitive::of(quadrille_ir::Scalar::int(name[stem.len()..].parse().unwrap_or(32))?, false)?;
+    let sized = Primitive::of(Scalar::int(name[stem.len()..].parse().unwrap_or(32))?, false)?;
     let counted = if name.ends_with('l') { Primitive::ULong } else { Primitive::UInt };
     Some(match name {
         "expect" | "expect_with_probability" | "unpredictable" | "assume_aligned" => Gnu::Identity,
@@ -62,10 +58,18 @@ fn classify(name: &str) -> Option<Gnu> {
         "astype" => Gnu::Reinterpret,
         "convertvector" => Gnu::Convert,
         "shufflevector" => Gnu::Shuffle,
-        "clz" | "clzl" | "clzll" => Gnu::Count(Count::Leading, counted),
-        "ctz" | "ctzl" | "ctzll" => Gnu::Count(Count::Trailing, counted),
-        "popcount" | "popcountl" | "popcountll" => Gnu::Count(Count::Ones, counted),
-        "bswap16" | "bswap32" | "bswap64" => Gnu::SwapBytes(sized),
+        "clz" | "clzl" | "clzll" => Gnu::Bits(BitFunction::LeadingZeros, counted),
+        "ctz" | "ctzl" | "ctzll" => Gnu::Bits(BitFunction::TrailingZeros, counted),
+        "ffs" | "ffsl" | "ffsll" => Gnu::Bits(BitFunction::FirstSet, counted),
+        "popcount" | "popcountl" | "popcountll" => Gnu::Bits(BitFunction::Ones, counted),
+        "parity" | "parityl" | "parityll" => Gnu::Bits(BitFunction::Parity, counted),
+        "bswap16" | "bswap32" | "bswap64" => Gnu::Bits(BitFunction::SwapBytes, sized),
+        _ if stem == "bitreverse" => Gnu::Bits(BitFunction::Reverse, sized),
+        "add_overflow" => Gnu::Overflowing(word::PLUS),
+        "sub_overflow" => Gnu::Overflowing(word::MINUS),
+        "mul_overflow" => Gnu::Overflowing(word::STAR),
+        "nontemporal_load" => Gnu::Load,
+        "nontemporal_store" => Gnu::Store,
         "memcpy" => Gnu::Copy,
         "memset" => Gnu::Zero,
         _ if matches!(stem, "rotateleft" | "rotateright") => Gnu::Rotate { is_left: stem == "rotateleft", ty: sized },
@@ -109,19 +113,24 @@ impl Checker<'_> {
             }
             (Some(Gnu::Convert), _) => self.convert_vector(name, arguments),
             (Some(Gnu::Shuffle), [_, _, _, _, ..]) => self.shuffle(arguments),
-            (Some(Gnu::Count(count, primitive)), _) => {
+            (Some(Gnu::Bits(function, primitive)), _) => {
                 let [value] = self.exactly(name, arguments)?;
-                self.count(count, value, Ty::of(primitive))
+                let value = self.coerce(value, Ty::of(primitive))?;
+                self.bit_function(function, value)
             }
-            (Some(Gnu::SwapBytes(primitive)), _) => {
-                let [value] = self.exactly(name, arguments)?;
-                self.swap_bytes(value, Ty::of(primitive))
+            (Some(Gnu::Overflowing(operator)), _) => {
+                let operands = self.exactly(name, arguments)?;
+                self.overflowing(operator, operands)
+            }
+            (Some(Gnu::Load), &[Argument::Expr(pointer)]) => self.deref(pointer).and_then(|place| self.value(place)),
+            (Some(Gnu::Store), &[Argument::Expr(value), Argument::Expr(pointer)]) => {
+                self.deref(pointer).and_then(|place| self.assign(place, value))
             }
             (Some(Gnu::Rotate { is_left, ty }), _) => {
                 let [value, count] = self.exactly(name, arguments)?;
                 let count = if is_left { count } else { self.unary(word::MINUS, count)? };
                 let operands = [self.coerce(value, Ty::of(ty))?, self.coerce(count, Ty::of(ty))?];
-                Ok(self.op(Op::Binary(quadrille_ir::BinaryOp::RotateLeft), Ty::of(ty), &operands))
+                Ok(self.op(Op::Binary(BinaryOp::RotateLeft), Ty::of(ty), &operands))
             }
             (Some(kind @ (Gnu::Copy | Gnu::Zero)), _) => self.on_bytes(name, matches!(kind, Gnu::Copy), arguments),
             _ => Err(self.error(format!("`{text}` does not take these arguments"))),
@@ -169,28 +178,6 @@ impl Checker<'_> {
         })
     }
 
-    fn count(&mut self, count: Count, value: ExprId, ty: Ty) -> Checked<ExprId> {
-        let mut value = self.coerce(value, ty)?;
-        if let Count::Trailing = count {
-            value = self.sharing(value, |this, value| {
-                let one = this.constant(ty, 1);
-                let (inverted, less) = (this.invert(value), this.binary(word::MINUS, value, one)?);
-                this.binary(word::AMPERSAND, inverted, less)
-            })?;
-        }
-        let op = if let Count::Leading = count { UnaryOp::Clz } else { UnaryOp::Popcount };
-        let counted = self.op(Op::Unary(op), ty, &[value]);
-        Ok(self.convert(counted, Ty::INT))
-    }
-
-    fn swap_bytes(&mut self, value: ExprId, ty: Ty) -> Checked<ExprId> {
-        let value = self.coerce(value, ty)?;
-        let bytes = self.program.types.bytes(ty) as u8;
-        let vector = self.reinterpret(value, Ty::Basic(Primitive::UChar, bytes))?;
-        let reversed = self.pick(vector, &(0..bytes).rev().collect::<Vec<_>>());
-        self.reinterpret(reversed, ty)
-    }
-
     /// `memcpy` of a constant size, or `memset` of one to zero.
     fn on_bytes(&mut self, name: Name, is_copy: bool, arguments: &[Argument]) -> Checked<ExprId> {
         let [target, source, bytes] = self.exactly(name, arguments)?;
@@ -198,7 +185,7 @@ impl Checker<'_> {
         self.report.within(OBJECT_SIZE, bytes as usize, self.at)?;
         let space = self.program.types.pointee(self.ty(target)).map(|pointee| pointee.qualifiers.space());
         let has_source = if is_copy { self.ty(source).is_pointer() } else { self.is_null(source) };
-        if !has_source || space.is_none_or(|space| space == quadrille_ir::Space::Constant) {
+        if !has_source || space.is_none_or(|space| space == Space::Constant) {
             let source = if is_copy { "a pointer" } else { "the constant 0" };
             return Err(
                 self.error(format!("`{}` takes a writable pointer, {source} and a size", self.names.text(name)))

@@ -3,6 +3,7 @@
 //! Operands that are constants are folded at once, in IEEE arithmetic.
 
 mod access;
+mod bits;
 mod call;
 mod constant;
 mod convert;
@@ -14,7 +15,7 @@ mod recursion;
 
 use std::rc::Rc;
 
-use quadrille_ir::{BinaryOp, Cast, Flags, FloatEnv, Op};
+use quadrille_ir::{BinaryOp, Cast, Flags, FloatEnv, Op, UnaryOp};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -26,6 +27,7 @@ use super::source::Location;
 use super::token::{Name, Names};
 use super::tree::{BodyId, Category, Expr, ExprId, ExprKind, FunctionId, Program};
 use super::types::{Layout, Qualifiers, Ty};
+use crate::builtins::Primitive;
 use crate::{Builtins, Options};
 
 pub struct Checker<'a> {
@@ -158,9 +160,8 @@ impl<'a> Checker<'a> {
             flags |= self.float_flags;
         }
         use BinaryOp::{FDiv, SDiv, SRem, UDiv, URem};
-        let is_dear =
-            matches!(op, Op::Binary(SDiv | UDiv | SRem | URem | FDiv) | Op::Unary(quadrille_ir::UnaryOp::Sqrt))
-                || [ty, first].iter().any(|it| it.primitive() == crate::builtins::Primitive::Double);
+        let is_dear = matches!(op, Op::Binary(SDiv | UDiv | SRem | URem | FDiv) | Op::Unary(UnaryOp::Sqrt))
+            || [ty, first].iter().any(|it| it.primitive() == Primitive::Double);
         let list = self.program.add_list(operands);
         self.node(ExprKind::Op(op, flags, list), ty, operands, op.is_pure() && !is_dear)
     }
@@ -171,7 +172,7 @@ impl<'a> Checker<'a> {
         match op {
             Op::Binary(SDiv | UDiv | SRem | URem) if operands[1] == 0 => None,
             Op::Cast(Cast::Bits) if ty.width() != first.width() => None,
-            Op::Unary(unary) if unary != quadrille_ir::UnaryOp::FNeg && ty.primitive().is_float() => None,
+            Op::Unary(unary) if unary != UnaryOp::FNeg && ty.primitive().is_float() => None,
             Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Cast(_) | Op::Select | Op::PtrAdd => {
                 let types = &self.program.types;
                 let (result, operand) = (types.ir(ty).scalar, types.ir(first).scalar);

@@ -76,8 +76,9 @@ impl Parser<'_> {
         name: Token,
         Declarator { mut ty, params, attributes, .. }: Declarator,
     ) -> Checked<()> {
-        if params.is_some() {
-            return Err(self.error(name.at, "function types are not allowed"));
+        if let Some(params) = params {
+            self.parameter_lists.push(params);
+            return self.bind(name, Binding::FunctionTypedef(ty, self.parameter_lists.len() - 1));
         }
         if let Ty::Record(id) = ty.ty {
             self.check.program.types.records[id].alias.get_or_insert(name.name);

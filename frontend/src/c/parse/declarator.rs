@@ -1,9 +1,12 @@
 //! Declarators: the pointers, arrays and parameter lists around a name.
 
+use quadrille_ir::Space;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Parser;
 use super::attribute::Attributes;
+use super::scope::Binding;
 use super::specifier::{Alias, Specifiers};
 use crate::c::report::Checked;
 use crate::c::source::Location;
@@ -20,6 +23,7 @@ pub struct Declarator {
     pub attributes: Attributes,
 }
 
+#[derive(Clone)]
 pub struct Param {
     pub name: Option<Token>,
     pub at: Location,
@@ -42,6 +46,11 @@ impl Parser<'_> {
     pub(super) fn declarator(&mut self, specifiers: &Specifiers) -> Checked<Declarator> {
         let attributes = specifiers.attributes.clone();
         let mut declarator = Declarator { name: None, at: self.peek().at, ty: specifiers.ty, params: None, attributes };
+        if let Some(Alias::Typedef(name)) = specifiers.alias
+            && let Some(Binding::FunctionTypedef(_, index)) = self.bindings.get(name)
+        {
+            declarator.params = Some(self.parameter_lists[index].clone());
+        }
         let derivations = self.derivations(&mut declarator)?;
         declarator.ty = self.vectorized(declarator.ty, &declarator.attributes)?;
         for derivation in derivations {
@@ -90,6 +99,9 @@ impl Parser<'_> {
         loop {
             if self.eat(LBRACKET) {
                 derivations.push(Derivation::Array(self.nested(Self::array_length)?));
+            } else if let Some(names) = self.identifier_list() {
+                derivations
+                    .push(Derivation::Function(self.nested(|this| this.scoped(|this| this.old_style_params(&names)))?));
             } else if self.is(LPAREN) {
                 let is_printf = into.name.is_some_and(|name| name.name == PRINTF);
                 let params = self.parenthesized(|this| this.scoped(|this| this.params(is_printf)))?;
@@ -133,7 +145,7 @@ impl Parser<'_> {
                     Err(self.error(at, "variadic functions are not allowed"))
                 };
             }
-            let param = self.param()?;
+            let param = self.specifiers(Attributes::default()).and_then(|specifiers| self.param(&specifiers))?;
             if param.ty.ty == Ty::VOID && param.name.is_none() && params.is_empty() {
                 break;
             }
@@ -145,9 +157,40 @@ impl Parser<'_> {
         Ok(params)
     }
 
-    fn param(&mut self) -> Checked<Param> {
-        let specifiers = self.specifiers(Attributes::default())?;
-        let Declarator { name, at, mut ty, params, .. } = self.declarator(&specifiers)?;
+    /// Reads the `(a, b)` of an old-style definition, which declarations follow.
+    fn identifier_list(&mut self) -> Option<Vec<Token>> {
+        let mut names = Vec::new();
+        loop {
+            let (separator, next) = (self.peek_ahead(2 * names.len()).name, self.peek_ahead(2 * names.len() + 1));
+            if separator == RPAREN && !names.is_empty() && self.starts_type(next) && next.name != ATTRIBUTE {
+                self.position += 2 * names.len() + 1;
+                return Some(names);
+            }
+            let is_separated = separator == if names.is_empty() { LPAREN } else { COMMA };
+            names.push(Some(next).filter(|&name| is_separated && name.is_identifier() && !self.starts_type(name))?);
+        }
+    }
+
+    fn old_style_params(&mut self, names: &[Token]) -> Checked<Vec<Param>> {
+        let mut declared = FxHashMap::default();
+        while !self.is(LBRACE) {
+            let specifiers = self.specifiers(Attributes::default())?;
+            loop {
+                let param = self.param(&specifiers)?;
+                declared.insert(param.name.map(|name| name.name), param);
+                if !self.eat(COMMA) {
+                    break self.expect(SEMICOLON)?;
+                }
+            }
+        }
+        let param = |&name: &Token| {
+            declared.remove(&Some(name.name)).ok_or_else(|| self.error_about(name, "`{}` needs a type"))
+        };
+        names.iter().map(param).collect()
+    }
+
+    fn param(&mut self, specifiers: &Specifiers) -> Checked<Param> {
+        let Declarator { name, at, mut ty, params, .. } = self.declarator(specifiers)?;
         let types = &mut self.check.program.types;
         if let Some(array) = types.as_array(ty.ty) {
             ty = types.pointer_to(Qualified { ty: array.element, ..ty }).into();
@@ -157,7 +200,7 @@ impl Parser<'_> {
         let problem = match ty.qualifiers.space() {
             _ if params.is_some() => "function pointers are not allowed",
             _ if specifiers.storage.is_some() => "a parameter cannot have a storage class",
-            quadrille_ir::Space::Private => {
+            Space::Private => {
                 return Ok(Param { name, at, ty, alias: alias.map(|alias| (alias, points_to_alias)) });
             }
             _ => "a parameter itself is private: only what it points to can have an address space",

@@ -7,6 +7,7 @@ use super::Parser;
 use super::scope::Binding;
 use crate::builtins::Primitive;
 use crate::c::check::Argument;
+use crate::c::limits::OBJECT_SIZE;
 use crate::c::literal;
 use crate::c::report::{Checked, Reported};
 use crate::c::source::Location;
@@ -31,7 +32,7 @@ impl Parser<'_> {
     }
 
     /// The type of an expression that will not run.
-    pub(super) fn unevaluated(&mut self, parse: fn(&mut Self) -> Checked<ExprId>) -> Checked<Qualified> {
+    pub(super) fn unevaluated(&mut self, parse: impl FnOnce(&mut Self) -> Checked<ExprId>) -> Checked<Qualified> {
         let calls = self.check.calls.len();
         let expr = self.nested(parse)?;
         self.check.calls.truncate(calls);
@@ -121,12 +122,15 @@ impl Parser<'_> {
     /// `sizeof`, `_Alignof` or `vec_step`.
     fn measure(&mut self) -> Checked<ExprId> {
         let keyword = self.advance();
-        let start = self.position;
-        let mut named = self.starts_parenthesized_type().then(|| self.parenthesized(Self::type_name)).transpose()?;
-        if named.take_if(|_| self.is(LBRACE)).is_some() {
-            self.position = start;
-        }
-        let ty = named.map_or_else(|| self.unevaluated(Self::unary), Ok)?;
+        let at = self.peek().at;
+        let named = self.starts_parenthesized_type().then(|| self.parenthesized(Self::type_name)).transpose()?;
+        let ty = match named {
+            Some(ty) if self.is(LBRACE) => {
+                self.unevaluated(|this| this.compound_literal(ty, at).and_then(|it| this.postfix(it)))?
+            }
+            Some(ty) => ty,
+            None => self.unevaluated(Self::unary)?,
+        };
         let check = self.check.at(keyword.at);
         let size_t = check.program.types.size_t();
         let (result, value) = match keyword.name {
@@ -245,10 +249,12 @@ impl Parser<'_> {
         match self.bindings.get(token.name) {
             Some(Binding::Variable(id)) => Ok(self.check.variable(id)),
             Some(Binding::Enumerator(ty, bits)) => Ok(self.check.constant(ty, bits)),
-            Some(Binding::Typedef(_)) => Err(self.error_about(token, "expected an expression, but `{}` is a type")),
+            Some(Binding::Typedef(_) | Binding::FunctionTypedef(..)) => {
+                Err(self.error_about(token, "expected an expression, but `{}` is a type"))
+            }
             _ if self.is(LPAREN) => self.call(token),
             _ => match (self.check.names.bytes(token.name), &self.flow) {
-                (b"__func__" | b"__FUNCTION__", Some(flow)) => {
+                (b"__func__" | b"__FUNCTION__" | b"__PRETTY_FUNCTION__", Some(flow)) => {
                     self.string(self.check.names.bytes(flow.name).to_vec(), token.at)
                 }
                 _ => Err(self.unknown_name(token, "name")),
@@ -327,7 +333,7 @@ impl Parser<'_> {
                 .map_err(|message| self.error(token.at, message))?;
             bytes.extend_from_slice(&part);
             self.check.at(token.at).spend_constant_bytes(part.len() as u32)?;
-            self.check.report.within(crate::c::limits::OBJECT_SIZE, bytes.len() + 1, token.at)?;
+            self.check.report.within(OBJECT_SIZE, bytes.len() + 1, token.at)?;
         }
         Ok(bytes)
     }

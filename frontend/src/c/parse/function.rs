@@ -1,6 +1,7 @@
 //! Declarations and definitions of functions and kernels.
 
 use quadrille_ir::{Inlining, KernelInfo, KernelParam, ParamKind, Space};
+use smallvec::SmallVec;
 
 use super::declarator::{Declarator, Param};
 use super::scope::Binding;
@@ -10,7 +11,7 @@ use super::{Dialect, Parser};
 use crate::builtins::{Overload, Primitive};
 use crate::c::report::Checked;
 use crate::c::token::{Token, word::*};
-use crate::c::tree::{Definition, Function, FunctionId};
+use crate::c::tree::{Definition, Function, FunctionId, VariableId};
 use crate::c::types::Ty;
 
 impl Parser<'_> {
@@ -62,7 +63,7 @@ impl Parser<'_> {
             false => None,
         };
         let is_overloadable = (attributes.is_overloadable || self.check.is_library) && !specifiers.is_kernel;
-        let params = params.iter().map(|param| param.ty.ty).collect::<smallvec::SmallVec<_>>();
+        let params = params.iter().map(|param| param.ty.ty).collect::<SmallVec<_>>();
         Ok(Function {
             name: name.name,
             symbol: if self.check.is_library && !is_static {
@@ -220,7 +221,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn bind_param(&mut self, param: &Param) -> Checked<crate::c::tree::VariableId> {
+    fn bind_param(&mut self, param: &Param) -> Checked<VariableId> {
         let id = self.add_variable(param.name.map_or(NOTHING, |name| name.name), param.ty, param.at);
         self.object_size(id)?;
         param.name.map_or(Ok(()), |name| self.bind(name, Binding::Variable(id))).map(|()| id)

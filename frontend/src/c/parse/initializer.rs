@@ -1,7 +1,7 @@
 //! Initialisers, with designators and elided braces.
 
 use super::Parser;
-use crate::c::limits::NESTING;
+use crate::c::limits::{NESTING, PROGRAM_LENGTH};
 use crate::c::report::Checked;
 use crate::c::token::{Kind, word::*};
 use crate::c::tree::{ExprId, Initializer};
@@ -121,18 +121,38 @@ impl Parser<'_> {
         let mut levels = vec![Level { ty, offset, index: 0 }];
         let mut length = 0;
         while !self.is(RBRACE) {
-            if self.is(DOT) || self.is(LBRACKET) {
-                self.designation(&mut levels)?;
-            }
-            let at = self.peek().at;
+            let ranges = if self.is(DOT) || self.is(LBRACKET) { self.designation(&mut levels)? } else { Vec::new() };
+            let (at, first_part) = (self.peek().at, target.initializer.parts.len());
             if self.item(&mut levels, &mut length, target)?.is_none() {
                 self.check.report.warning(at, "this value has no place in the object, and is ignored");
+            }
+            for &(depth, extra) in &ranges {
+                self.repeat(&mut levels[depth..], extra, first_part, target)?;
+                length = length.max(levels[0].index + u32::from(levels.len() > 1));
             }
             if !self.eat(COMMA) {
                 break;
             }
         }
         Ok(length)
+    }
+
+    /// Gives the parts from `first_part` on to further elements of the first level's array, and moves on past them.
+    fn repeat(&mut self, levels: &mut [Level], extra: u32, first_part: usize, target: &mut Target) -> Checked<()> {
+        let at = self.peek().at;
+        let stride = self.check.program.types.as_array(levels[0].ty).map_or(0, |array| array.element_layout.bytes);
+        let parts = target.initializer.parts[first_part..].to_vec();
+        self.repeated_parts = self.repeated_parts.saturating_add(parts.len().max(1).saturating_mul(extra as usize));
+        self.check.report.within(PROGRAM_LENGTH, self.repeated_parts, at)?;
+        if parts.iter().any(|&(_, value)| !self.check.program.exprs[value].is_harmless) {
+            return Err(self.error(at, "the value for a range of elements must be a constant or a simple expression"));
+        }
+        for element in 1..=extra {
+            parts.iter().for_each(|&(offset, value)| self.put(offset + element * stride, value, target));
+        }
+        levels[0].index += extra;
+        levels[1..].iter_mut().for_each(|level| level.offset += extra * stride);
+        Ok(())
     }
 
     /// Reads one item, and descends to the first part that it fits. `None` if the aggregate is full.
@@ -177,16 +197,24 @@ impl Parser<'_> {
         }
     }
 
-    /// Reads `.member` and `[index]` up to `=`, and points the levels there.
-    fn designation(&mut self, levels: &mut Vec<Level>) -> Checked<()> {
+    /// Reads `.member` and `[index]` up to `=`, and points the levels there. For each `[first ... last]`, returns its
+    /// level and how many elements follow the first.
+    fn designation(&mut self, levels: &mut Vec<Level>) -> Checked<Vec<(usize, u32)>> {
+        let mut ranges = Vec::new();
         let mut level = levels[0];
         levels.clear();
         loop {
             let token = self.advance();
             if token.name == LBRACKET {
                 level.index = u32::try_from(self.integer()?).unwrap_or(u32::MAX);
+                let last =
+                    if self.eat(ELLIPSIS) { u32::try_from(self.integer()?).unwrap_or(u32::MAX) } else { level.index };
                 self.expect(RBRACKET)?;
-                if !matches!(level.ty, Ty::Array(_)) || self.next_part(level).is_none() {
+                ranges.extend((last > level.index).then(|| (levels.len(), last - level.index)));
+                if !matches!(level.ty, Ty::Array(_))
+                    || last < level.index
+                    || self.next_part(Level { index: last, ..level }).is_none()
+                {
                     return Err(self.error(token.at, format!("`{}` has no such element", self.check.spell(level.ty))));
                 }
             } else {
@@ -195,7 +223,8 @@ impl Parser<'_> {
             levels.push(level);
             match self.next_part(level) {
                 Some((ty, offset)) if self.is(DOT) || self.is(LBRACKET) => level = Level { ty, offset, index: 0 },
-                _ => return self.expect(ASSIGN),
+                Some(_) => return self.expect(ASSIGN).map(|()| ranges),
+                None => return Err(self.error(token.at, "a flexible array cannot have an initialiser")),
             }
         }
     }

@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::attribute::is_attribute;
+use self::declarator::Param;
 use self::scope::{Binding, Scoped, Tag};
 use self::statement::Flow;
 use super::check::Checker;
@@ -45,6 +46,7 @@ struct Parser<'a> {
     allows_pointer_to_pointer: bool,
     bindings: Scoped<Binding>,
     tags: Scoped<Tag>,
+    parameter_lists: Vec<Vec<Param>>,
     /// Variables with linkage.
     externals: FxHashMap<Name, VariableId>,
     /// Names in constructs that had errors. That they are undeclared is no news.
@@ -55,6 +57,8 @@ struct Parser<'a> {
     is_static_context: bool,
     /// The greatest alignment of members that `#pragma pack` allows.
     packing: Option<u16>,
+    /// The parts that ranges of elements have added to initialisers.
+    repeated_parts: usize,
     depth: usize,
 }
 
@@ -67,11 +71,13 @@ pub fn parse<'a>(tokens: &'a [Token], check: Checker<'a>, dialect: Dialect<'a>, 
         allows_pointer_to_pointer: is_cl3,
         bindings: Scoped::default(),
         tags: Scoped::default(),
+        parameter_lists: Vec::new(),
         externals: FxHashMap::default(),
         spoiled: FxHashSet::default(),
         flow: None,
         is_static_context: true,
         packing: None,
+        repeated_parts: 0,
         depth: 0,
     };
     parser.bind_builtin_types();

@@ -11,6 +11,8 @@ use crate::c::types::{Qualified, RecordId, Ty, VECTOR_WIDTHS};
 pub enum Binding {
     Variable(VariableId),
     Typedef(Qualified),
+    /// The result, and an index into the parser's parameter lists.
+    FunctionTypedef(Qualified, usize),
     Enumerator(Ty, u64),
     /// The checker knows which.
     Function,
@@ -95,7 +97,10 @@ impl Parser<'_> {
     }
 
     pub(super) fn typedef(&self, token: Token) -> Option<Qualified> {
-        if let Some(Binding::Typedef(ty)) = self.bindings.get(token.name) { Some(ty) } else { None }
+        match self.bindings.get(token.name)? {
+            Binding::Typedef(ty) | Binding::FunctionTypedef(ty, _) => Some(ty),
+            _ => None,
+        }
     }
 
     /// The type that OpenCL calls by this name.

@@ -182,8 +182,8 @@ impl Parser<'_> {
         if clashes { Err(self.error_about(token, "`{}` does not go with the type before it")) } else { Ok(true) }
     }
 
-    /// The operand of `typeof`, or of `sizeof` in parentheses.
-    pub(super) fn type_or_expression(&mut self) -> Checked<Qualified> {
+    /// The operand of `typeof`.
+    fn type_or_expression(&mut self) -> Checked<Qualified> {
         if self.starts_type(self.peek()) { self.type_name() } else { self.unevaluated(Self::expression) }
     }
 

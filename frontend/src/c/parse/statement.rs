@@ -178,6 +178,7 @@ impl Parser<'_> {
 
     /// A declaration or an expression, and its semicolon.
     fn simple_statement(&mut self, attributes: Attributes) -> Checked<Option<ExprId>> {
+        while self.eat(EXTENSION) {}
         let (token, next) = (self.peek(), self.peek_ahead(1));
         let is_unknown_type =
             token.is_identifier() && next.kind == Kind::Word && self.bindings.get(token.name).is_none();

@@ -18,6 +18,11 @@ inline int twice(int x) { return 2 * x; }
 int first(int values[static 2]) { return sizeof values == sizeof(int *) ? values[0] : -1; }
 void nothing(void) { return (void)0; }
 
+typedef int Unary(int);
+Unary old_style;
+int old_style(x) int x; { return x + 1; }
+int difference(a, b) int *b, a; { return a - *b; }
+
 kernel void fill(global int *out, Pair pair, local int *scratch) {
     *scratch = ++pair.a;
     *out = *scratch + pair.b;
@@ -48,6 +53,16 @@ TEST {
     __builtin_memcpy(&pair, memory, 4);
     __builtin_memset(&pair.b, 0, 4);
     CHECK(pair.a == 3 && pair.b == 0);
+    CHECK(__builtin_ffs(V(8)) == 4 && __builtin_ffsl(V(0L)) == 0 && __builtin_parity(V(7)) == 1);
+    CHECK(__builtin_bitreverse32(V(0x12345678)) == 0x1e6a2c48 && __builtin_bitreverse8(V(6)) == 0x60);
+    uint carried;
+    CHECK(__builtin_add_overflow(V(~0u), 2, &carried) && carried == 1 && !__builtin_sub_overflow(V(2u), 2, &carried));
+    CHECK(__builtin_sub_overflow(V(1u), 2, &carried) && __builtin_mul_overflow(V(65536u), 65536, &carried));
+    CHECK(__builtin_add_overflow(V(INT_MIN), -1, &x) && x == INT_MAX && !__builtin_add_overflow(V(5), -9, &x));
+    CHECK(__builtin_sub_overflow(V(0), INT_MIN, &x) && !__builtin_sub_overflow(V(-1), INT_MIN, &x));
+    CHECK(__builtin_mul_overflow(V(65536), 32768, &x) && !__builtin_mul_overflow(V(-65536), 32768, &x));
+    __extension__ int caf\u00e9 = 2;
+    CHECK(old_style(café) == 3 && difference(5, &café) == 3);
     _Static_assert(sizeof(Pair) == 8, "two ints");
 
     typedef int Name;

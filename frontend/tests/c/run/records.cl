@@ -60,6 +60,9 @@ TEST {
     CHECK(sizeof greeting == 9 && exact[1] == 'b' && *words[V(1)] == 'n' && words[V(2)][1] == 'h');
     CHECK(grid[V(1)][0] == 4 && grid[1][1] == 0 && grid[V(2)][0] == 8 && copied == 9);
 
+    short ranged[][3] = {[0 ... 1][1 ... 2] = 7, [2 ... 3] = {1, swapped.a}, 9};
+    CHECK(sizeof ranged == 30 && ranged[1][0] == 0 && ranged[1][2] == 7 && ranged[3][1] == 2 && ranged[4][0] == 9);
+
     const int count = 2 + 1;
     int squares[count] = {0, 1, 4}, matrix[2][count] = {{1}, {2, V(3)}}, (*row)[count] = matrix;
     char text[8] = "ab\0c";
