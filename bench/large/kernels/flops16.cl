@@ -1,0 +1,1 @@
+../../kernels/flops16.cl

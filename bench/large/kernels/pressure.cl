@@ -1,0 +1,1 @@
+../../kernels/pressure.cl
