@@ -1,9 +1,11 @@
 //! Settings, and the environment variables behind them.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::{Error, QpuOptions, Result};
+use crate::{Error, QpuOptions, Result, log};
 
 /// How a context compiles and runs kernels.
 #[derive(Clone, Debug)]
@@ -12,6 +14,8 @@ pub struct Settings {
     pub timeout: Option<Duration>,
     /// A file that gets one line of JSON for each QPU launch: `QUADRILLE_STATS`.
     pub stats_file: Option<PathBuf>,
+    /// A file that gets the assembly of each QPU variant as it is compiled: `QUADRILLE_LISTING`.
+    pub listing_file: Option<PathBuf>,
     /// Runs every verifier and checker of the compiler: `QUADRILLE_VERIFY`.
     pub verify: bool,
     /// Compiles variants for the sizes and arguments of each launch: `QUADRILLE_SPECIALIZE`.
@@ -27,6 +31,7 @@ impl Default for Settings {
         Self {
             timeout: None,
             stats_file: None,
+            listing_file: None,
             verify: false,
             specialize: true,
             profile_lines: false,
@@ -40,7 +45,8 @@ impl Settings {
         let seconds = |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|time| !time.is_zero());
         Ok(Self {
             timeout: variable("QUADRILLE_TIMEOUT", "a positive number of seconds", seconds)?,
-            stats_file: std::env::var_os("QUADRILLE_STATS").filter(|path| !path.is_empty()).map(PathBuf::from),
+            stats_file: path("QUADRILLE_STATS"),
+            listing_file: path("QUADRILLE_LISTING"),
             verify: switch("QUADRILLE_VERIFY")?.unwrap_or(false),
             specialize: switch("QUADRILLE_SPECIALIZE")?.unwrap_or(true),
             ..Self::default()
@@ -53,6 +59,18 @@ pub(crate) fn variable<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Op
     let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
     let parsed = value.to_str().and_then(|text| parse(text.trim()));
     parsed.map(Some).ok_or_else(|| Error::Unavailable(format!("{name} is {value:?}, but must be {expected}")))
+}
+
+fn path(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// Adds to a file that a setting names. Failing to is no reason to fail the launch.
+pub(crate) fn append(path: &Path, text: &str) {
+    let file = File::options().create(true).append(true).open(path);
+    if let Err(error) = file.and_then(|mut file| file.write_all(text.as_bytes())) {
+        log(&format!("cannot write to {}: {error}", path.display()));
+    }
 }
 
 fn switch(name: &str) -> Result<Option<bool>> {

@@ -1,7 +1,5 @@
 //! From a kernel and its arguments to a command.
 
-use std::fs::File;
-use std::io::Write;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -131,10 +129,7 @@ impl Launch {
     fn record(&self, stats: &LaunchStats) {
         let Some(path) = &self.kernel.0.context.settings().stats_file else { return };
         let line = serde_json::to_string(stats).expect("statistics are plain data") + "\n";
-        let file = File::options().create(true).append(true).open(path);
-        if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
-            log(&format!("cannot write QUADRILLE_STATS to {}: {error}", path.display()));
-        }
+        crate::settings::append(path, &line);
     }
 }
 

@@ -61,7 +61,11 @@ impl Backend for Arc<Chip> {
 
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {
         let options = qpu::Options { verify: settings.verify || settings.qpu.verify, ..settings.qpu };
-        Ok(Box::new(Code { chip: self.clone(), kernel: qpu::compile(kernel.module, kernel.id, facts, &options)? }))
+        let kernel = qpu::compile(kernel.module, kernel.id, facts, &options)?;
+        if let Some(path) = &settings.listing_file {
+            crate::settings::append(path, &kernel.listing());
+        }
+        Ok(Box::new(Code { chip: self.clone(), kernel }))
     }
 
     fn adopt(&self, kernel: &qpu::Kernel) -> Option<Box<dyn Executable>> {
