@@ -4,6 +4,7 @@ mod build;
 mod generate;
 mod harness;
 mod interpret;
+mod ordering;
 mod quality;
 mod random;
 mod spilling;

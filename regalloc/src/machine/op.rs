@@ -21,8 +21,9 @@ pub const STORAGE: Resources = u64::MAX as u128 | ACCUMULATORS | units(Units::R5
 const DMA: Units = Units::DMA_LOAD.union(Units::DMA_STORE);
 /// The units that stay in one order, since they share the VPM.
 const VPM_ORDER: Units = Units::VPM.union(Units::SETUPS).union(DMA).union(Units::MUTEX).union(Units::INTERRUPT);
-/// Stands for memory, which TMU results and uniforms read and a DMA store writes.
-const MEMORY: Resources = 1 << 127;
+/// A DMA store starts in a later word than the TMU results and uniforms before it, as it may change their memory.
+const TMU_MEMORY: Resources = 1 << 127;
+const UNIFORM_MEMORY: Resources = 1 << 126;
 
 pub fn resource(source: Source) -> Resources {
     match source {
@@ -51,12 +52,13 @@ pub struct Access {
 impl Access {
     pub fn of(instruction: &Instruction, effects: &Effects) -> Access {
         let touched = effects.reads | effects.writes;
-        let mut reads = Resources::from(effects.registers_read) | units(effects.reads);
+        let reads = Resources::from(effects.registers_read) | units(effects.reads);
         let mut writes = Resources::from(effects.registers_written) | units(effects.writes);
         writes |= units(touched & (Units::TMUS | Units::UNIFORMS));
         writes |= if touched.intersects(VPM_ORDER) { units(Units::VPM) } else { 0 };
-        reads |= if effects.reads.intersects(Units::TMUS | Units::UNIFORMS) { MEMORY } else { 0 };
-        writes |= if effects.writes.contains(Units::DMA_STORE) { MEMORY } else { 0 };
+        let stores = effects.writes.contains(Units::DMA_STORE);
+        writes |= if stores || effects.reads.intersects(Units::TMUS) { TMU_MEMORY } else { 0 };
+        writes |= if stores || effects.reads.contains(Units::UNIFORMS) { UNIFORM_MEMORY } else { 0 };
         let conditional = instruction.writes().iter().any(|write| write.cond.test().is_some());
         Access { reads, writes, kills: if conditional { 0 } else { writes & STORAGE } }
     }
