@@ -33,7 +33,7 @@ pub struct Arguments {
     /// OpenCL C, SPIR-V or an object from `quadrille compile`; - is standard input
     file: PathBuf,
     /// One for each parameter of the kernel; see below
-    #[arg(value_name = "ARG", allow_negative_numbers = true)]
+    #[arg(value_name = "ARG")]
     args: Vec<String>,
     /// The kernel, if the file has several
     #[arg(short, long, value_name = "NAME")]

@@ -1,0 +1,88 @@
+use crate::Folder;
+
+/// A file as NumPy writes it.
+fn npy(descr: &str, is_transposed: bool, shape: &str, data: &[u8]) -> Vec<u8> {
+    let order = if is_transposed { "True" } else { "False" };
+    let header = format!("{:117}\n", format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': {shape}, }}"));
+    [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), data].concat()
+}
+
+#[test]
+fn arguments_come_in_order_or_by_name() {
+    let folder = Folder::new();
+    assert_eq!(folder.ok("run saxpy.cl 1,2,3 range:3 -0.5"), "y = [1.0, 1.5, 2.0]\n");
+    assert_eq!(folder.ok("run saxpy.cl a=2 x=ones:2 zeros:2 -p x -p y"), "x = [1.0, 1.0]\ny = [2.0, 2.0]\n");
+    assert_eq!(folder.ok("run saxpy.cl -1,2 -3,4 1 -d interpreter"), "y = [-4.0, 6.0]\n");
+    assert!(folder.ok("run saxpy.cl zeros:100 range:100 1").ends_with("98.0, 99.0] (100 values)\n"));
+}
+
+#[test]
+fn vectors_structs_and_local_memory() {
+    let folder = Folder::new();
+    let source = "typedef struct { int a, b; } pair;
+        kernel void k(global short3* out, pair p, local short3* shared, char2 c, global int* none) {
+            shared[get_local_id(0)] = out[get_global_id(0)] + (short3)(p.a, p.b, c.y + !none);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            out[get_global_id(0)] = shared[1 - get_local_id(0)];
+        }";
+    folder.write("k.cl", source);
+    assert_eq!(folder.ok("run k.cl range:2 int:10,20 2 0,0xfb null -l 2"), "out = [13, 24, 1, 0, 10, 21, -2, 0]\n");
+    folder.fails("run k.cl range:2 10,20 2 0,0 null", "argument `p`: its type is not a built-in one");
+}
+
+#[test]
+fn files_go_in_and_come_out() {
+    let folder = Folder::new();
+    let floats = |values: [f32; 6]| values.map(f32::to_le_bytes).concat();
+    folder.write("x.bin", floats([1.0; 6]));
+    folder.write("y.npy", npy(">f4", true, "(2, 3)", &[0.0, 3.0, 1.0, 4.0, 2.0, 5.0].map(f32::to_be_bytes).concat()));
+    assert_eq!(folder.ok("run saxpy.cl @y.npy @x.bin 10 -o y=y.npy -o y=y.bin"), "");
+    let expected = floats([10.0, 11.0, 12.0, 13.0, 14.0, 15.0]);
+    assert_eq!(folder.read("y.bin"), expected);
+    assert_eq!(folder.read("y.npy"), npy("<f4", false, "(2,3,)", &expected));
+}
+
+#[test]
+fn bad_arguments_are_explained() {
+    let folder = Folder::new();
+    folder.write("doubles.npy", npy("<f8", false, "(1,)", &[0; 8]));
+    folder.write("short.npy", npy("<f4", false, "(3,)", &[0; 8]));
+    folder.write("odd.bin", [0; 7]);
+    folder.write("two.cl", "kernel void a(uchar n) {} kernel void b() {}");
+    folder.fails("run saxpy.cl 1 1", "saxpy(float* y, float* x, float a) needs an argument for `a`");
+    folder.fails("run saxpy.cl 1 1 1 1", "no parameter left");
+    folder.fails("run saxpy.cl 1 1 b=1", "no parameter `b`");
+    folder.fails("run saxpy.cl 1 1 one", "`one` is not a value of type float");
+    folder.fails("run saxpy.cl 1 1 1,2", "needs a value of 4 bytes");
+    folder.fails("run saxpy.cl zeros:9999999999 1 1", "argument `y`");
+    folder.fails("run saxpy.cl @doubles.npy 1 1", "type double, not float");
+    folder.fails("run saxpy.cl @short.npy 1 1", "do not match its shape");
+    folder.fails("run saxpy.cl @odd.bin 1 1", "7 bytes");
+    folder.fails("run saxpy.cl 1,2,3 1,2,3 1 -l 2", "does not divide");
+    folder.fails("run saxpy.cl 1 1 1 -o a=out", "no buffer `a`");
+    folder.fails("run two.cl", "-k: a, b");
+    folder.fails("run two.cl -k a 256", "`256` is not a value of type uchar");
+}
+
+#[test]
+fn a_fault_names_its_line_and_saves_nothing() {
+    let folder = Folder::new();
+    folder.write("out", "precious");
+    folder.fails("run saxpy.cl ones:4 ones:64 1 -g 64 -o y=out", "saxpy.cl:3:");
+    assert_eq!(folder.read("out"), b"precious");
+}
+
+#[test]
+fn the_profile_finds_the_line_that_takes_the_time() {
+    let folder = Folder::new();
+    let source = "kernel void k(global float* a, int n) {
+        float x = a[get_global_id(0)];
+        for (int i = 0; i < n; i++) x = x * x + 0.1f;
+        a[get_global_id(0)] = x;
+    }";
+    folder.write("k.cl", source);
+    let report = String::from_utf8(folder.pipe("run k.cl zeros:3072 2000 --profile", b"").stderr).unwrap();
+    let row = report.lines().find(|row| row.contains("3: for (")).expect(&report);
+    assert!(row.split_whitespace().next().unwrap().parse::<f64>().unwrap() > 60.0, "{report}");
+    assert!(report.contains("modelled") && report.contains("floor"));
+}
