@@ -50,7 +50,7 @@ impl Program {
     pub fn from_module(context: &Context, module: Module) -> Result<Self> {
         quadrille_ir::verify(&module).map_err(|error| Error::Binary(error.to_string()))?;
         let profile = pipeline::Profile { pointer_bits: module.pointer_bits, ..context.device().info().profile };
-        let object = Unit { module, kind: ProgramKind::Object, profile, relaxed_math: false };
+        let object = Unit { module, kind: ProgramKind::Object, profile, relaxed_math: false, has_arg_info: false };
         Self::from_unit(context, object.into_executable()?)
     }
 
@@ -88,6 +88,11 @@ impl Program {
 
     pub fn kind(&self) -> ProgramKind {
         self.0.built.unit.kind
+    }
+
+    /// Whether it was built from source with `-cl-kernel-arg-info`. [`Kernel::params`] works either way.
+    pub fn has_arg_info(&self) -> bool {
+        self.0.built.unit.has_arg_info
     }
 
     /// The warnings of the build.

@@ -92,7 +92,7 @@ def test_a_stray_store_fails_the_next_read_and_names_its_line(context, queue, ca
     kernel = build(context, "kernel void stray(global int* a, int i) {\n a[i] = 1;\n}", "stray")
     buffer, neighbour = cl.Buffer(context, 0, 64), cl.Buffer(context, 0, 4096)
     event = kernel(queue, (1,), None, buffer, np.int32(200))
-    assert error_of(lambda: download(queue, buffer)) == Status.OUT_OF_RESOURCES
+    assert error_of(lambda: download(queue, buffer)) == Status.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
     assert event.command_execution_status == Status.OUT_OF_RESOURCES
     assert "kernel `stray`: program.cl:2:" in capfd.readouterr().err
     assert not download(queue, neighbour).any()
@@ -100,7 +100,7 @@ def test_a_stray_store_fails_the_next_read_and_names_its_line(context, queue, ca
 
 def test_too_much_memory_is_refused_before_anything_runs(context, queue):
     source = """kernel void shared(global int* a, local int* b) { b[0] = 1; a[0] = b[0]; }
-    kernel void own(global int* a) { int b[1 << 28]; for (int i = 0; i < a[1]; i++) b[i] = i; a[0] = b[a[2]] + 1; }"""
+    kernel void own(global int* a) { int b[1 << 22]; for (int i = 0; i < a[1]; i++) b[i] = i; a[0] = b[a[2]] + 1; }"""
     buffer, device = cl.Buffer(context, 0, 12), queue.device
     too_much = cl.LocalMemory(device.local_mem_size + 4)
     shared, own = build(context, source, "shared"), build(context, source, "own")

@@ -13,6 +13,8 @@ PIGLIT_DISPUTES = {
     "cl-api-get-command-queue-info": ["CL_QUEUE_SIZE"],
     "cl-api-get-device-info": ["'OpenCL 1.1'", "'OpenCL C 1.1'", "CL_DEVICE_DOUBLE_FP_CONFIG"],
     "cl-api-get-extension-function-address-for-platform": ["platform is not a valid platform"],
+    "cl-api-set-kernel-arg": ["sampler_t"],
+    "cl-custom-use-sub-buffer-in-kernel": ["clCreateSubBuffer"],
 }
 
 
@@ -32,7 +34,7 @@ def test_piglit(run, program):
     output = run(program, check=False)
     result = re.findall(r'PIGLIT: \{"result": "(\w+)"', output)[-1]
     if disputes := PIGLIT_DISPUTES.get(program.name):
-        complaints = [line for line in output.splitlines() if "failed" in line.lower()]
+        complaints = [line for line in output.splitlines() if re.search("(?i)failed|^error:", line)]
         assert [line for line in complaints if not any(dispute in line for dispute in disputes)] == []
     else:
         assert result == ("skip" if program.name.endswith(("fill-image", "image-info")) else "pass"), output

@@ -47,6 +47,6 @@ impl Unit {
             link::check(&module)?;
         }
         let profile = Profile { pointer_bits: module.pointer_bits, is_embedded, has_double };
-        Ok(Self { module, kind, profile, relaxed_math })
+        Ok(Self { module, kind, profile, relaxed_math, has_arg_info: false })
     }
 }

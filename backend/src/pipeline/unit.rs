@@ -21,6 +21,8 @@ pub struct Unit {
     pub profile: Profile,
     /// Whether builtins may take their quicker paths.
     pub relaxed_math: bool,
+    /// Whether `-cl-kernel-arg-info` was given. The IR describes the parameters either way.
+    pub has_arg_info: bool,
 }
 
 /// A unit with the warnings of its build.
@@ -61,8 +63,8 @@ impl LinkOptions {
 /// Makes an object.
 pub fn compile(source: &Source, options: &Options, profile: &Profile) -> Result<Built, BuildError> {
     let compiled = guarded(|| source.translate(options, profile))?;
-    let relaxed_math = options.is_relaxed_math();
-    let unit = Unit { module: compiled.module, kind: UnitKind::Object, profile: *profile, relaxed_math };
+    let (relaxed_math, has_arg_info) = (options.is_relaxed_math(), options.kernel_arg_info);
+    let unit = Unit { module: compiled.module, kind: UnitKind::Object, profile: *profile, relaxed_math, has_arg_info };
     Ok(Built { unit, log: compiled.log })
 }
 
@@ -87,7 +89,8 @@ pub fn link(units: &[&Unit], options: LinkOptions) -> Result<Unit, BuildError> {
     guarded(|| {
         let module = ir_link::link(&units.iter().map(|unit| &unit.module).collect::<Vec<_>>())?;
         let relaxed_math = units.iter().all(|unit| unit.relaxed_math);
-        let library = Unit { module, kind: UnitKind::Library, profile: units[0].profile, relaxed_math };
+        let has_arg_info = units.iter().any(|unit| unit.has_arg_info);
+        let library = Unit { module, kind: UnitKind::Library, profile: units[0].profile, relaxed_math, has_arg_info };
         if options.create_library { Ok(library) } else { library.into_executable() }
     })
 }

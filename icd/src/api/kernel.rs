@@ -163,6 +163,7 @@ pub unsafe extern "C" fn arg_info(
     answer(room, out, size, || {
         let kernel = Object::<Kernel>::get(kernel)?;
         let param = kernel.param(index)?;
+        require(kernel.program.executable()?.has_arg_info(), CL_KERNEL_ARG_INFO_NOT_AVAILABLE)?;
         Ok(match query {
             CL_KERNEL_ARG_NAME => Reply::text(&param.name),
             CL_KERNEL_ARG_TYPE_NAME => Reply::text(&param.type_name),

@@ -50,9 +50,9 @@ impl Program {
     }
 
     pub fn executable(&self) -> Result<hostrt::Program> {
-        let build = lock(&self.build);
-        let built = build.result.clone().filter(|_| build.status == CL_BUILD_SUCCESS);
-        built.filter(|program| program.kind() == ProgramKind::Executable).ok_or(Code(CL_INVALID_PROGRAM_EXECUTABLE))
+        self.result()
+            .filter(|program| program.kind() == ProgramKind::Executable)
+            .ok_or(Code(CL_INVALID_PROGRAM_EXECUTABLE))
     }
 }
 

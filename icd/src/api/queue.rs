@@ -56,7 +56,12 @@ impl Request {
     pub unsafe fn submit(self, command_type: cl_command_type, blocking: cl_bool, command: Command) -> Result {
         let inner = match blocking {
             CL_FALSE => self.queue.inner.enqueue(command, &self.after),
-            _ => self.queue.inner.run(command, &self.after)?,
+            // Clients such as pyopencl answer `CL_OUT_OF_RESOURCES` by trying again, which would hide a failed kernel.
+            _ => self
+                .queue
+                .inner
+                .run(command, &self.after)
+                .map_err(|_| Code(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST))?,
         };
         if !self.event.is_null() {
             store(self.event, Object::create(Event::of_command(inner, self.queue, command_type)));

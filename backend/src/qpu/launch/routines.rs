@@ -216,8 +216,9 @@ impl Routines {
             start
         });
         let address = |index: usize| launch.address(launch.layout.code) + index as u32 * INSTRUCTION_BYTES;
-        let own: Vec<[usize; 3]> =
-            (0..launch.qpus()).map(|qpu| [builder.barrier(qpu), builder.suspend(qpu, save), builder.finish(qpu)]).collect();
+        let own: Vec<[usize; 3]> = (0..launch.qpus())
+            .map(|qpu| [builder.barrier(qpu), builder.suspend(qpu, save), builder.finish(qpu)])
+            .collect();
         // Entries differ between pieces, so they come last: saved registers hold the other addresses.
         let entries = (0..).zip(starts).zip(&own).map(|((qpu, &start), &[.., finish])| {
             let target = match start {
