@@ -1,0 +1,258 @@
+//! One function: its signature, blocks and calls.
+
+use cranelift_entity::SecondaryMap;
+use quadrille_ir::analysis::Cfg;
+use quadrille_ir::{
+    Block, Cast, Edge, Fence, Flags, FuncId, Function, Inst, KernelInfo, Op, ParamKind, Scalar, Space, Terminator, Type,
+    Unroll, Value,
+};
+
+use super::assembler::{Assembler, Class, Elements, Operand};
+use super::memory::{DYNAMIC_SHARED, Place, WIDEST_ACCESS};
+use super::{Grid, LaunchRecord, MAX_BLOCK, Unit};
+use crate::text::line;
+
+/// Arguments and results are passed in an array, with this many bytes for each element.
+const CELL: usize = 8;
+
+pub struct Writer<'a> {
+    pub unit: &'a Unit<'a>,
+    pub id: FuncId,
+    pub function: &'a Function,
+    pub code: Assembler,
+    /// The words of the [`LaunchRecord`], if the function needs it.
+    pub record: Elements,
+    values: SecondaryMap<Value, Elements>,
+    /// Where jumps leave a block's arguments. A second set of registers makes the moves parallel.
+    arguments: SecondaryMap<Value, Elements>,
+}
+
+pub fn write(unit: &Unit, id: FuncId) -> String {
+    let function = &unit.module.functions[id];
+    let (values, arguments) = (SecondaryMap::new(), SecondaryMap::new());
+    let mut writer = Writer { unit, id, function, code: Assembler::default(), record: Elements::new(), values, arguments };
+    let signature = match function.kernel.as_ref().filter(|_| id == unit.kernel) {
+        Some(info) => writer.enter_kernel(info),
+        None => writer.enter_function(),
+    };
+    writer.blocks();
+    let mut text = format!("\n{signature}\n{{\n{}", writer.code.declarations());
+    for (slot, data) in &function.slots {
+        let align = u32::from(data.align).max(WIDEST_ACCESS);
+        line!(text, "    .local .align {align} .b8 ${slot}[{}];", data.bytes.max(1));
+    }
+    text + &writer.code.text + "}\n"
+}
+
+/// The type of each element that a call passes.
+fn cells(types: &[Type], with_record: bool) -> Vec<Scalar> {
+    let record = with_record.then_some(Type::I64.with_width(LaunchRecord::WORDS as u8));
+    let types = types.iter().copied().chain(record).filter(|&ty| ty != Type::VOID);
+    types.flat_map(|ty| std::iter::repeat_n(ty.scalar, ty.width.into())).collect()
+}
+
+fn cell_array(name: &str, cells: &[Scalar]) -> String {
+    format!(".param .align {CELL} .b8 {name}[{}]", CELL * cells.len().max(1))
+}
+
+impl Writer<'_> {
+    pub fn elements(&self, value: Value) -> Elements {
+        let inst = &self.function.values[value];
+        match inst.op {
+            Op::Const(bits) => Elements::from_elem(Operand::Immediate(bits), inst.ty.width.into()),
+            Op::Undef => Elements::from_elem(Operand::Immediate(0), inst.ty.width.into()),
+            _ => self.values[value].clone(),
+        }
+    }
+
+    fn enter_kernel(&mut self, info: &KernelInfo) -> String {
+        let mut declarations = Vec::new();
+        for (index, (param, &value)) in info.params.iter().zip(&self.function.blocks[Function::ENTRY].params).enumerate() {
+            let (name, ty) = (format!("$arg{index}"), self.function.type_of(value));
+            let place = Place::parameter(&name, 0);
+            let (bytes, align) = match param.kind {
+                ParamKind::Aggregate { bytes, align } => (bytes.max(1), align.into()),
+                ParamKind::Local { .. } => (4, 4),
+                _ => (ty.bytes(64).next_power_of_two(), ty.bytes(64).next_power_of_two().min(WIDEST_ACCESS)),
+            };
+            let is_array = ty.is_vector() || matches!(param.kind, ParamKind::Aggregate { .. });
+            declarations.push(match is_array {
+                true => format!("\n    .param .align {align} .b8 {name}[{bytes}]"),
+                false => format!("\n    .param .u{} {name}", 8 * bytes),
+            });
+            self.values[value] = match param.kind {
+                ParamKind::Aggregate { .. } => {
+                    let address = self.code.fetch("mov.u64", Class::Double, &name);
+                    Elements::from([self.code.op("cvta.param.u64", Class::Double, &[address])])
+                }
+                ParamKind::Local { .. } => {
+                    let offset = self.load(&place, Type::I32, align)[0];
+                    Elements::from([self.address_of(Space::Local, DYNAMIC_SHARED, Some(offset))])
+                }
+                _ => self.load(&place, ty, align),
+            };
+        }
+        if self.unit.needs_record.contains(self.id) {
+            let record = cells(&[], true);
+            declarations.push(format!("\n    {}", cell_array("$launch", &record)));
+            self.record = self.receive("$launch", &record);
+        }
+        let bounds = match (self.unit.facts.local_size, info.required_local_size) {
+            ([Some(x), Some(y), Some(z)], _) | (_, Some([x, y, z])) => format!("\n.reqntid {x}, {y}, {z}"),
+            _ if self.unit.grid == Grid::AnyBlock => format!("\n.maxntid {MAX_BLOCK}"),
+            _ => String::new(),
+        };
+        format!(".visible .entry {}({}){bounds}", self.unit.functions[self.id], declarations.join(","))
+    }
+
+    fn enter_function(&mut self) -> String {
+        let inputs = cells(&self.function.params, self.unit.needs_record.contains(self.id));
+        let mut received = self.receive("$in", &inputs).into_iter();
+        for &param in &self.function.blocks[Function::ENTRY].params {
+            self.values[param] = received.by_ref().take(self.function.type_of(param).width.into()).collect();
+        }
+        self.record = received.collect();
+        let output = cell_array("$out", &cells(&[self.function.result], false));
+        format!(".func ({output}) {}({})", self.unit.functions[self.id], cell_array("$in", &inputs))
+    }
+
+    fn receive(&mut self, array: &str, cells: &[Scalar]) -> Elements {
+        let elements = cells.iter().enumerate().map(|(index, &scalar)| {
+            let ty = if scalar == Scalar::Bool { Type::I32 } else { Type::of(scalar) };
+            let element = self.load(&Place::parameter(array, CELL * index), ty, CELL as u32)[0];
+            match scalar {
+                Scalar::Bool => self.code.op("setp.ne.u32", Class::Predicate, &[element, Operand::Immediate(0)]),
+                _ => element,
+            }
+        });
+        elements.collect()
+    }
+
+    fn send(&mut self, array: &str, cells: &[Scalar], elements: &[Operand]) {
+        for (index, (&scalar, &element)) in cells.iter().zip(elements).enumerate() {
+            let [one, zero] = [1, 0].map(Operand::Immediate);
+            let (ty, element) = match scalar {
+                Scalar::Bool => (Type::I32, self.code.select(Class::Word, element, one, zero)),
+                _ => (Type::of(scalar), element),
+            };
+            self.store(&Place::parameter(array, CELL * index), ty, CELL as u32, &[element]);
+        }
+    }
+
+    fn call(&mut self, callee: FuncId, inst: &Inst) -> Elements {
+        let with_record = self.unit.needs_record.contains(callee);
+        let (inputs, outputs) = (cells(&self.unit.module.functions[callee].params, with_record), cells(&[inst.ty], false));
+        let args: Elements = inst.args.iter().flat_map(|&arg| self.elements(arg)).chain(self.record.clone()).collect();
+        line!(self.code.text, "    {{\n    {};\n    {};", cell_array("$to", &inputs), cell_array("$from", &outputs));
+        self.send("$to", &inputs, &args);
+        line!(self.code.text, "    call ($from), {}, ($to);", self.unit.functions[callee]);
+        let results = self.receive("$from", &outputs);
+        line!(self.code.text, "    }}");
+        results
+    }
+
+    fn blocks(&mut self) {
+        let cfg = Cfg::new(self.function);
+        for &param in cfg.order()[1..].iter().flat_map(|&block| &self.function.blocks[block].params) {
+            let ty = self.function.type_of(param);
+            self.arguments[param] = (0..ty.width).map(|_| self.code.register(Class::of(ty.scalar))).collect();
+        }
+        for (index, &block) in cfg.order().iter().enumerate() {
+            let data = &self.function.blocks[block];
+            if block != Function::ENTRY {
+                line!(self.code.text, "${block}:");
+                if data.unroll == Unroll::By(1) {
+                    line!(self.code.text, "    .pragma \"nounroll\";");
+                }
+                for &param in &data.params {
+                    let class = Class::of(self.function.type_of(param).scalar);
+                    let copy = |&from| self.code.op(&format!("mov.{}", class.suffix()), class, &[from]);
+                    self.values[param] = self.arguments[param].iter().map(copy).collect();
+                }
+            }
+            for &value in &data.body {
+                self.values[value] = self.instruction(value, &self.function.values[value]);
+            }
+            self.leave(&data.terminator, cfg.order().get(index + 1).copied());
+        }
+    }
+
+    fn leave(&mut self, terminator: &Terminator, next: Option<Block>) {
+        let last = match terminator {
+            Terminator::Return(value) => {
+                if let &Some(value) = value {
+                    self.send("$out", &cells(&[self.function.result], false), &self.elements(value));
+                }
+                return line!(self.code.text, "    ret;");
+            }
+            Terminator::Jump(edge) => edge,
+            Terminator::Branch(condition, edges) => {
+                let condition = self.elements(*condition)[0];
+                let condition = self.code.in_register(Class::Predicate, condition);
+                let taken = usize::from(Some(edges[0].target) == next);
+                self.pass_arguments(&edges[taken]);
+                line!(self.code.text, "    @{}{condition} bra ${};", ["", "!"][taken], edges[taken].target);
+                &edges[1 - taken]
+            }
+        };
+        self.pass_arguments(last);
+        if Some(last.target) != next {
+            line!(self.code.text, "    bra ${};", last.target);
+        }
+    }
+
+    fn pass_arguments(&mut self, edge: &Edge) {
+        let pairs = self.function.blocks[edge.target].params.iter().zip(&edge.args);
+        for (&param, &arg) in pairs {
+            let mnemonic = format!("mov.{}", Class::of(self.function.type_of(param).scalar).suffix());
+            for (&to, from) in self.arguments[param].iter().zip(self.elements(arg)) {
+                self.code.write(&mnemonic, to, &[from]);
+            }
+        }
+    }
+
+    fn instruction(&mut self, value: Value, inst: &Inst) -> Elements {
+        let scalar = match inst.op {
+            Op::Load { .. } | Op::Store { .. } | Op::Copy { .. } | Op::Zero { .. } | Op::Atomic(_) => {
+                return self.access(value, inst);
+            }
+            Op::Barrier(_) | Op::Fence(_) => {
+                let mnemonic = match inst.op {
+                    Op::Fence(spaces) if spaces.contains(Fence::GLOBAL) => "membar.gl",
+                    Op::Fence(_) => "membar.cta",
+                    _ => "bar.sync 0",
+                };
+                line!(self.code.text, "    {mnemonic};");
+                return Elements::new();
+            }
+            Op::Call(callee) => return self.call(callee, inst),
+            Op::Build => return inst.args.iter().map(|&arg| self.elements(arg)[0]).collect(),
+            Op::Cast(Cast::Bits) => {
+                let from = self.function.type_of(inst.args[0]).scalar.bits(64);
+                let elements = self.elements(inst.args[0]);
+                return self.code.repack(&elements, from, inst.ty.scalar.bits(64));
+            }
+            Op::Extract(element) => self.elements(inst.args[0])[usize::from(element)],
+            Op::SlotAddr(slot) => self.address_of(Space::Private, &format!("${slot}"), None),
+            Op::GlobalAddr(global) => {
+                self.address_of(self.unit.module.globals[global].space, &self.unit.globals[global], None)
+            }
+            Op::Query(query, axis) => self.query(query, axis.into()),
+            Op::WorkDim => self.work_dim(),
+            _ => return self.element_by_element(inst),
+        };
+        Elements::from([scalar])
+    }
+
+    fn element_by_element(&mut self, inst: &Inst) -> Elements {
+        let mut flags = inst.flags;
+        flags.set(Flags::CONTRACT, self.unit.options.may_fuse(flags));
+        let from = self.function.type_of(inst.args[0]).scalar;
+        let args: Vec<Elements> = inst.args.iter().map(|&arg| self.elements(arg)).collect();
+        let results = (0..usize::from(inst.ty.width)).map(|element| {
+            let args: Vec<Operand> = args.iter().map(|arg| arg[element % arg.len()]).collect();
+            self.code.compute(inst.op, flags, from, inst.ty.scalar, &args)
+        });
+        results.collect()
+    }
+}

@@ -1,0 +1,223 @@
+//! Loads, stores, copies and atomics.
+
+use quadrille_ir::analysis::{Access, Base, Object};
+use quadrille_ir::{AtomicOp, Flags, Inst, Op, ParamKind, Space, Type, Value};
+
+use super::assembler::{Class, Elements, Operand};
+use super::function::Writer;
+use crate::text::{comma_separated, line};
+
+/// In bytes. Variables are aligned to it, so that neighbouring accesses can be combined.
+pub const WIDEST_ACCESS: u32 = 16;
+pub const DYNAMIC_SHARED: &str = "$dynamic";
+
+/// Added to local and private pointers, whose 32-bit addresses start at 0, so that none of them is null.
+const NOT_NULL: u64 = 1 << 32;
+/// A copy of more pieces than this is a loop.
+const LONGEST_UNROLLED_COPY: u32 = 16;
+
+/// An address, with the qualifiers of the instructions that use it.
+#[derive(Clone)]
+pub struct Place {
+    pub qualifiers: &'static str,
+    pub base: String,
+    pub offset: i64,
+}
+
+impl Place {
+    pub fn parameter(name: &str, offset: usize) -> Self {
+        Self { qualifiers: ".param", base: name.into(), offset: offset as i64 }
+    }
+
+    fn at(&self, bytes: u32) -> String {
+        match self.offset + i64::from(bytes) {
+            0 => format!("[{}]", self.base),
+            offset => format!("[{}+{offset}]", self.base),
+        }
+    }
+
+    fn advanced(&self, bytes: u32) -> Self {
+        Self { offset: self.offset + i64::from(bytes), ..self.clone() }
+    }
+}
+
+/// How a value moves: as `count` units of `bytes`, up to `together` of them in one instruction.
+struct Units {
+    bytes: u32,
+    count: u32,
+    together: u32,
+}
+
+impl Units {
+    fn new(ty: Type, align: u32) -> Self {
+        let (element, total) = (ty.element().bytes(64), ty.bytes(64));
+        let bytes = element.max(4).min(align).min(1 << total.trailing_zeros());
+        Self { bytes, count: total / bytes, together: (align.min(WIDEST_ACCESS) / bytes).min(4) }
+    }
+
+    /// The first unit, the count and the type suffix of each instruction.
+    fn instructions(&self) -> Vec<(u32, u32, String)> {
+        let (mut pieces, mut first) = (Vec::new(), 0);
+        while first < self.count {
+            let count = self.together.min(1 << (self.count - first).ilog2());
+            let vector = if count > 1 { format!(".v{count}") } else { String::new() };
+            pieces.push((first, count, format!("{vector}.u{}", 8 * self.bytes)));
+            first += count;
+        }
+        pieces
+    }
+}
+
+fn list(registers: &[Operand]) -> String {
+    let names = comma_separated(registers.iter().map(Operand::to_string));
+    if registers.len() > 1 { format!("{{{names}}}") } else { names }
+}
+
+impl Writer<'_> {
+    pub(super) fn load(&mut self, place: &Place, ty: Type, align: u32) -> Elements {
+        let units = Units::new(ty, align);
+        let registers: Elements = (0..units.count).map(|_| self.code.register(Class::of_bits(8 * units.bytes))).collect();
+        for (first, count, suffix) in units.instructions() {
+            let results = list(&registers[first as usize..][..count as usize]);
+            line!(self.code.text, "    ld{}{suffix} {results}, {};", place.qualifiers, place.at(first * units.bytes));
+        }
+        self.code.repack(&registers, 8 * units.bytes, ty.scalar.bits(64))
+    }
+
+    pub(super) fn store(&mut self, place: &Place, ty: Type, align: u32, elements: &[Operand]) {
+        let units = Units::new(ty, align);
+        let mut registers = self.code.repack(elements, ty.scalar.bits(64), 8 * units.bytes);
+        for register in &mut registers {
+            *register = self.code.in_register(Class::of_bits(8 * units.bytes), *register);
+        }
+        for (first, count, suffix) in units.instructions() {
+            let sources = list(&registers[first as usize..][..count as usize]);
+            line!(self.code.text, "    st{}{suffix} {}, {sources};", place.qualifiers, place.at(first * units.bytes));
+        }
+    }
+
+    /// A pointer to a variable, or to `offset` bytes into it.
+    pub(super) fn address_of(&mut self, space: Space, name: &str, offset: Option<Operand>) -> Operand {
+        if space == Space::Constant {
+            let address = self.code.fetch("mov.u64", Class::Double, name);
+            return self.code.op("cvta.global.u64", Class::Double, &[address]);
+        }
+        let start = self.code.fetch("mov.u32", Class::Word, name);
+        let address = offset.map_or(start, |offset| self.code.op("add.s32", Class::Word, &[start, offset]));
+        let address = self.code.widen(address);
+        self.code.op("or.b64", Class::Double, &[address, Operand::Immediate(NOT_NULL)])
+    }
+
+    /// A load, store, `Zero`, `Copy` or atomic.
+    pub(super) fn access(&mut self, value: Value, inst: &Inst) -> Elements {
+        let access = self.unit.accesses.get(self.id, value);
+        let place = self.place(inst, 0, access);
+        match inst.op {
+            Op::Load { align } => return self.load(&place, inst.ty, align.into()),
+            Op::Atomic(op) => return Elements::from([self.atomic(op, &place, &inst.args[1..])]),
+            Op::Store { align } => {
+                let elements = self.elements(inst.args[1]);
+                self.store(&place, self.function.type_of(inst.args[1]), align.into(), &elements);
+            }
+            Op::Zero { bytes, align } => self.copy(vec![place], bytes, align.into()),
+            Op::Copy { bytes, align } => {
+                let source = self.place(inst, 1, self.unit.accesses.source(self.id, value));
+                self.copy(vec![place, source], bytes, align.into());
+            }
+            op => unreachable!("{op:?} is not an access"),
+        }
+        Elements::new()
+    }
+
+    fn place(&mut self, inst: &Inst, operand: usize, access: &Access) -> Place {
+        let (mut pointer, mut offset) = (inst.args[operand], 0);
+        if let (Op::PtrAdd, &[base, step]) = (self.function.values[pointer].op, &self.function.values[pointer].args[..])
+            && let Some(step) = self.function.as_constant(step).filter(|&step| (step as i64).unsigned_abs() < 1 << 30)
+        {
+            (pointer, offset) = (base, step as i64);
+        }
+        let is_volatile = inst.flags.contains(Flags::VOLATILE) && !matches!(inst.op, Op::Atomic(_));
+        let space = self.function.type_of(pointer).space().expect("an access takes a pointer");
+        let qualifiers = match space {
+            Space::Private => ".local",
+            Space::Local if is_volatile => ".volatile.shared",
+            Space::Local => ".shared",
+            Space::Global if is_volatile => ".volatile.global",
+            Space::Global if self.is_read_only(inst, operand, &access.base) => ".global.nc",
+            Space::Global => ".global",
+            Space::Constant if self.may_be_parameter(&access.base) => "",
+            Space::Constant => ".global.nc",
+        };
+        let address = self.elements(pointer)[0];
+        let mut address = self.code.in_register(Class::Double, address);
+        if matches!(space, Space::Private | Space::Local) {
+            address = self.code.low_word(address);
+        }
+        Place { qualifiers, base: address.to_string(), offset }
+    }
+
+    fn is_read_only(&self, inst: &Inst, operand: usize, base: &Base) -> bool {
+        let reads = operand == 1 || matches!(inst.op, Op::Load { .. });
+        reads && matches!(base, Base::Objects(objects) if !objects.iter().any(|&o| self.unit.accesses.is_written(o)))
+    }
+
+    /// A struct argument stays in parameter memory, which only a generic address reaches.
+    fn may_be_parameter(&self, base: &Base) -> bool {
+        let params = self.unit.module.functions[self.unit.kernel].kernel.iter().flat_map(|info| &info.params);
+        let mut structs = params.enumerate().filter(|(_, param)| matches!(param.kind, ParamKind::Aggregate { .. }));
+        structs.any(|(index, _)| match base {
+            Base::Objects(objects) => objects.contains(&Object::Param(index)),
+            Base::Unknown => true,
+        })
+    }
+
+    fn atomic(&mut self, op: AtomicOp, place: &Place, args: &[Value]) -> Operand {
+        let name = match op {
+            AtomicOp::Add => "add.u32",
+            AtomicOp::And => "and.b32",
+            AtomicOp::Or => "or.b32",
+            AtomicOp::Xor => "xor.b32",
+            AtomicOp::SMin => "min.s32",
+            AtomicOp::SMax => "max.s32",
+            AtomicOp::UMin => "min.u32",
+            AtomicOp::UMax => "max.u32",
+            AtomicOp::Exchange => "exch.b32",
+            AtomicOp::CompareExchange => "cas.b32",
+        };
+        let args = comma_separated(args.iter().map(|&arg| self.elements(arg)[0].to_string()));
+        self.code.fetch(&format!("atom{}.{name}", place.qualifiers), Class::Word, &format!("{}, {args}", place.at(0)))
+    }
+
+    /// Copies to the first place from the second, or fills the only place with zeros.
+    fn copy(&mut self, mut places: Vec<Place>, bytes: u32, align: u32) {
+        let step = align.min(WIDEST_ACCESS).min(1 << bytes.trailing_zeros().min(31));
+        if bytes / step <= LONGEST_UNROLLED_COPY {
+            for done in (0..bytes).step_by(step as usize) {
+                self.copy_piece(&Vec::from_iter(places.iter().map(|place| place.advanced(done))), step);
+            }
+            return;
+        }
+        let done = self.code.in_register(Class::Word, Operand::Immediate(0));
+        let again = self.code.label();
+        line!(self.code.text, "{again}:");
+        for place in &mut places {
+            let is_short = place.qualifiers.ends_with("local") || place.qualifiers.ends_with("shared");
+            let (mnemonic, class, done) =
+                if is_short { ("add.s32", Class::Word, done) } else { ("add.s64", Class::Double, self.code.widen(done)) };
+            place.base = self.code.fetch(mnemonic, class, &format!("{}, {done}", place.base)).to_string();
+        }
+        self.copy_piece(&places, step);
+        self.code.write("add.s32", done, &[done, Operand::Immediate(step.into())]);
+        let goes_on = self.code.op("setp.lt.u32", Class::Predicate, &[done, Operand::Immediate(bytes.into())]);
+        line!(self.code.text, "    @{goes_on} bra {again};");
+    }
+
+    fn copy_piece(&mut self, places: &[Place], bytes: u32) {
+        let ty = [Type::I8, Type::I16, Type::I32][bytes.min(4).ilog2() as usize].with_width(bytes.div_ceil(4) as u8);
+        let elements = match places.get(1) {
+            Some(source) => self.load(source, ty, bytes),
+            None => Elements::from_elem(Operand::Immediate(0), ty.width.into()),
+        };
+        self.store(&places[0], ty, bytes, &elements);
+    }
+}

@@ -1,0 +1,101 @@
+//! The work-item functions.
+
+use quadrille_ir::{LaunchFacts, NdRange, Op, Query};
+
+use super::Grid;
+use super::assembler::{Class, Operand};
+use super::function::Writer;
+
+/// The most blocks that one grid has in each dimension.
+pub const GRID_LIMITS: [u64; 3] = [i32::MAX as u64, 65535, 65535];
+
+/// What a grid does not say about its launch.
+pub struct LaunchRecord {
+    pub offset: [u64; 3],
+    pub groups: [u64; 3],
+    /// The group that this grid's first block stands for.
+    pub first_group: [u64; 3],
+    pub dimensions: u32,
+}
+
+const OFFSET: usize = 0;
+const GROUPS: usize = 3;
+const FIRST_GROUP: usize = 6;
+const DIMENSIONS: usize = 9;
+
+impl LaunchRecord {
+    pub const WORDS: usize = DIMENSIONS + 1;
+
+    /// The kernel's last argument.
+    pub fn to_words(&self) -> [u64; Self::WORDS] {
+        let mut words = [self.dimensions.into(); Self::WORDS];
+        for (start, field) in [(OFFSET, self.offset), (GROUPS, self.groups), (FIRST_GROUP, self.first_group)] {
+            words[start..start + 3].copy_from_slice(&field);
+        }
+        words
+    }
+}
+
+pub(super) fn fits_one_grid(range: &NdRange) -> bool {
+    (0..3).all(|axis| range.global[axis] / u64::from(range.local[axis]) <= GRID_LIMITS[axis])
+}
+
+pub(super) fn needs_record(op: Op, facts: &LaunchFacts, grid: Grid) -> bool {
+    match op {
+        Op::WorkDim => true,
+        Op::Query(Query::LocalId | Query::LocalSize, _) => false,
+        Op::Query(_, axis) => grid != Grid::Whole || facts.offset[usize::from(axis)].is_none(),
+        _ => false,
+    }
+}
+
+impl Writer<'_> {
+    pub(super) fn work_dim(&mut self) -> Operand {
+        self.code.low_word(self.record[DIMENSIONS])
+    }
+
+    pub(super) fn query(&mut self, query: Query, axis: usize) -> Operand {
+        let (facts, is_whole) = (self.unit.facts, self.unit.grid == Grid::Whole);
+        let fits_word = is_whole && facts.global_size[axis].is_some_and(|size| size <= u32::MAX.into());
+        match query {
+            Query::LocalId => self.wide_special("tid", axis),
+            Query::LocalSize => self.wide_special("ntid", axis),
+            Query::GroupId if is_whole => self.wide_special("ctaid", axis),
+            Query::GroupId => {
+                let block = self.wide_special("ctaid", axis);
+                self.code.op("add.s64", Class::Double, &[block, self.record[FIRST_GROUP + axis]])
+            }
+            Query::NumGroups if is_whole => self.wide_special("nctaid", axis),
+            Query::NumGroups => self.record[GROUPS + axis],
+            Query::GlobalOffset => facts.offset[axis].map_or_else(|| self.record[OFFSET + axis], Operand::Immediate),
+            Query::GlobalSize => {
+                let factors = [Query::NumGroups, Query::LocalSize].map(|part| self.query(part, axis));
+                self.code.op("mul.lo.s64", Class::Double, &factors)
+            }
+            Query::GlobalId => {
+                let index = if fits_word {
+                    let parts = ["ctaid", "ntid", "tid"].map(|name| self.special(name, axis));
+                    let index = self.code.op("mad.lo.s32", Class::Word, &parts);
+                    self.code.widen(index)
+                } else {
+                    let parts = [Query::GroupId, Query::LocalSize, Query::LocalId].map(|part| self.query(part, axis));
+                    let start = self.code.op("mul.lo.s64", Class::Double, &parts[..2]);
+                    self.code.op("add.s64", Class::Double, &[start, parts[2]])
+                };
+                match self.query(Query::GlobalOffset, axis) {
+                    Operand::Immediate(0) => index,
+                    offset => self.code.op("add.s64", Class::Double, &[index, offset]),
+                }
+            }
+        }
+    }
+
+    fn special(&mut self, name: &str, axis: usize) -> Operand {
+        self.code.fetch("mov.u32", Class::Word, &format!("%{name}.{}", ["x", "y", "z"][axis]))
+    }
+
+    fn wide_special(&mut self, name: &str, axis: usize) -> Operand {
+        let word = self.special(name, axis);
+        self.code.widen(word)
+    }
+}
