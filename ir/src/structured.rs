@@ -69,3 +69,17 @@ impl Region {
         }
     }
 }
+
+impl Statement {
+    /// Calls `visit` on each value that the statement defines and that is visible after it.
+    pub fn visit_visible(&self, visit: &mut dyn FnMut(Value)) {
+        match self {
+            Self::Inst(value) => visit(*value),
+            Self::If { results, .. } => results.iter().copied().for_each(visit),
+            Self::Loop { params, body, .. } => {
+                params.iter().for_each(|&param| visit(param));
+                body.statements.iter().for_each(|statement| statement.visit_visible(visit));
+            }
+        }
+    }
+}

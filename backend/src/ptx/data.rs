@@ -4,7 +4,8 @@ use cranelift_entity::SecondaryMap;
 use quadrille_ir::{Global, GlobalData, Module, Space};
 
 use super::memory::WIDEST_ACCESS;
-use crate::text::{line, table, word};
+use crate::pipeline::little_endian;
+use crate::text::{line, table};
 
 pub fn write_globals(module: &Module, names: &SecondaryMap<Global, String>) -> String {
     let mut text = String::new();
@@ -36,10 +37,10 @@ fn declaration(data: &GlobalData, name: &str) -> String {
 }
 
 fn items(data: &GlobalData, bytes: &[u8], names: &SecondaryMap<Global, String>) -> Vec<String> {
-    let mut items: Vec<_> = bytes.chunks(unit_bytes(data) as usize).map(|unit| format!("{:#x}", word(unit))).collect();
+    let mut items: Vec<_> = bytes.chunks(unit_bytes(data) as usize).map(|unit| format!("{:#x}", little_endian(unit))).collect();
     for relocation in &data.relocations {
         let start = relocation.offset as usize;
-        let address = format!("generic({})+{}", names[relocation.target], word(&bytes[start..start + 8]) as i64);
+        let address = format!("generic({})+{}", names[relocation.target], little_endian(&bytes[start..start + 8]) as i64);
         for byte in 0..8 {
             items[start + byte] = format!("{:#X}({address})", 0xff_u64 << (8 * byte));
         }

@@ -16,7 +16,7 @@ use quadrille_ir::analysis::Accesses;
 use quadrille_ir::{FuncId, Global, LaunchFacts, Module, NdRange};
 pub use work_item::{GRID_LIMITS, LaunchRecord};
 
-use crate::pipeline::{BuildError, Lowering, Prepared};
+use crate::pipeline::{BuildError, Prepared};
 use crate::text::{self, Namer, Options, line};
 
 /// The most threads in a block.
@@ -28,7 +28,7 @@ pub const LOCAL_ALIGNMENT: u32 = 128;
 pub struct Kernel {
     pub text: String,
     pub symbol: String,
-    /// The threads to start, if they are not the launch's work-items.
+    /// The threads to start, if the facts fixed them. Otherwise each work-item is a thread.
     pub threads: Option<NdRange>,
 }
 
@@ -53,9 +53,8 @@ pub fn compile(
 ) -> Result<Kernel, BuildError> {
     let mut namer = Namer::new(is_reserved);
     let symbol = namer.name(&module.functions[kernel].name);
-    let lowering = Lowering { split_elements: tune::known_range(facts).is_some(), ..options.lowering() };
-    let mut prepared = text::prepare(module, kernel, facts, &lowering)?;
-    let threads = tune::reshape(&mut prepared, multiprocessors, &options.lowering())?;
+    let prepared = tune::prepare(module, kernel, facts, multiprocessors, &options.lowering())?;
+    let threads = tune::known_range(&prepared.facts);
     let grid = if threads.as_ref().is_some_and(work_item::fits_one_grid) { Grid::Whole } else { Grid::Pieces };
     let grid = if prepared.facts.local_size.contains(&None) { Grid::AnyBlock } else { grid };
     Ok(Kernel { text: header() + &write_kernel(prepared, &symbol, grid, options, &mut namer), symbol, threads })
@@ -92,8 +91,7 @@ fn header() -> String {
 }
 
 fn write_kernel(prepared: Prepared, symbol: &str, grid: Grid, options: &Options, namer: &mut Namer) -> String {
-    let Prepared { mut module, kernel, facts, .. } = prepared;
-    tune::combine_accesses(&mut module, kernel, &facts);
+    let Prepared { module, kernel, facts, .. } = prepared;
     let order = text::definition_order(&module, kernel);
     let mut unit = Unit {
         accesses: Accesses::new(&module, kernel, &facts),

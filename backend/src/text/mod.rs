@@ -107,8 +107,3 @@ pub(crate) fn comma_separated(items: impl IntoIterator<Item = String>) -> String
 pub(crate) fn table(items: &[String]) -> String {
     Vec::from_iter(items.chunks(8).map(|row| format!("    {}", row.join(", ")))).join(",\n")
 }
-
-/// Little-endian bytes as an integer.
-pub(crate) fn word(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
-}

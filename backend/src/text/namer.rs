@@ -6,7 +6,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const LONGEST: usize = 200;
 
 /// Hands out the identifiers of one scope. They match `[A-Za-z][A-Za-z0-9_]*`, which PTX and OpenCL C both take.
-#[derive(Clone)]
 pub struct Namer {
     /// Must not hold for any name that starts with `q_`.
     is_reserved: fn(&str) -> bool,
@@ -18,6 +17,12 @@ pub struct Namer {
 impl Namer {
     pub fn new(is_reserved: fn(&str) -> bool) -> Self {
         Self { is_reserved, taken: FxHashSet::default(), suffixes: FxHashMap::default() }
+    }
+
+    /// For an inner scope, which must not hide these names.
+    pub fn avoiding<'a>(mut self, names: impl Iterator<Item = &'a String>) -> Self {
+        self.taken.extend(names.cloned());
+        self
     }
 
     /// `wanted` itself if it is valid and free, and otherwise something like it.

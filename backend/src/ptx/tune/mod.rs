@@ -1,0 +1,86 @@
+//! Fits a kernel to the GPU once its launch is known.
+//!
+//! Work-items need not be threads. A thread can run a small tile of them in step (`coarsen`), which shares their
+//! common work and lets the optimizer merge their accesses. A kernel that never looks at its group can have blocks
+//! of any shape (`plan`). Counters that many work-items add to are kept in shared memory first (`privatize`).
+
+mod coarsen;
+mod plan;
+mod privatize;
+mod variance;
+
+use quadrille_ir::opt::Tuning;
+use quadrille_ir::structured::structurize;
+use quadrille_ir::{FuncId, LaunchFacts, Module, NdRange, Op, Query, Space};
+
+use super::memory::WIDEST_ACCESS;
+use crate::pipeline::{BuildError, Lowering, Prepared};
+use crate::text;
+
+pub fn known_range(facts: &LaunchFacts) -> Option<NdRange> {
+    fn all<T: Copy>([x, y, z]: [Option<T>; 3]) -> Option<[T; 3]> {
+        Some([x?, y?, z?])
+    }
+    let (global, local, offset) = (all(facts.global_size)?, all(facts.local_size)?, all(facts.offset)?);
+    Some(NdRange { dimensions: facts.dimensions?, global, local, offset })
+}
+
+/// The optimised kernel. Its facts describe the threads that run it.
+pub fn prepare(
+    module: &Module,
+    kernel: FuncId,
+    facts: &LaunchFacts,
+    multiprocessors: u32,
+    lowering: &Lowering,
+) -> Result<Prepared, BuildError> {
+    if known_range(facts).is_none() {
+        return text::prepare(module, kernel, facts, lowering);
+    }
+    // Unrolling and merging wait until the tile is chosen.
+    let plain = Tuning { partial_unroll: 0, merged_load_bytes: 0, merged_store_bytes: 0, ..lowering.tuning };
+    let first = Lowering { tuning: plain, split_elements: true, ..*lowering };
+    let Prepared { mut module, kernel, mut facts, .. } = text::prepare(module, kernel, facts, &first)?;
+    if let Some(range) = known_range(&facts).filter(|_| !callees_see_launch(&module, kernel)) {
+        reshape(&mut module, kernel, &mut facts, &range, multiprocessors);
+    }
+    for global in module.globals.values_mut() {
+        global.align = global.align.max(WIDEST_ACCESS as u16);
+    }
+    text::prepare(&module, kernel, &facts, lowering)
+}
+
+fn reshape(module: &mut Module, kernel: FuncId, facts: &mut LaunchFacts, range: &NdRange, multiprocessors: u32) {
+    let counters = privatize::candidates(module, kernel, facts);
+    let mut function = module.functions[kernel].clone();
+    let tree = structurize(&mut function);
+    let variance = variance::Variance::new(&function, &tree);
+    let has_groups = function.params.iter().any(|ty| ty.space() == Some(Space::Local))
+        || module.globals.values().any(|global| global.space == Space::Local)
+        || text::functions_with(module, kernel, &sees_group).contains(kernel);
+    let launch = plan::Launch { range, has_groups, multiprocessors, wants_large_blocks: !counters.is_empty() };
+    let plan = plan::choose(&function, &tree, &variance, &launch);
+
+    let threads: [u64; 3] = std::array::from_fn(|axis| range.global[axis] / u64::from(plan.tile[axis]));
+    let padded = std::array::from_fn(|axis| threads[axis].next_multiple_of(plan.block[axis].into()));
+    if plan.tile != [1; 3] || padded != threads {
+        module.functions[kernel] = coarsen::run(&function, &tree, &variance, range, &plan);
+        facts.offset = [Some(0); 3];
+    }
+    (facts.global_size, facts.local_size) = (padded.map(Some), plan.block.map(Some));
+    if let Some(info) = &mut module.functions[kernel].kernel {
+        info.required_local_size = None;
+    }
+    facts.dimensions = Some(3);
+    let atomics = u64::from(plan.block.iter().chain(&plan.tile).product::<u32>()) * plan.atomics_per_item;
+    privatize::run(module, kernel, &counters, plan.block, atomics);
+}
+
+fn sees_group(op: Op) -> bool {
+    matches!(op, Op::Barrier(_) | Op::Query(Query::LocalId | Query::GroupId, _))
+}
+
+/// Only the kernel itself is rewritten, so the functions that it calls must not depend on who runs them.
+fn callees_see_launch(module: &Module, kernel: FuncId) -> bool {
+    let sees_launch = |op| matches!(op, Op::Query(..) | Op::WorkDim | Op::Barrier(_) | Op::Fence(_) | Op::Atomic(_));
+    text::functions_with(module, kernel, &sees_launch).iter().any(|id| id != kernel)
+}
