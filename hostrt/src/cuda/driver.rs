@@ -1,0 +1,125 @@
+//! NVIDIA's driver API, loaded at run time.
+#![allow(unsafe_code, non_snake_case)]
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ptr::null;
+use std::sync::LazyLock;
+
+use libloading::Library;
+
+use crate::{Error, Result};
+
+const LIBRARY: &str = "libcuda.so.1";
+
+pub type Status = c_int;
+pub type Address = u64;
+
+const OUT_OF_MEMORY: Status = 2;
+pub const NOT_READY: Status = 600;
+const OUT_OF_RESOURCES: Status = 701;
+/// A kernel did something illegal.
+const FAULTS: [Status; 7] = [700, 714, 715, 716, 717, 718, 719];
+
+/// A context, module, function, stream or event.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct Handle(usize);
+
+impl Handle {
+    /// It keeps all of a context's work in order.
+    pub const DEFAULT_STREAM: Self = Self(0);
+}
+
+macro_rules! functions {
+    ($($name:ident($($param:ty),*);)*) => {
+        pub struct Driver {
+            $(pub $name: unsafe extern "C" fn($($param),*) -> Status,)*
+        }
+
+        impl Driver {
+            /// # Safety
+            /// The library must be NVIDIA's driver.
+            unsafe fn find(library: &'static Library) -> Result<Self, libloading::Error> {
+                // SAFETY: these are the signatures in cuda.h, and the library is never unloaded.
+                Ok(Self { $($name: *unsafe { library.get(stringify!($name).as_bytes()) }?,)* })
+            }
+        }
+    };
+}
+
+functions! {
+    cuInit(c_uint);
+    cuGetErrorString(Status, *mut *const c_char);
+    cuDeviceGetCount(*mut c_int);
+    cuDeviceGet(*mut c_int, c_int);
+    cuDeviceGetName(*mut c_char, c_int, c_int);
+    cuDeviceGetAttribute(*mut c_int, c_int, c_int);
+    cuDeviceTotalMem_v2(*mut usize, c_int);
+    cuDevicePrimaryCtxRetain(*mut Handle, c_int);
+    cuCtxPushCurrent_v2(Handle);
+    cuCtxPopCurrent_v2(*mut Handle);
+    cuMemAlloc_v2(*mut Address, usize);
+    cuMemFree_v2(Address);
+    cuMemsetD8_v2(Address, u8, usize);
+    cuMemsetD8Async(Address, u8, usize, Handle);
+    cuMemcpyHtoD_v2(Address, *const c_void, usize);
+    cuMemcpyDtoH_v2(*mut c_void, Address, usize);
+    cuMemcpyDtoD_v2(Address, Address, usize);
+    cuModuleLoadDataEx(*mut Handle, *const c_char, c_uint, *const c_int, *mut usize);
+    cuModuleUnload(Handle);
+    cuModuleGetFunction(*mut Handle, Handle, *const c_char);
+    cuModuleGetGlobal_v2(*mut Address, *mut usize, Handle, *const c_char);
+    cuFuncSetAttribute(Handle, c_int, c_int);
+    cuLaunchKernel(
+        Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *const *const c_void, *const c_void
+    );
+    cuStreamCreate(*mut Handle, c_uint);
+    cuStreamSynchronize(Handle);
+    cuEventCreate(*mut Handle, c_uint);
+    cuEventRecord(Handle, Handle);
+    cuEventQuery(Handle);
+    cuEventSynchronize(Handle);
+    cuEventElapsedTime(*mut f32, Handle, Handle);
+}
+
+impl Driver {
+    pub fn get() -> Result<&'static Self> {
+        static DRIVER: LazyLock<Result<Driver>> = LazyLock::new(Driver::load);
+        DRIVER.as_ref().map_err(Error::clone)
+    }
+
+    fn load() -> Result<Self> {
+        let unavailable = |why: String| Error::Unavailable(format!("the `cuda` device needs NVIDIA's driver: {why}"));
+        // SAFETY: the library of this name is the driver, whose initialisers are safe to run.
+        let found = unsafe { Library::new(LIBRARY).and_then(|library| Self::find(Box::leak(Box::new(library)))) };
+        let driver = found.map_err(|error| unavailable(error.to_string()))?;
+        // SAFETY: it takes only flags.
+        driver.check(unsafe { (driver.cuInit)(0) }).map_err(|error| unavailable(error.to_string()))?;
+        Ok(driver)
+    }
+
+    pub fn check(&self, status: Status) -> Result<()> {
+        if status == 0 {
+            return Ok(());
+        }
+        let mut text = null();
+        // SAFETY: the driver leaves null or a static string.
+        let text = unsafe {
+            (self.cuGetErrorString)(status, &mut text);
+            if text.is_null() { c"unknown error" } else { CStr::from_ptr(text) }
+        };
+        let message = format!("{} (CUDA error {status})", text.to_string_lossy());
+        Err(match status {
+            OUT_OF_MEMORY => Error::OutOfMemory(message),
+            OUT_OF_RESOURCES => Error::OutOfResources(message),
+            _ if FAULTS.contains(&status) => Error::Fault(message + "; CUDA refuses all further work in this process"),
+            _ => Error::Device(message),
+        })
+    }
+
+    /// The result of a call that writes one.
+    pub fn fetch<T: Default>(&self, call: impl FnOnce(&mut T) -> Status) -> Result<T> {
+        let mut result = T::default();
+        self.check(call(&mut result)).map(|()| result)
+    }
+}

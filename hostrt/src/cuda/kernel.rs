@@ -1,0 +1,173 @@
+//! Loading and launching kernels.
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, c_int, c_void};
+use std::sync::Arc;
+use std::time::Duration;
+
+use quadrille_backend::ptx::{self, LaunchRecord};
+use quadrille_ir::NdRange;
+
+use super::Gpu;
+use super::driver::{Address, Driver, Handle, NOT_READY};
+use super::memory::Allocation;
+use crate::device::{DeviceArg, Dispatch, Executable, c_text};
+use crate::sync::lock;
+use crate::{Error, Outcome, Result};
+
+const JIT_ERROR_LOG: c_int = 5;
+const JIT_ERROR_LOG_BYTES: c_int = 6;
+const MAX_DYNAMIC_SHARED_BYTES: c_int = 8;
+const STREAM_NON_BLOCKING: u32 = 1;
+
+/// What every launch on a GPU uses.
+pub struct Launcher {
+    start: Handle,
+    end: Handle,
+    /// It does not wait for the kernel, and so can tell it to stop.
+    side_stream: Handle,
+}
+
+impl Launcher {
+    fn new(driver: &Driver) -> Result<Self> {
+        // SAFETY: it writes one handle.
+        let event = || driver.fetch(|event| unsafe { (driver.cuEventCreate)(event, 0) });
+        // SAFETY: it writes one handle.
+        let side_stream = driver.fetch(|stream| unsafe { (driver.cuStreamCreate)(stream, STREAM_NON_BLOCKING) })?;
+        Ok(Self { start: event()?, end: event()?, side_stream })
+    }
+}
+
+pub struct Loaded {
+    gpu: Arc<Gpu>,
+    module: Handle,
+    function: Handle,
+    threads: Option<NdRange>,
+    /// The byte that makes loops end, if the code looks at one.
+    stop_flag: Option<Address>,
+}
+
+fn c_string(text: impl Into<Vec<u8>>) -> CString {
+    CString::new(text).expect("PTX has no NUL")
+}
+
+impl Loaded {
+    pub(super) fn new(gpu: &Arc<Gpu>, code: ptx::Kernel) -> Result<Self> {
+        let module = gpu.enter(|driver| Self::jit(driver, code.text))?;
+        let mut loaded =
+            Self { gpu: gpu.clone(), module, function: Handle::default(), threads: code.threads, stop_flag: None };
+        gpu.enter(|driver| {
+            let (symbol, flag) = (c_string(code.symbol), code.stop_flag.map(c_string));
+            // SAFETY: the module is alive and the name is terminated.
+            loaded.function = driver.fetch(|found| unsafe { (driver.cuModuleGetFunction)(found, module, symbol.as_ptr()) })?;
+            let find = |name: CString| {
+                // SAFETY: likewise.
+                driver.fetch(|address| unsafe { (driver.cuModuleGetGlobal_v2)(address, &mut 0, module, name.as_ptr()) })
+            };
+            loaded.stop_flag = flag.map(find).transpose()?;
+            Ok(())
+        })?;
+        Ok(loaded)
+    }
+
+    fn jit(driver: &Driver, text: String) -> Result<Handle> {
+        let (text, mut log) = (c_string(text), vec![0u8; 1 << 14]);
+        let (options, mut values) = ([JIT_ERROR_LOG, JIT_ERROR_LOG_BYTES], [log.as_mut_ptr() as usize, log.len()]);
+        // SAFETY: the text is terminated, and the options name the log with its size.
+        let module = driver.fetch(|module| unsafe {
+            (driver.cuModuleLoadDataEx)(module, text.as_ptr(), 2, options.as_ptr(), values.as_mut_ptr())
+        });
+        module.map_err(|error| match error {
+            Error::Device(why) => Error::Build(format!("error: NVIDIA's driver refused the PTX: {why}\n{}\n", c_text(&log))),
+            other => other,
+        })
+    }
+
+    /// Enqueues one grid after another until they cover the range.
+    fn start(&self, driver: &Driver, launch: &Dispatch, launcher: &Launcher) -> Result<()> {
+        let range = self.threads.unwrap_or(launch.range);
+        let (args, shared) = encode(&launch.args)?;
+        if shared > 0 {
+            // The padding between arguments may take the total past the default limit.
+            // SAFETY: the function is alive.
+            driver.check(unsafe { (driver.cuFuncSetAttribute)(self.function, MAX_DYNAMIC_SHARED_BYTES, shared as c_int) })?;
+        }
+        let mut pointers: Vec<*const c_void> = args.iter().map(|arg| arg.as_ptr().cast()).collect();
+        pointers.push(std::ptr::null());
+        let (stream, [x, y, z]) = (Handle::DEFAULT_STREAM, range.local);
+        // SAFETY: the event is alive.
+        driver.check(unsafe { (driver.cuEventRecord)(launcher.start, stream) })?;
+        for (record, [width, height, depth]) in LaunchRecord::cover(&range) {
+            let words = record.to_words();
+            pointers[args.len()] = words.as_ptr().cast();
+            // SAFETY: the runtime has checked the size of each argument, and the driver copies them before it returns.
+            driver.check(unsafe {
+                let (function, args) = (self.function, pointers.as_ptr());
+                (driver.cuLaunchKernel)(function, width, height, depth, x, y, z, shared, stream, args, std::ptr::null())
+            })?;
+            if launch.check_time().is_err() {
+                break;
+            }
+        }
+        // SAFETY: the event is alive.
+        driver.check(unsafe { (driver.cuEventRecord)(launcher.end, stream) })
+    }
+
+    fn finish(&self, driver: &Driver, launch: &Dispatch, launcher: &Launcher) -> Result<Duration> {
+        // SAFETY: the event is alive.
+        let wait = || driver.check(unsafe { (driver.cuEventSynchronize)(launcher.end) });
+        // SAFETY: likewise.
+        let is_done = || unsafe { (driver.cuEventQuery)(launcher.end) } != NOT_READY;
+        if let (Err(timeout), Some(flag)) = (launch.poll(&is_done), self.stop_flag) {
+            // SAFETY: the flag is a byte of our module.
+            let set = |value, stream| driver.check(unsafe { (driver.cuMemsetD8Async)(flag, value, 1, stream) });
+            set(1, launcher.side_stream)?;
+            wait()?;
+            // SAFETY: the stream is alive.
+            driver.check(unsafe { (driver.cuStreamSynchronize)(launcher.side_stream) })?;
+            set(0, Handle::DEFAULT_STREAM)?;
+            return Err(timeout);
+        }
+        wait()?;
+        // SAFETY: it writes one float.
+        let millis = driver.fetch(|time| unsafe { (driver.cuEventElapsedTime)(time, launcher.start, launcher.end) })?;
+        Ok(Duration::try_from_secs_f32(millis / 1e3).unwrap_or_default())
+    }
+}
+
+/// The bytes of each argument, and the size of dynamic shared memory.
+fn encode(args: &[DeviceArg]) -> Result<(Vec<Vec<u8>>, u32)> {
+    let mut shared = 0u32;
+    let encoded = args.iter().map(|arg| match *arg {
+        DeviceArg::Bytes(bytes) => Ok(bytes.to_vec()),
+        DeviceArg::Buffer { memory, offset, .. } => Ok(memory.downcast::<Allocation>()?.at(offset).to_le_bytes().into()),
+        DeviceArg::Null => Ok(Address::default().to_le_bytes().into()),
+        DeviceArg::Local { bytes } => {
+            let offset = shared.next_multiple_of(ptx::LOCAL_ALIGNMENT);
+            shared = offset + bytes;
+            Ok(offset.to_le_bytes().into())
+        }
+    });
+    Ok((encoded.collect::<Result<_>>()?, shared))
+}
+
+impl Executable for Loaded {
+    fn run(&self, launch: &Dispatch) -> Result<Outcome> {
+        let mut launcher = lock(&self.gpu.launcher);
+        self.gpu.enter(|driver| {
+            let launcher = match &mut *launcher {
+                Some(launcher) => launcher,
+                none => none.insert(Launcher::new(driver)?),
+            };
+            self.start(driver, launch, launcher)?;
+            Ok(Outcome { duration: Some(self.finish(driver, launch, launcher)?), ..Outcome::default() })
+        })
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        // SAFETY: no launch uses it any more. It fails only once the context is lost, and the module with it.
+        let _ = self.gpu.enter(|driver| driver.check(unsafe { (driver.cuModuleUnload)(self.module) }));
+    }
+}

@@ -1,0 +1,137 @@
+//! NVIDIA GPUs, through PTX and the driver's own compiler.
+#![allow(unsafe_code)]
+
+mod driver;
+mod kernel;
+mod memory;
+
+use std::ffi::c_int;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+
+use driver::{Driver, Handle};
+use quadrille_backend::pipeline::Target;
+use quadrille_backend::ptx;
+use quadrille_ir::LaunchFacts;
+
+use crate::device::{Backend, Executable, KernelIr, Memory, c_text};
+use crate::{Device, DeviceClass, DeviceInfo, DeviceKind, Error, Result, Settings};
+
+/// The compute capability that our PTX needs.
+const OLDEST_ARCHITECTURE: u32 = 7;
+const NVIDIA_VENDOR_ID: u32 = 0x10de;
+
+/// `CUdevice_attribute`.
+#[derive(Clone, Copy)]
+enum Attribute {
+    BlockX = 2,
+    BlockY = 3,
+    BlockZ = 4,
+    SharedMemory = 8,
+    WarpSize = 10,
+    ClockKhz = 13,
+    Multiprocessors = 16,
+    CacheBytes = 38,
+    Architecture = 75,
+}
+
+struct Gpu {
+    driver: &'static Driver,
+    device: c_int,
+    info: DeviceInfo,
+    /// Made on first use, since listing devices should take no GPU memory.
+    context: OnceLock<Result<Handle>>,
+    /// Held during a launch.
+    launcher: Mutex<Option<kernel::Launcher>>,
+}
+
+pub(crate) fn devices() -> Result<Vec<Device>> {
+    static DEVICES: LazyLock<Result<Vec<Device>>> = LazyLock::new(find);
+    DEVICES.clone()
+}
+
+fn find() -> Result<Vec<Device>> {
+    let driver = Driver::get()?;
+    let mut devices = Vec::new();
+    // SAFETY: it writes one integer.
+    for ordinal in 0..driver.fetch(|count| unsafe { (driver.cuDeviceGetCount)(count) })? {
+        // SAFETY: it writes one integer.
+        let device = driver.fetch(|device| unsafe { (driver.cuDeviceGet)(device, ordinal) })?;
+        if let Some(info) = describe(driver, device)? {
+            let gpu = Gpu { driver, device, info, context: OnceLock::new(), launcher: Mutex::new(None) };
+            devices.push(Device::new(Arc::new(gpu)));
+        }
+    }
+    if devices.is_empty() {
+        let needed = format!("the `cuda` device needs a GPU of compute capability {OLDEST_ARCHITECTURE}.0 or later");
+        return Err(Error::Unavailable(needed));
+    }
+    Ok(devices)
+}
+
+/// `None` if the GPU is too old.
+fn describe(driver: &Driver, device: c_int) -> Result<Option<DeviceInfo>> {
+    let attribute = |attribute: Attribute| {
+        // SAFETY: it writes one integer.
+        let value = driver.fetch(|value| unsafe { (driver.cuDeviceGetAttribute)(value, attribute as c_int, device) });
+        value.map(|value| value as u32)
+    };
+    let mut name = [0u8; 256];
+    // SAFETY: it is told the room that the name has.
+    driver.check(unsafe { (driver.cuDeviceGetName)(name.as_mut_ptr().cast(), name.len() as c_int, device) })?;
+    // SAFETY: it writes one size.
+    let memory = driver.fetch(|bytes| unsafe { (driver.cuDeviceTotalMem_v2)(bytes, device) })? as u64;
+    let info = DeviceInfo {
+        kind: DeviceKind::Cuda,
+        class: DeviceClass::Gpu,
+        name: c_text(&name),
+        vendor: "NVIDIA Corporation".into(),
+        vendor_id: NVIDIA_VENDOR_ID,
+        profile: Target::Ptx.profile(),
+        has_ieee_float: true,
+        compute_units: attribute(Attribute::Multiprocessors)?,
+        clock_mhz: attribute(Attribute::ClockKhz)? / 1000,
+        max_group_size: ptx::MAX_BLOCK,
+        max_item_sizes: [attribute(Attribute::BlockX)?, attribute(Attribute::BlockY)?, attribute(Attribute::BlockZ)?],
+        preferred_multiple: attribute(Attribute::WarpSize)?,
+        global_memory: memory,
+        max_allocation: memory / 4,
+        local_memory: attribute(Attribute::SharedMemory)?.into(),
+        has_dedicated_local_memory: true,
+        cache: attribute(Attribute::CacheBytes)?.into(),
+        cache_line: 128,
+        has_unified_memory: false,
+    };
+    Ok((attribute(Attribute::Architecture)? >= OLDEST_ARCHITECTURE).then_some(info))
+}
+
+impl Gpu {
+    /// Runs `work` with our context current, and leaves the thread's own as it was.
+    fn enter<T>(&self, work: impl FnOnce(&Driver) -> Result<T>) -> Result<T> {
+        let driver = self.driver;
+        // SAFETY: it writes one handle, which we never release.
+        let retain = || driver.fetch(|context| unsafe { (driver.cuDevicePrimaryCtxRetain)(context, self.device) });
+        let context = self.context.get_or_init(retain).clone()?;
+        // SAFETY: the context is alive.
+        driver.check(unsafe { (driver.cuCtxPushCurrent_v2)(context) })?;
+        let result = work(driver);
+        // SAFETY: it writes one handle.
+        unsafe { (driver.cuCtxPopCurrent_v2)(&mut Handle::default()) };
+        result
+    }
+}
+
+impl Backend for Arc<Gpu> {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
+        Ok(Box::new(memory::Allocation::new(self, bytes)?))
+    }
+
+    fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {
+        let gpu = ptx::Gpu { multiprocessors: self.info.compute_units, can_stop: settings.timeout.is_some() };
+        let code = ptx::compile(kernel.module, kernel.id, facts, &gpu, &settings.text_options())?;
+        Ok(Box::new(kernel::Loaded::new(self, code)?))
+    }
+}
