@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use quadrille_backend::pipeline::{self, Unit};
-use quadrille_backend::qpu;
+use quadrille_backend::{opencl, ptx, qpu, text};
 use quadrille_hostrt::Settings;
 
 use crate::build_options::{self, BuildOptions};
@@ -25,6 +25,9 @@ pub struct Arguments {
     /// What to write [default: object for qpu, asm for the others]
     #[arg(long)]
     emit: Option<Emit>,
+    /// Emit no fma or mad, and nothing that a driver may fuse (ptx and opencl; the QPU has neither)
+    #[arg(long)]
+    no_fma: bool,
     #[command(flatten)]
     build_options: BuildOptions,
 }
@@ -78,14 +81,16 @@ fn default_output(file: &Path, emit: Emit) -> PathBuf {
 }
 
 fn generate(unit: &Unit, emit: Emit, arguments: &Arguments) -> Result<Vec<u8>> {
+    let text_options = text::Options { no_fma: arguments.no_fma, ..text::Options::default() };
     Ok(match (emit, arguments.target) {
+        (Emit::Asm, Target::Ptx) => ptx::emit(&unit.module, &text_options)?.into(),
+        (Emit::Asm, Target::Opencl) => opencl::emit(&unit.module, &text_options)?.into(),
         (Emit::Ir, _) => unit.module.to_string().into(),
         (Emit::Object, Target::Ptx | Target::Opencl) => unit.to_bytes(),
         (Emit::Object, Target::Qpu) => qpu::object::write(unit, &qpu_kernels(unit)?)?,
         (Emit::Asm, Target::Qpu) => {
             qpu_kernels(unit)?.iter().map(qpu::Kernel::listing).collect::<Vec<_>>().join("\n").into()
         }
-        _ => return Err("this build has no back end for that target".into()),
     })
 }
 

@@ -9,12 +9,14 @@
 
 mod buffer;
 mod context;
+mod cuda;
 mod device;
 mod error;
 mod event;
 mod interpreter;
 mod kernel;
 mod mapping;
+mod opencl;
 mod outcome;
 mod program;
 mod qpu;

@@ -5,6 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use quadrille_backend::text;
+
 use crate::{Error, QpuOptions, Result, log};
 
 /// How a context compiles and runs kernels.
@@ -20,6 +22,8 @@ pub struct Settings {
     pub verify: bool,
     /// Compiles variants for the sizes and arguments of each launch: `QUADRILLE_SPECIALIZE`.
     pub specialize: bool,
+    /// Keeps fused multiply-adds out of PTX and OpenCL C: `QUADRILLE_NO_FMA`.
+    pub no_fma: bool,
     /// Collects the emulator's slots by source line and cause.
     pub profile_lines: bool,
     /// Holds the QPU back end to choices that it would not make itself, to test it.
@@ -34,6 +38,7 @@ impl Default for Settings {
             listing_file: None,
             verify: false,
             specialize: true,
+            no_fma: false,
             profile_lines: false,
             qpu: QpuOptions::default(),
         }
@@ -49,8 +54,13 @@ impl Settings {
             listing_file: path("QUADRILLE_LISTING"),
             verify: switch("QUADRILLE_VERIFY")?.unwrap_or(false),
             specialize: switch("QUADRILLE_SPECIALIZE")?.unwrap_or(true),
+            no_fma: switch("QUADRILLE_NO_FMA")?.unwrap_or(false),
             ..Self::default()
         })
+    }
+
+    pub(crate) fn text_options(&self) -> text::Options {
+        text::Options { no_fma: self.no_fma, verify: self.verify }
     }
 }
 

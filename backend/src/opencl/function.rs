@@ -154,7 +154,7 @@ impl Writer<'_> {
             let (global, element) = (&self.unit.module.globals[id], self.unit.pointers.of_global(id).element());
             self.line(format_args!("local {};", data::array(&self.unit.globals[id], element, global.bytes, global.align)));
         }
-        if let Some([x, y, z]) = info.required_local_size {
+        if let (Some([x, y, z]), _) | (_, [Some(x), Some(y), Some(z)]) = (info.required_local_size, self.unit.facts.local_size) {
             line!(before, "__attribute__((reqd_work_group_size({x}, {y}, {z})))");
         }
         format!("{before}kernel void {}({})", self.unit.functions[self.id], parameter_list(params))

@@ -9,7 +9,7 @@ use quadrille_ir::{
 
 use super::assembler::{Assembler, Class, Elements, Operand};
 use super::memory::{DYNAMIC_SHARED, Place, WIDEST_ACCESS};
-use super::{Grid, LaunchRecord, MAX_BLOCK, Unit};
+use super::{Grid, LaunchRecord, MAX_BLOCK, STOP_FLAG, Unit};
 use crate::text::line;
 
 /// Arguments and results are passed in an array, with this many bytes for each element.
@@ -157,6 +157,7 @@ impl Writer<'_> {
             let ty = self.function.type_of(param);
             self.arguments[param] = (0..ty.width).map(|_| self.code.register(Class::of(ty.scalar))).collect();
         }
+        let rounds = self.unit.can_stop.then(|| self.code.in_register(Class::Word, Operand::Immediate(0)));
         for (index, &block) in cfg.order().iter().enumerate() {
             let data = &self.function.blocks[block];
             if block != Function::ENTRY {
@@ -170,11 +171,26 @@ impl Writer<'_> {
                     self.values[param] = self.arguments[param].iter().map(copy).collect();
                 }
             }
+            let is_header = cfg.predecessors(block).iter().any(|&from| cfg.rank(from) >= index);
+            if let Some(rounds) = rounds.filter(|_| is_header || (block == Function::ENTRY && self.id == self.unit.kernel)) {
+                self.stop_if_asked(rounds);
+            }
             for &value in &data.body {
                 self.values[value] = self.instruction(value, &self.function.values[value]);
             }
             self.leave(&data.terminator, cfg.order().get(index + 1).copied());
         }
+    }
+
+    /// Looks at the stop flag the first time, and then in every 256th round.
+    fn stop_if_asked(&mut self, rounds: Operand) {
+        let phase = self.code.op("and.b32", Class::Word, &[rounds, Operand::Immediate(255)]);
+        self.code.write("add.s32", rounds, &[rounds, Operand::Immediate(1)]);
+        let is_due = self.code.op("setp.eq.u32", Class::Predicate, &[phase, Operand::Immediate(0)]);
+        let flag = self.code.in_register(Class::Word, Operand::Immediate(0));
+        line!(self.code.text, "    @{is_due} ld.volatile.global.u8 {flag}, [{STOP_FLAG}];");
+        let is_set = self.code.op("setp.ne.u32", Class::Predicate, &[flag, Operand::Immediate(0)]);
+        line!(self.code.text, "    @{is_set} exit;");
     }
 
     fn leave(&mut self, terminator: &Terminator, next: Option<Block>) {

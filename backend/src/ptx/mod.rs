@@ -14,7 +14,7 @@ mod work_item;
 use cranelift_entity::{EntitySet, SecondaryMap};
 use quadrille_ir::analysis::Accesses;
 use quadrille_ir::{FuncId, Global, LaunchFacts, Module, NdRange};
-pub use work_item::{GRID_LIMITS, LaunchRecord};
+pub use work_item::LaunchRecord;
 
 use crate::pipeline::{BuildError, Prepared};
 use crate::text::{self, Namer, Options, line};
@@ -23,6 +23,7 @@ use crate::text::{self, Namer, Options, line};
 pub const MAX_BLOCK: u32 = 1024;
 /// The alignment of dynamic shared memory, which each `local` argument must keep.
 pub const LOCAL_ALIGNMENT: u32 = 128;
+const STOP_FLAG: &str = "__stop";
 
 /// A module with one kernel.
 pub struct Kernel {
@@ -30,6 +31,15 @@ pub struct Kernel {
     pub symbol: String,
     /// The threads to start, if the facts fixed them. Otherwise each work-item is a thread.
     pub threads: Option<NdRange>,
+    /// The symbol of a byte. While it is set, threads end early.
+    pub stop_flag: Option<&'static str>,
+}
+
+/// What a kernel is compiled for.
+pub struct Gpu {
+    pub multiprocessors: u32,
+    /// Whether the host must be able to stop it. That slows its loops.
+    pub can_stop: bool,
 }
 
 /// Every kernel of a module, for any grid. As in CUDA, there is no global offset.
@@ -38,26 +48,29 @@ pub fn emit(module: &Module, options: &Options) -> Result<String, BuildError> {
     let facts = LaunchFacts { offset: [Some(0); 3], ..LaunchFacts::default() };
     for (id, symbol) in text::name_kernels(module, &mut namer) {
         let prepared = text::prepare(module, id, &facts, &options.lowering())?;
-        text += &write_kernel(prepared, &symbol, Grid::Whole, options, &mut namer);
+        text += &write_kernel(prepared, &symbol, Grid::Whole, false, options, &mut namer);
     }
     Ok(text)
 }
 
-/// One kernel, shaped for the launches that fit `facts` on a GPU with this many multiprocessors.
+/// One kernel, shaped for the launches that fit `facts`.
 pub fn compile(
     module: &Module,
     kernel: FuncId,
     facts: &LaunchFacts,
-    multiprocessors: u32,
+    gpu: &Gpu,
     options: &Options,
 ) -> Result<Kernel, BuildError> {
     let mut namer = Namer::new(is_reserved);
     let symbol = namer.name(&module.functions[kernel].name);
-    let prepared = tune::prepare(module, kernel, facts, multiprocessors, &options.lowering())?;
+    let prepared = tune::prepare(module, kernel, facts, gpu.multiprocessors, &options.lowering())?;
     let threads = tune::known_range(&prepared.facts);
     let grid = if threads.as_ref().is_some_and(work_item::fits_one_grid) { Grid::Whole } else { Grid::Pieces };
     let grid = if prepared.facts.local_size.contains(&None) { Grid::AnyBlock } else { grid };
-    Ok(Kernel { text: header() + &write_kernel(prepared, &symbol, grid, options, &mut namer), symbol, threads })
+    let (mut text, stop_flag) = (header(), gpu.can_stop.then_some(STOP_FLAG));
+    text.extend(stop_flag.map(|flag| format!(".visible .global .u8 {flag};\n")));
+    text += &write_kernel(prepared, &symbol, grid, gpu.can_stop, options, &mut namer);
+    Ok(Kernel { text, symbol, threads, stop_flag })
 }
 
 /// How the host starts a kernel.
@@ -77,6 +90,7 @@ struct Unit<'a> {
     kernel: FuncId,
     facts: &'a LaunchFacts,
     grid: Grid,
+    can_stop: bool,
     options: &'a Options,
     accesses: Accesses,
     functions: SecondaryMap<FuncId, String>,
@@ -90,7 +104,7 @@ fn header() -> String {
     text
 }
 
-fn write_kernel(prepared: Prepared, symbol: &str, grid: Grid, options: &Options, namer: &mut Namer) -> String {
+fn write_kernel(prepared: Prepared, symbol: &str, grid: Grid, can_stop: bool, options: &Options, namer: &mut Namer) -> String {
     let Prepared { module, kernel, facts, .. } = prepared;
     let order = text::definition_order(&module, kernel);
     let mut unit = Unit {
@@ -102,6 +116,7 @@ fn write_kernel(prepared: Prepared, symbol: &str, grid: Grid, options: &Options,
         facts: &facts,
         kernel,
         grid,
+        can_stop,
         options,
     };
     for (id, global) in &module.globals {

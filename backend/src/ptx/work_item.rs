@@ -7,15 +7,15 @@ use super::assembler::{Class, Operand};
 use super::function::Writer;
 
 /// The most blocks that one grid has in each dimension.
-pub const GRID_LIMITS: [u64; 3] = [i32::MAX as u64, 65535, 65535];
+const GRID_LIMITS: [u64; 3] = [i32::MAX as u64, 65535, 65535];
 
 /// What a grid does not say about its launch.
 pub struct LaunchRecord {
-    pub offset: [u64; 3],
-    pub groups: [u64; 3],
+    offset: [u64; 3],
+    groups: [u64; 3],
     /// The group that this grid's first block stands for.
-    pub first_group: [u64; 3],
-    pub dimensions: u32,
+    first_group: [u64; 3],
+    dimensions: u32,
 }
 
 const OFFSET: usize = 0;
@@ -25,6 +25,17 @@ const DIMENSIONS: usize = 9;
 
 impl LaunchRecord {
     pub const WORDS: usize = DIMENSIONS + 1;
+
+    /// The grids that make up a launch, each with its size in blocks.
+    pub fn cover(range: &NdRange) -> impl Iterator<Item = (Self, [u32; 3])> {
+        let groups: [u64; 3] = std::array::from_fn(|axis| range.global[axis] / u64::from(range.local[axis]));
+        let starts = move |axis: usize| (0..groups[axis]).step_by(GRID_LIMITS[axis] as usize);
+        let firsts = starts(2).flat_map(move |z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z])));
+        firsts.map(move |first_group| {
+            let size = std::array::from_fn(|axis| (groups[axis] - first_group[axis]).min(GRID_LIMITS[axis]) as u32);
+            (Self { offset: range.offset, groups, first_group, dimensions: range.dimensions }, size)
+        })
+    }
 
     /// The kernel's last argument.
     pub fn to_words(&self) -> [u64; Self::WORDS] {
@@ -37,7 +48,7 @@ impl LaunchRecord {
 }
 
 pub(super) fn fits_one_grid(range: &NdRange) -> bool {
-    (0..3).all(|axis| range.global[axis] / u64::from(range.local[axis]) <= GRID_LIMITS[axis])
+    LaunchRecord::cover(range).nth(1).is_none()
 }
 
 pub(super) fn needs_record(op: Op, facts: &LaunchFacts, grid: Grid) -> bool {

@@ -6,7 +6,7 @@
 use std::any::Any;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use quadrille_backend::qpu;
 use quadrille_ir::{FuncId, LaunchFacts, Module, NdRange};
@@ -109,6 +109,15 @@ impl Dispatch<'_> {
         let passed = self.settings.timeout.filter(|&timeout| self.started.elapsed() > timeout);
         passed.map_or(Ok(()), |timeout| Err(Error::Timeout(timeout)))
     }
+
+    /// With a timeout, waits until the launch is done or out of time. Without one, returns at once.
+    pub fn poll(&self, is_done: &dyn Fn() -> bool) -> Result<()> {
+        while self.settings.timeout.is_some() && !is_done() {
+            self.check_time()?;
+            std::thread::sleep((self.started.elapsed() / 8).min(Duration::from_millis(10)));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -125,4 +134,9 @@ pub(crate) enum DeviceArg<'a> {
     Local {
         bytes: u32,
     },
+}
+
+/// The string that another driver has left in a buffer.
+pub(crate) fn c_text(buffer: &[u8]) -> String {
+    String::from_utf8_lossy(buffer.split(|&byte| byte == 0).next().unwrap_or_default()).trim().into()
 }

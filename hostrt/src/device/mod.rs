@@ -5,16 +5,17 @@ mod info;
 mod local_size;
 mod mapped;
 
+use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use backend::{Backend, DeviceArg, Dispatch, Executable, KernelIr, Memory};
+pub(crate) use backend::{Backend, DeviceArg, Dispatch, Executable, KernelIr, Memory, c_text};
 pub use info::{DeviceClass, DeviceInfo, DeviceKind};
 pub(crate) use mapped::Mapped;
 use quadrille_backend::pipeline::Target;
 use quadrille_backend::qpu::FLOAT_ENV;
 
 use crate::settings::variable;
-use crate::{Error, Result};
+use crate::{Error, Result, cuda, opencl};
 
 /// Something that runs kernels. Clones refer to the same device.
 #[derive(Clone)]
@@ -39,8 +40,15 @@ impl Device {
         match kind {
             DeviceKind::Interpreter => Ok(vec![Self::interpreter(Target::Qpu.profile(), FLOAT_ENV)]),
             DeviceKind::Emulator => Ok(vec![Self::emulator(0)?]),
+            DeviceKind::Cuda => cuda::devices(),
+            DeviceKind::OpenCl => opencl::devices(),
             _ => Err(Error::Unavailable(format!("this build has no `{}` device", kind.name()))),
         }
+    }
+
+    /// The `opencl` devices of the drivers that the `.icd` files in a directory name.
+    pub fn of_opencl_vendors(directory: &Path) -> Result<Vec<Self>> {
+        opencl::devices_in(directory)
     }
 
     pub(crate) fn new(backend: impl Backend + 'static) -> Self {
