@@ -222,7 +222,6 @@ impl Writer<'_> {
         match inst.op {
             _ if self.is_inlined(value) => {}
             Op::Store { align } => self.store(inst, align),
-            Op::Copy { bytes, align } | Op::Zero { bytes, align } => self.copy(value, inst, bytes, align),
             Op::Barrier(spaces) => self.line(format_args!("barrier({});", fence_flags(spaces))),
             Op::Fence(spaces) => self.line(format_args!("mem_fence({});", fence_flags(spaces))),
             Op::Call(_) | Op::Atomic(_) | Op::Printf(_) if self.placement.uses[value] == 0 => {

@@ -108,17 +108,6 @@ impl Writer<'_> {
         }
     }
 
-    /// A `Copy` or a `Zero`. Its counter is named after it.
-    pub(super) fn copy(&mut self, value: Value, inst: &Inst, bytes: u32, align: u16) {
-        let (size, unit) = match align >= 4 && bytes.is_multiple_of(4) {
-            true => (4, format!("{ALIASING_PREFIX}uint")),
-            false => (1, "uchar".into()),
-        };
-        let cell = |&pointer: &Value| self.pointer_to(pointer, &unit).index(&number(value));
-        let (to, from) = (cell(&inst.args[0]), inst.args.get(1).map_or(number(0), cell));
-        self.line(format_args!("for (uint {value} = 0; {value} < {}u; {value}++) {to} = {from};", bytes / size));
-    }
-
     pub(super) fn atomic(&self, inst: &Inst, op: AtomicOp) -> Expression {
         let name = match op {
             AtomicOp::Add => "atomic_add",

@@ -71,18 +71,12 @@ impl std::fmt::Display for Operand {
 pub struct Assembler {
     pub text: String,
     registers: [u32; 3],
-    labels: u32,
 }
 
 impl Assembler {
     pub fn register(&mut self, class: Class) -> Operand {
         self.registers[class as usize] += 1;
         Operand::Register(class, self.registers[class as usize] - 1)
-    }
-
-    pub fn label(&mut self) -> String {
-        self.labels += 1;
-        format!("$L{}", self.labels)
     }
 
     pub fn declarations(&self) -> String {

@@ -229,7 +229,7 @@ impl Writer<'_> {
 
     fn instruction(&mut self, value: Value, inst: &Inst) -> Elements {
         let scalar = match inst.op {
-            Op::Load { .. } | Op::Store { .. } | Op::Copy { .. } | Op::Zero { .. } | Op::Atomic(_) => {
+            Op::Load { .. } | Op::Store { .. } | Op::Atomic(_) => {
                 return self.access(value, inst);
             }
             Op::Barrier(_) | Op::Fence(_) => {

@@ -1,4 +1,4 @@
-//! Loads, stores, copies and atomics.
+//! Loads, stores and atomics.
 
 use quadrille_ir::analysis::{Access, Base, Object};
 use quadrille_ir::{AtomicOp, Flags, Inst, Op, ParamKind, Space, Type, Value};
@@ -13,11 +13,8 @@ pub const DYNAMIC_SHARED: &str = "$dynamic";
 
 /// Added to local and private pointers, whose 32-bit addresses start at 0, so that none of them is null.
 const NOT_NULL: u64 = 1 << 32;
-/// A copy of more pieces than this is a loop.
-const LONGEST_UNROLLED_COPY: u32 = 16;
 
 /// An address, with the qualifiers of the instructions that use it.
-#[derive(Clone)]
 pub struct Place {
     pub qualifiers: &'static str,
     pub base: String,
@@ -34,10 +31,6 @@ impl Place {
             0 => format!("[{}]", self.base),
             offset => format!("[{}+{offset}]", self.base),
         }
-    }
-
-    fn advanced(&self, bytes: u32) -> Self {
-        Self { offset: self.offset + i64::from(bytes), ..self.clone() }
     }
 }
 
@@ -108,10 +101,10 @@ impl Writer<'_> {
         self.code.op("or.b64", Class::Double, &[address, Operand::Immediate(NOT_NULL)])
     }
 
-    /// A load, store, `Zero`, `Copy` or atomic.
+    /// A load, store or atomic.
     pub(super) fn access(&mut self, value: Value, inst: &Inst) -> Elements {
         let access = self.unit.accesses.get(self.id, value);
-        let place = self.place(inst, 0, access);
+        let place = self.place(inst, access);
         match inst.op {
             Op::Load { align } => return self.load(&place, inst.ty, align.into()),
             Op::Atomic(op) => return Elements::from([self.atomic(op, &place, &inst.args[1..])]),
@@ -119,18 +112,13 @@ impl Writer<'_> {
                 let elements = self.elements(inst.args[1]);
                 self.store(&place, self.function.type_of(inst.args[1]), align.into(), &elements);
             }
-            Op::Zero { bytes, align } => self.copy(vec![place], bytes, align.into()),
-            Op::Copy { bytes, align } => {
-                let source = self.place(inst, 1, self.unit.accesses.source(self.id, value));
-                self.copy(vec![place, source], bytes, align.into());
-            }
             op => unreachable!("{op:?} is not an access"),
         }
         Elements::new()
     }
 
-    fn place(&mut self, inst: &Inst, operand: usize, access: &Access) -> Place {
-        let (mut pointer, mut offset) = (inst.args[operand], 0);
+    fn place(&mut self, inst: &Inst, access: &Access) -> Place {
+        let (mut pointer, mut offset) = (inst.args[0], 0);
         if let (Op::PtrAdd, &[base, step]) = (self.function.values[pointer].op, &self.function.values[pointer].args[..])
             && let Some(step) = self.function.as_constant(step).filter(|&step| (step as i64).unsigned_abs() < 1 << 30)
         {
@@ -143,7 +131,7 @@ impl Writer<'_> {
             Space::Local if is_volatile => ".volatile.shared",
             Space::Local => ".shared",
             Space::Global if is_volatile => ".volatile.global",
-            Space::Global if self.is_read_only(inst, operand, &access.base) => ".global.nc",
+            Space::Global if self.is_read_only(inst, &access.base) => ".global.nc",
             Space::Global => ".global",
             Space::Constant if self.may_be_parameter(&access.base) => "",
             Space::Constant => ".global.nc",
@@ -156,8 +144,8 @@ impl Writer<'_> {
         Place { qualifiers, base: address.to_string(), offset }
     }
 
-    fn is_read_only(&self, inst: &Inst, operand: usize, base: &Base) -> bool {
-        let reads = operand == 1 || matches!(inst.op, Op::Load { .. });
+    fn is_read_only(&self, inst: &Inst, base: &Base) -> bool {
+        let reads = matches!(inst.op, Op::Load { .. });
         reads && matches!(base, Base::Objects(objects) if !objects.iter().any(|&o| self.unit.accesses.is_written(o)))
     }
 
@@ -186,38 +174,5 @@ impl Writer<'_> {
         };
         let args = comma_separated(args.iter().map(|&arg| self.elements(arg)[0].to_string()));
         self.code.fetch(&format!("atom{}.{name}", place.qualifiers), Class::Word, &format!("{}, {args}", place.at(0)))
-    }
-
-    /// Copies to the first place from the second, or fills the only place with zeros.
-    fn copy(&mut self, mut places: Vec<Place>, bytes: u32, align: u32) {
-        let step = align.min(WIDEST_ACCESS).min(1 << bytes.trailing_zeros().min(31));
-        if bytes / step <= LONGEST_UNROLLED_COPY {
-            for done in (0..bytes).step_by(step as usize) {
-                self.copy_piece(&Vec::from_iter(places.iter().map(|place| place.advanced(done))), step);
-            }
-            return;
-        }
-        let done = self.code.in_register(Class::Word, Operand::Immediate(0));
-        let again = self.code.label();
-        line!(self.code.text, "{again}:");
-        for place in &mut places {
-            let is_short = place.qualifiers.ends_with("local") || place.qualifiers.ends_with("shared");
-            let (mnemonic, class, done) =
-                if is_short { ("add.s32", Class::Word, done) } else { ("add.s64", Class::Double, self.code.widen(done)) };
-            place.base = self.code.fetch(mnemonic, class, &format!("{}, {done}", place.base)).to_string();
-        }
-        self.copy_piece(&places, step);
-        self.code.write("add.s32", done, &[done, Operand::Immediate(step.into())]);
-        let goes_on = self.code.op("setp.lt.u32", Class::Predicate, &[done, Operand::Immediate(bytes.into())]);
-        line!(self.code.text, "    @{goes_on} bra {again};");
-    }
-
-    fn copy_piece(&mut self, places: &[Place], bytes: u32) {
-        let ty = [Type::I8, Type::I16, Type::I32][bytes.min(4).ilog2() as usize].with_width(bytes.div_ceil(4) as u8);
-        let elements = match places.get(1) {
-            Some(source) => self.load(source, ty, bytes),
-            None => Elements::from_elem(Operand::Immediate(0), ty.width.into()),
-        };
-        self.store(&places[0], ty, bytes, &elements);
     }
 }

@@ -107,11 +107,11 @@ pub unsafe extern "C" fn function_address_for(platform: cl_platform_id, name: *c
     Object::<Platform>::get(platform).map_or(std::ptr::null_mut(), |_| function_address(name))
 }
 
-// The three symbols that loaders look for. The table holds other names, which the loader's own cannot shadow.
-
 /// Tells the `opencl` device not to run on this library, under whatever name it is installed.
 #[unsafe(no_mangle)]
 static QUADRILLE_ICD: u8 = 1;
+
+// The three symbols that loaders look for. The table holds other names, which the loader's own cannot shadow.
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clGetExtensionFunctionAddress(name: *const c_char) -> *mut c_void {
