@@ -2,6 +2,6 @@
 
 pub mod opencl;
 pub mod pipeline;
-pub mod qpu;
 pub mod ptx;
+pub mod qpu;
 pub mod text;

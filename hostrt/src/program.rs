@@ -1,12 +1,13 @@
 //! Programs.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use quadrille_backend::pipeline::{self, Built, Unit};
 use quadrille_backend::qpu::{self, object};
 use quadrille_ir::{FuncId, Module};
 
+use crate::sync::lock;
 use crate::{BuildOptions, Context, Error, Kernel, LinkOptions, ProgramKind, Result, Source};
 
 /// Compiled code, held as IR. Machine code is generated when a kernel is launched. Clones share it.
@@ -20,6 +21,7 @@ struct Shared {
     binary: OnceLock<Vec<u8>>,
     /// What an ELF object brought: code for any launch.
     generic_code: Vec<qpu::Kernel>,
+    launch_log: Arc<Mutex<String>>,
 }
 
 impl Program {
@@ -83,7 +85,7 @@ impl Program {
         }
         let runnable = module.kernels().filter(|_| built.unit.kind == ProgramKind::Executable);
         let kernels = runnable.map(|(id, kernel)| (kernel.name.clone(), (id, OnceLock::new()))).collect();
-        Ok(Self(Arc::new(Shared { context: context.clone(), built, kernels, binary: OnceLock::new(), generic_code })))
+        Ok(Self(Arc::new(Shared { context: context.clone(), built, kernels, binary: OnceLock::new(), generic_code, launch_log: Arc::default() })))
     }
 
     pub fn kind(&self) -> ProgramKind {
@@ -98,6 +100,11 @@ impl Program {
     /// The warnings of the build.
     pub fn log(&self) -> &str {
         &self.0.built.log
+    }
+
+    /// The rest of the build log: the errors of generating code, which happens when a kernel is launched.
+    pub fn launch_log(&self) -> String {
+        lock(&self.0.launch_log).clone()
     }
 
     /// The program in a versioned form that any device of the same profile loads.
@@ -119,7 +126,7 @@ impl Program {
         }
         let generic_code = self.0.generic_code.iter().find(|code| code.name == name).cloned();
         let extracted =
-            pipeline::guarded(|| Kernel::new(&self.0.context, &self.0.built.unit.module, *id, generic_code))?;
+            pipeline::guarded(|| Kernel::new(&self.0.context, &self.0.built.unit.module, *id, generic_code, &self.0.launch_log))?;
         Ok(kernel.get_or_init(|| extracted).clone())
     }
 }

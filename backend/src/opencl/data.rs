@@ -46,7 +46,8 @@ fn items(element: Scalar, bytes: &[u8]) -> Vec<String> {
 pub fn write_constants(unit: &Unit, namer: &mut Namer) -> String {
     let (mut text, mut with_pointers) = (String::new(), String::new());
     for (id, data) in unit.module.globals.iter().filter(|(_, data)| data.space == Space::Constant) {
-        let (name, bytes) = (&unit.globals[id], data.contents.as_deref().filter(|bytes| !bytes.is_empty()).unwrap_or(&[0]));
+        let (name, bytes) =
+            (&unit.globals[id], data.contents.as_deref().filter(|bytes| !bytes.is_empty()).unwrap_or(&[0]));
         if data.relocations.is_empty() {
             let element = stored_element(unit, id);
             let declaration = array(name, element, data.bytes, data.align);

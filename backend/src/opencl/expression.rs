@@ -89,14 +89,16 @@ impl Writer<'_> {
         use BinaryOp::*;
         let (scalar, bits) = (inst.ty.scalar, inst.ty.scalar.bits(0));
         let is_signed = matches!(op, SMulHi | SDiv | SRem | SMin | SMax | AShr);
-        let [a, b] = [inst.args[0], inst.args[1]].map(|arg| if is_signed { self.signed(arg) } else { self.operand(arg) });
+        let [a, b] =
+            [inst.args[0], inst.args[1]].map(|arg| if is_signed { self.signed(arg) } else { self.operand(arg) });
         let constant = self.function.as_constant(inst.args[1]);
         let count = || match constant {
             Some(count) => Expression::atom((count % u64::from(bits)).to_string()),
             None if bits < 32 => b.infix("&", &Expression::atom((bits - 1).to_string())),
             None => b.clone(),
         };
-        let decrement = constant.map(|step| signed(step, bits).wrapping_neg()).filter(|step| (1..1 << 20).contains(step));
+        let decrement =
+            constant.map(|step| signed(step, bits).wrapping_neg()).filter(|step| (1..1 << 20).contains(step));
         let result = match (op, decrement) {
             (Xor, _) if scalar == Scalar::Bool && constant == Some(1) => return self.negation(inst.args[0]),
             (Xor, _) if scalar == Scalar::Bool => a.infix("!=", &b),
@@ -129,7 +131,8 @@ impl Writer<'_> {
         if self.function.as_constant(inst.args[1]).is_some_and(|value| value != 0 && value != mask(bits)) {
             return divisor;
         }
-        let is = |operand: usize, bits| self.operand(inst.args[operand]).infix("==", &Expression::literal(scalar, bits));
+        let is =
+            |operand: usize, bits| self.operand(inst.args[operand]).infix("==", &Expression::literal(scalar, bits));
         let overflows = is(0, 1 << (bits - 1)).infix("&", &is(1, mask(bits)));
         let is_unspecified = if is_signed { is(1, 0).infix("|", &overflows) } else { is(1, 0) };
         Expression::choice(&is_unspecified, &Expression::atom("1"), &divisor)

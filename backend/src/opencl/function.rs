@@ -37,7 +37,8 @@ pub fn write(unit: &Unit, id: FuncId, namer: &mut Namer) -> String {
     let tree = structurize(&mut function);
     let (placement, relatives) = (Placement::new(&function, &tree), relatives(&function, &tree, unit, id));
     let (names, declared, text) = (SecondaryMap::new(), EntitySet::new(), String::new());
-    let mut writer = Writer { unit, function: &function, rewritten, id, placement, relatives, names, declared, text, depth: 1 };
+    let mut writer =
+        Writer { unit, function: &function, rewritten, id, placement, relatives, names, declared, text, depth: 1 };
     let signature = match function.kernel.as_ref().filter(|_| id == unit.kernel) {
         Some(info) => writer.enter_kernel(info, namer),
         None => writer.enter_function(),
@@ -65,7 +66,9 @@ fn relatives(function: &Function, tree: &Region, unit: &Unit, id: FuncId) -> Sec
         flows.extend(sources.into_iter().flat_map(|sources| targets.iter().copied().zip(sources.iter().copied())));
     });
     let is_old = |value| unit.module.functions[id].values.is_valid(value);
-    flows.retain(|&(to, from)| function.type_of(to).space().is_some() && !is_old(to) && !function.values[from].op.is_floating());
+    flows.retain(|&(to, from)| {
+        function.type_of(to).space().is_some() && !is_old(to) && !function.values[from].op.is_floating()
+    });
     let mut relatives = SecondaryMap::<Value, Option<Value>>::new();
     let mut unsettled = usize::MAX;
     while std::mem::replace(&mut unsettled, flows.len()) > flows.len() {
@@ -140,11 +143,14 @@ impl Writer<'_> {
             let value = self.function.blocks[Function::ENTRY].params[index];
             let (mut ty, mut operand) = (self.type_of(value), Expression::atom(name));
             if let ParamKind::Aggregate { bytes, align } = param.kind {
-                ty = std::iter::repeat_with(|| namer.internal(&format!("{name}_t"))).find(|ty| !names.contains(ty)).unwrap_or_default();
+                ty = std::iter::repeat_with(|| namer.internal(&format!("{name}_t")))
+                    .find(|ty| !names.contains(ty))
+                    .unwrap_or_default();
                 let field = data::array("data", self.family(value).element(), bytes, align);
                 line!(before, "typedef struct {{ {field}; }} {ty};\n");
                 operand = Expression::atom(format!("{name}.data"));
-            } else if matches!(self.unit.facts.arg(index), ArgFact::Memory { distinct: true, .. }) && self.is_unshared() {
+            } else if matches!(self.unit.facts.arg(index), ArgFact::Memory { distinct: true, .. }) && self.is_unshared()
+            {
                 ty += "restrict";
             }
             params.push(declare(&ty, name));
@@ -152,9 +158,14 @@ impl Writer<'_> {
         }
         for id in Vec::from_iter(self.locals()) {
             let (global, element) = (&self.unit.module.globals[id], self.unit.pointers.of_global(id).element());
-            self.line(format_args!("local {};", data::array(&self.unit.globals[id], element, global.bytes, global.align)));
+            self.line(format_args!(
+                "local {};",
+                data::array(&self.unit.globals[id], element, global.bytes, global.align)
+            ));
         }
-        if let (Some([x, y, z]), _) | (_, [Some(x), Some(y), Some(z)]) = (info.required_local_size, self.unit.facts.local_size) {
+        if let (Some([x, y, z]), _) | (_, [Some(x), Some(y), Some(z)]) =
+            (info.required_local_size, self.unit.facts.local_size)
+        {
             line!(before, "__attribute__((reqd_work_group_size({x}, {y}, {z})))");
         }
         format!("{before}kernel void {}({})", self.unit.functions[self.id], parameter_list(params))
@@ -195,7 +206,9 @@ impl Writer<'_> {
         for statement in &region.statements {
             match statement {
                 Statement::Inst(value) => self.instruction(*value),
-                Statement::If { condition, then, otherwise, results } => self.choice(*condition, then, otherwise, results),
+                Statement::If { condition, then, otherwise, results } => {
+                    self.choice(*condition, then, otherwise, results)
+                }
                 Statement::Loop { params, initial, body, repeat, .. } => {
                     self.repetition(params, initial, body, *repeat);
                 }
@@ -214,7 +227,11 @@ impl Writer<'_> {
 
     fn zero(&self, value: Value) -> Expression {
         let zero = Expression::atom("0");
-        if self.function.type_of(value).is_vector() { Expression::vector(self.function.type_of(value), &[zero]) } else { zero }
+        if self.function.type_of(value).is_vector() {
+            Expression::vector(self.function.type_of(value), &[zero])
+        } else {
+            zero
+        }
     }
 
     fn instruction(&mut self, value: Value) {
@@ -293,7 +310,8 @@ impl Writer<'_> {
 
     /// Assigns a loop's parameters as if all at once.
     fn next_round(&mut self, params: &[Value], results: &[Value]) {
-        let changed: FxHashSet<Value> = params.iter().zip(results).filter(|(a, b)| a != b).map(|pair| *pair.0).collect();
+        let changed: FxHashSet<Value> =
+            params.iter().zip(results).filter(|(a, b)| a != b).map(|pair| *pair.0).collect();
         let (moved, plain): (Vec<_>, Vec<_>) = params.iter().zip(results).partition(|(_, next)| changed.contains(next));
         for &(&param, &next) in &moved {
             let declaration = declare(&self.type_of(param), &format!("next{}", param.as_u32()));

@@ -32,7 +32,9 @@ impl Writer<'_> {
         let inst = &self.function.values[value];
         match inst.op {
             Op::Const(bits) => number(signed(bits, inst.ty.scalar.bits(0))),
-            Op::Cast(Cast::SignExtend) if self.is_inlined(value) && self.function.type_of(inst.args[0]) != Type::BOOL => {
+            Op::Cast(Cast::SignExtend)
+                if self.is_inlined(value) && self.function.type_of(inst.args[0]) != Type::BOOL =>
+            {
                 self.signed(inst.args[0])
             }
             Op::Query(..) | Op::Cast(Cast::ZeroExtend) => self.operand(value),
@@ -76,7 +78,8 @@ impl Writer<'_> {
         let (unit, whole) = (self.unit_of(inst.ty, align), self.unit_of(inst.ty, u16::MAX));
         let parts = whole.bytes(0) / unit.bytes(0);
         let element = |index: u32| {
-            let cells: Vec<_> = (index * parts..(index + 1) * parts).map(|index| self.cell(inst, unit, index)).collect();
+            let cells: Vec<_> =
+                (index * parts..(index + 1) * parts).map(|index| self.cell(inst, unit, index)).collect();
             match &cells[..] {
                 [cell] => cell.clone(),
                 _ => Expression::vector(unit.with_width(parts as u8), &cells).reinterpreted(whole),

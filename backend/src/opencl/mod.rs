@@ -16,7 +16,7 @@ mod syntax;
 use cranelift_entity::{EntitySet, SecondaryMap};
 use quadrille_ir::{FuncId, Global, LaunchFacts, Module, Op, Scalar, Space};
 
-use crate::pipeline::{BuildError, Prepared};
+use crate::pipeline::{BuildError, Prepared, prepare_with};
 use crate::text::{self, Namer, Options, line};
 
 /// A program with one kernel.
@@ -25,11 +25,12 @@ pub struct Kernel {
     pub symbol: String,
 }
 
-/// Every kernel of a module, for any launch.
+/// Every kernel of a module, for any launch. `printf` is left to the driver.
 pub fn emit(module: &Module, options: &Options) -> Result<String, BuildError> {
     let mut file = File::new(options);
     for (id, symbol) in text::name_kernels(module, &mut file.namer) {
-        file.add(text::prepare(module, id, &LaunchFacts::default(), &options.lowering())?, &symbol);
+        let prepared = prepare_with(module, id, &LaunchFacts::default(), &options.lowering(), |_| {})?;
+        file.add(text::trim(prepared), &symbol);
     }
     Ok(file.finish())
 }

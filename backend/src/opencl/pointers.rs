@@ -6,7 +6,7 @@
 use cranelift_entity::{EntityRef, SecondaryMap};
 use quadrille_ir::{FuncId, Function, Global, Inst, Module, Op, ParamKind, Scalar, Slot, Space, Terminator, Value};
 
-use super::syntax::{qualifier, signed_name, scalar_name};
+use super::syntax::{qualifier, scalar_name, signed_name};
 
 #[derive(Clone, Copy, Default)]
 pub struct Family {
@@ -52,12 +52,14 @@ pub struct Pointers {
 
 impl Pointers {
     pub fn new(module: &Module, kernel: FuncId) -> Self {
-        let (mut results, mut first_value, mut count) = (SecondaryMap::new(), SecondaryMap::new(), module.globals.len());
+        let (mut results, mut first_value, mut count) =
+            (SecondaryMap::new(), SecondaryMap::new(), module.globals.len());
         for (id, function) in &module.functions {
             (results[id], first_value[id]) = (count, count + 1 + function.slots.len());
             count = first_value[id] + function.values.len();
         }
-        let mut this = Self { parents: (0..count).collect(), families: vec![Family::default(); count], results, first_value };
+        let mut this =
+            Self { parents: (0..count).collect(), families: vec![Family::default(); count], results, first_value };
         for (id, global) in module.globals.iter().filter(|(_, global)| !global.relocations.is_empty()) {
             this.learn(id.index(), Family::MIXED);
             global.relocations.iter().for_each(|relocation| this.learn(relocation.target.index(), Family::MIXED));
@@ -156,7 +158,9 @@ impl Pointers {
             // A pointer that passes through memory or an integer is lost from sight.
             Op::Load { .. } => self.learn(self.node(id, value), Family::MIXED),
             Op::Store { .. } => self.learn(self.node(id, args[1]), Family::MIXED),
-            Op::Cast(_) => [value, args[0]].into_iter().for_each(|value| self.learn(self.node(id, value), Family::MIXED)),
+            Op::Cast(_) => {
+                [value, args[0]].into_iter().for_each(|value| self.learn(self.node(id, value), Family::MIXED))
+            }
             _ => {}
         }
     }

@@ -40,7 +40,9 @@ fn everywhere(name: &str) -> bool {
 }
 
 pub fn at_file_scope(name: &str) -> bool {
-    everywhere(name) || has_prefix(FUNCTION_PREFIXES, name) || !quadrille_stdlib::builtins(64).overloads(name).is_empty()
+    everywhere(name)
+        || has_prefix(FUNCTION_PREFIXES, name)
+        || !quadrille_stdlib::builtins(64).overloads(name).is_empty()
 }
 
 /// Nobody looks a parameter up, so it also avoids all that looks like a driver's macro.

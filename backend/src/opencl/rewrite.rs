@@ -70,7 +70,12 @@ fn divide(builder: &mut Builder, offset: Value, size: i64, depth: u32) -> Option
 }
 
 /// The operands of `a * b + c`, if the instruction is such a sum and may be contracted.
-fn contract(builder: &mut Builder, unit: &Unit, sum: &Inst, is_used_once: &dyn Fn(Value) -> bool) -> Option<[Value; 3]> {
+fn contract(
+    builder: &mut Builder,
+    unit: &Unit,
+    sum: &Inst,
+    is_used_once: &dyn Fn(Value) -> bool,
+) -> Option<[Value; 3]> {
     let Op::Binary(op @ (BinaryOp::FAdd | BinaryOp::FSub)) = sum.op else { return None };
     let is_product = |value: Value| {
         let inst = &builder.function.values[value];

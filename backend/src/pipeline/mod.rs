@@ -12,6 +12,7 @@ mod unit;
 
 pub use binary::BinaryError;
 pub use guard::guarded;
+pub(crate) use prepare::prepare_with;
 pub use prepare::{Lowering, Prepared, prepare};
 pub use profile::{Profile, Target};
 pub use quadrille_frontend::{OptionError, Options};

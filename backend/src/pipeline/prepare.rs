@@ -37,6 +37,17 @@ pub fn prepare(
     facts: &LaunchFacts,
     lowering: &Lowering,
 ) -> Result<Prepared, BuildError> {
+    prepare_with(program, kernel, facts, lowering, printf::lower)
+}
+
+/// [`prepare`], for a target that has its own way with `Printf`.
+pub(crate) fn prepare_with(
+    program: &Module,
+    kernel: FuncId,
+    facts: &LaunchFacts,
+    lowering: &Lowering,
+    lower_printf: fn(&mut Module),
+) -> Result<Prepared, BuildError> {
     let Lowering { float_env, tuning, supports, .. } = *lowering;
     let check = |module: &Module, step: &str| {
         let verdict = if lowering.verify { quadrille_ir::verify(module) } else { Ok(()) };
@@ -46,7 +57,7 @@ pub fn prepare(
         let mut module = link::extract(program, &[kernel]);
         let mut context =
             Context { facts: facts.clone(), float_env, tuning, supports, ..Context::new(FuncId::from_u32(0)) };
-        printf::lower(&mut module);
+        lower_printf(&mut module);
         opt::specialize(&mut module, &context);
         opt::tidy(&mut module);
         check(&module, "tidy")?;

@@ -176,7 +176,11 @@ impl Assembler {
     fn compare(&mut self, comparison: Comparison, ty: Scalar, args: &[Operand]) -> Operand {
         if ty == Scalar::Bool {
             let differ = self.logic(BinaryOp::Xor, args);
-            return if comparison == Comparison::Ne { differ } else { self.logic(BinaryOp::Xor, &[differ, Immediate(1)]) };
+            return if comparison == Comparison::Ne {
+                differ
+            } else {
+                self.logic(BinaryOp::Xor, &[differ, Immediate(1)])
+            };
         }
         let stem = match comparison {
             Comparison::Eq => "eq.u",

@@ -9,7 +9,8 @@ use crate::text::{line, table};
 
 pub fn write_globals(module: &Module, names: &SecondaryMap<Global, String>) -> String {
     let mut text = String::new();
-    let mut pointed_to: Vec<_> = module.globals.values().flat_map(|data| &data.relocations).map(|at| at.target).collect();
+    let mut pointed_to: Vec<_> =
+        module.globals.values().flat_map(|data| &data.relocations).map(|at| at.target).collect();
     pointed_to.sort_unstable();
     pointed_to.dedup();
     for &id in &pointed_to {
@@ -37,10 +38,12 @@ fn declaration(data: &GlobalData, name: &str) -> String {
 }
 
 fn items(data: &GlobalData, bytes: &[u8], names: &SecondaryMap<Global, String>) -> Vec<String> {
-    let mut items: Vec<_> = bytes.chunks(unit_bytes(data) as usize).map(|unit| format!("{:#x}", little_endian(unit))).collect();
+    let mut items: Vec<_> =
+        bytes.chunks(unit_bytes(data) as usize).map(|unit| format!("{:#x}", little_endian(unit))).collect();
     for relocation in &data.relocations {
         let start = relocation.offset as usize;
-        let address = format!("generic({})+{}", names[relocation.target], little_endian(&bytes[start..start + 8]) as i64);
+        let address =
+            format!("generic({})+{}", names[relocation.target], little_endian(&bytes[start..start + 8]) as i64);
         for byte in 0..8 {
             items[start + byte] = format!("{:#X}({address})", 0xff_u64 << (8 * byte));
         }

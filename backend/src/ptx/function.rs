@@ -3,8 +3,8 @@
 use cranelift_entity::SecondaryMap;
 use quadrille_ir::analysis::Cfg;
 use quadrille_ir::{
-    Block, Cast, Edge, Fence, Flags, FuncId, Function, Inst, KernelInfo, Op, ParamKind, Scalar, Space, Terminator, Type,
-    Unroll, Value,
+    Block, Cast, Edge, Fence, Flags, FuncId, Function, Inst, KernelInfo, Op, ParamKind, Scalar, Space, Terminator,
+    Type, Unroll, Value,
 };
 
 use super::assembler::{Assembler, Class, Elements, Operand};
@@ -30,7 +30,8 @@ pub struct Writer<'a> {
 pub fn write(unit: &Unit, id: FuncId) -> String {
     let function = &unit.module.functions[id];
     let (values, arguments) = (SecondaryMap::new(), SecondaryMap::new());
-    let mut writer = Writer { unit, id, function, code: Assembler::default(), record: Elements::new(), values, arguments };
+    let mut writer =
+        Writer { unit, id, function, code: Assembler::default(), record: Elements::new(), values, arguments };
     let signature = match function.kernel.as_ref().filter(|_| id == unit.kernel) {
         Some(info) => writer.enter_kernel(info),
         None => writer.enter_function(),
@@ -67,7 +68,9 @@ impl Writer<'_> {
 
     fn enter_kernel(&mut self, info: &KernelInfo) -> String {
         let mut declarations = Vec::new();
-        for (index, (param, &value)) in info.params.iter().zip(&self.function.blocks[Function::ENTRY].params).enumerate() {
+        for (index, (param, &value)) in
+            info.params.iter().zip(&self.function.blocks[Function::ENTRY].params).enumerate()
+        {
             let (name, ty) = (format!("$arg{index}"), self.function.type_of(value));
             let place = Place::parameter(&name, 0);
             let (bytes, align) = match param.kind {
@@ -141,7 +144,8 @@ impl Writer<'_> {
 
     fn call(&mut self, callee: FuncId, inst: &Inst) -> Elements {
         let with_record = self.unit.needs_record.contains(callee);
-        let (inputs, outputs) = (cells(&self.unit.module.functions[callee].params, with_record), cells(&[inst.ty], false));
+        let (inputs, outputs) =
+            (cells(&self.unit.module.functions[callee].params, with_record), cells(&[inst.ty], false));
         let args: Elements = inst.args.iter().flat_map(|&arg| self.elements(arg)).chain(self.record.clone()).collect();
         line!(self.code.text, "    {{\n    {};\n    {};", cell_array("$to", &inputs), cell_array("$from", &outputs));
         self.send("$to", &inputs, &args);
@@ -172,7 +176,9 @@ impl Writer<'_> {
                 }
             }
             let is_header = cfg.predecessors(block).iter().any(|&from| cfg.rank(from) >= index);
-            if let Some(rounds) = rounds.filter(|_| is_header || (block == Function::ENTRY && self.id == self.unit.kernel)) {
+            if let Some(rounds) =
+                rounds.filter(|_| is_header || (block == Function::ENTRY && self.id == self.unit.kernel))
+            {
                 self.stop_if_asked(rounds);
             }
             for &value in &data.body {

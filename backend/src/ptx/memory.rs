@@ -69,7 +69,8 @@ fn list(registers: &[Operand]) -> String {
 impl Writer<'_> {
     pub(super) fn load(&mut self, place: &Place, ty: Type, align: u32) -> Elements {
         let units = Units::new(ty, align);
-        let registers: Elements = (0..units.count).map(|_| self.code.register(Class::of_bits(8 * units.bytes))).collect();
+        let registers: Elements =
+            (0..units.count).map(|_| self.code.register(Class::of_bits(8 * units.bytes))).collect();
         for (first, count, suffix) in units.instructions() {
             let results = list(&registers[first as usize..][..count as usize]);
             line!(self.code.text, "    ld{}{suffix} {results}, {};", place.qualifiers, place.at(first * units.bytes));

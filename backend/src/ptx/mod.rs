@@ -14,6 +14,7 @@ mod work_item;
 use cranelift_entity::{EntitySet, SecondaryMap};
 use quadrille_ir::analysis::Accesses;
 use quadrille_ir::{FuncId, Global, LaunchFacts, Module, NdRange};
+pub use tune::{known_range, tune};
 pub use work_item::LaunchRecord;
 
 use crate::pipeline::{BuildError, Prepared};
@@ -40,6 +41,8 @@ pub struct Gpu {
     pub multiprocessors: u32,
     /// Whether the host must be able to stop it. That slows its loops.
     pub can_stop: bool,
+    /// The work-items that a thread runs wherever that is legal, instead of the best choice.
+    pub tile: Option<[u32; 2]>,
 }
 
 /// Every kernel of a module, for any grid. As in CUDA, there is no global offset.
@@ -63,8 +66,8 @@ pub fn compile(
 ) -> Result<Kernel, BuildError> {
     let mut namer = Namer::new(is_reserved);
     let symbol = namer.name(&module.functions[kernel].name);
-    let prepared = tune::prepare(module, kernel, facts, gpu.multiprocessors, &options.lowering())?;
-    let threads = tune::known_range(&prepared.facts);
+    let prepared = tune(module, kernel, facts, gpu, options)?;
+    let threads = known_range(&prepared.facts);
     let grid = if threads.as_ref().is_some_and(work_item::fits_one_grid) { Grid::Whole } else { Grid::Pieces };
     let grid = if prepared.facts.local_size.contains(&None) { Grid::AnyBlock } else { grid };
     let (mut text, stop_flag) = (header(), gpu.can_stop.then_some(STOP_FLAG));
@@ -104,7 +107,14 @@ fn header() -> String {
     text
 }
 
-fn write_kernel(prepared: Prepared, symbol: &str, grid: Grid, can_stop: bool, options: &Options, namer: &mut Namer) -> String {
+fn write_kernel(
+    prepared: Prepared,
+    symbol: &str,
+    grid: Grid,
+    can_stop: bool,
+    options: &Options,
+    namer: &mut Namer,
+) -> String {
     let Prepared { module, kernel, facts, .. } = prepared;
     let order = text::definition_order(&module, kernel);
     let mut unit = Unit {

@@ -52,8 +52,11 @@ pub(crate) fn prepare(
     facts: &LaunchFacts,
     lowering: &Lowering,
 ) -> Result<Prepared, BuildError> {
-    let prepared = pipeline::prepare(module, kernel, facts, lowering)?;
-    Ok(Prepared { module: extract(&prepared.module, &[prepared.kernel]), kernel: FuncId::from_u32(0), ..prepared })
+    pipeline::prepare(module, kernel, facts, lowering).map(trim)
+}
+
+pub(crate) fn trim(prepared: Prepared) -> Prepared {
+    Prepared { module: extract(&prepared.module, &[prepared.kernel]), kernel: FuncId::from_u32(0), ..prepared }
 }
 
 /// Each kernel of a module with its symbol.

@@ -53,7 +53,8 @@ impl Namer {
     }
 
     fn clean(&self, wanted: &str) -> String {
-        let name: String = wanted.chars().take(LONGEST).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+        let name: String =
+            wanted.chars().take(LONGEST).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
         let is_valid = name.starts_with(|c: char| c.is_ascii_alphabetic()) && !(self.is_reserved)(&name);
         if is_valid { name } else { format!("q_{name}") }
     }

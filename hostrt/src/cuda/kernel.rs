@@ -59,7 +59,8 @@ impl Loaded {
         gpu.enter(|driver| {
             let (symbol, flag) = (c_string(code.symbol), code.stop_flag.map(c_string));
             // SAFETY: the module is alive and the name is terminated.
-            loaded.function = driver.fetch(|found| unsafe { (driver.cuModuleGetFunction)(found, module, symbol.as_ptr()) })?;
+            loaded.function =
+                driver.fetch(|found| unsafe { (driver.cuModuleGetFunction)(found, module, symbol.as_ptr()) })?;
             let find = |name: CString| {
                 // SAFETY: likewise.
                 driver.fetch(|address| unsafe { (driver.cuModuleGetGlobal_v2)(address, &mut 0, module, name.as_ptr()) })
@@ -78,7 +79,9 @@ impl Loaded {
             (driver.cuModuleLoadDataEx)(module, text.as_ptr(), 2, options.as_ptr(), values.as_mut_ptr())
         });
         module.map_err(|error| match error {
-            Error::Device(why) => Error::Build(format!("error: NVIDIA's driver refused the PTX: {why}\n{}\n", c_text(&log))),
+            Error::Device(why) => {
+                Error::Build(format!("error: NVIDIA's driver refused the PTX: {why}\n{}\n", c_text(&log)))
+            }
             other => other,
         })
     }
@@ -90,7 +93,9 @@ impl Loaded {
         if shared > 0 {
             // The padding between arguments may take the total past the default limit.
             // SAFETY: the function is alive.
-            driver.check(unsafe { (driver.cuFuncSetAttribute)(self.function, MAX_DYNAMIC_SHARED_BYTES, shared as c_int) })?;
+            driver.check(unsafe {
+                (driver.cuFuncSetAttribute)(self.function, MAX_DYNAMIC_SHARED_BYTES, shared as c_int)
+            })?;
         }
         let mut pointers: Vec<*const c_void> = args.iter().map(|arg| arg.as_ptr().cast()).collect();
         pointers.push(std::ptr::null());
@@ -140,7 +145,9 @@ fn encode(args: &[DeviceArg]) -> Result<(Vec<Vec<u8>>, u32)> {
     let mut shared = 0u32;
     let encoded = args.iter().map(|arg| match *arg {
         DeviceArg::Bytes(bytes) => Ok(bytes.to_vec()),
-        DeviceArg::Buffer { memory, offset, .. } => Ok(memory.downcast::<Allocation>()?.at(offset).to_le_bytes().into()),
+        DeviceArg::Buffer { memory, offset, .. } => {
+            Ok(memory.downcast::<Allocation>()?.at(offset).to_le_bytes().into())
+        }
         DeviceArg::Null => Ok(Address::default().to_le_bytes().into()),
         DeviceArg::Local { bytes } => {
             let offset = shared.next_multiple_of(ptx::LOCAL_ALIGNMENT);

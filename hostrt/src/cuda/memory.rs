@@ -44,7 +44,9 @@ impl Allocation {
 impl Memory for Allocation {
     fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
         // SAFETY: the slice has the bytes, and the runtime has checked the device's side.
-        self.complete(|driver| unsafe { (driver.cuMemcpyDtoH_v2)(into.as_mut_ptr().cast(), self.at(offset), into.len()) })
+        self.complete(|driver| unsafe {
+            (driver.cuMemcpyDtoH_v2)(into.as_mut_ptr().cast(), self.at(offset), into.len())
+        })
     }
 
     fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {

@@ -130,7 +130,8 @@ impl Backend for Arc<Gpu> {
     }
 
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {
-        let gpu = ptx::Gpu { multiprocessors: self.info.compute_units, can_stop: settings.timeout.is_some() };
+        let gpu =
+            ptx::Gpu { multiprocessors: self.info.compute_units, can_stop: settings.timeout.is_some(), tile: None };
         let code = ptx::compile(kernel.module, kernel.id, facts, &gpu, &settings.text_options())?;
         Ok(Box::new(kernel::Loaded::new(self, code)?))
     }

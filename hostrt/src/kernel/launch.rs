@@ -79,6 +79,11 @@ impl Kernel {
 
     /// An error code alone would not tell an OpenCL program what happened.
     fn report(&self, error: Error) -> Error {
+        if let (Error::Build(message), mut log) = (&error, lock(&self.0.launch_log))
+            && !log.contains(message)
+        {
+            *log += message;
+        }
         self.0.context.report(&format!("kernel `{}`: {}", self.name(), error.to_string().trim_end()));
         error
     }

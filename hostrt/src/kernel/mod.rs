@@ -35,6 +35,8 @@ struct Shared {
     generic_code: Option<qpu::Kernel>,
     /// Present if the kernel prints.
     printf_buffer: Option<Buffer>,
+    /// Shared with the program.
+    launch_log: Arc<Mutex<String>>,
 }
 
 impl Kernel {
@@ -43,6 +45,7 @@ impl Kernel {
         program: &Module,
         id: FuncId,
         generic_code: Option<qpu::Kernel>,
+        launch_log: &Arc<Mutex<String>>,
     ) -> Result<Self> {
         let mut module = link::extract(program, &[id]);
         let id = FuncId::from_u32(0);
@@ -69,6 +72,7 @@ impl Kernel {
             variants: Mutex::new(variants::Variants::new(cooperates)),
             generic_code,
             printf_buffer: printf_buffer.transpose()?,
+            launch_log: launch_log.clone(),
         })))
     }
 

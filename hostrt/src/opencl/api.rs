@@ -76,7 +76,9 @@ pub fn check(status: cl_int) -> Result<()> {
         CL_SUCCESS => Ok(()),
         CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY => Err(Error::OutOfMemory(message())),
         CL_OUT_OF_RESOURCES | CL_INVALID_WORK_GROUP_SIZE => Err(Error::OutOfResources(message())),
-        CL_MISALIGNED_SUB_BUFFER_OFFSET => Err(Error::Device(message() + ": it needs sub-buffers to be aligned further")),
+        CL_MISALIGNED_SUB_BUFFER_OFFSET => {
+            Err(Error::Device(message() + ": it needs sub-buffers to be aligned further"))
+        }
         _ => Err(Error::Device(message())),
     }
 }

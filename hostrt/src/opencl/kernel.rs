@@ -67,13 +67,17 @@ impl Built {
             check(unsafe { call!(kernel, clSetKernelArg(index, size, value)) })?;
         }
         let range = &launch.range;
-        let sizes = [range.offset, range.global, range.local.map(u64::from)].map(|sizes| sizes.map(|size| size as usize));
+        let sizes =
+            [range.offset, range.global, range.local.map(u64::from)].map(|sizes| sizes.map(|size| size as usize));
         let [offset, global, local] = sizes.each_ref().map(|sizes| sizes.as_ptr());
         // SAFETY: each array has three sizes, and the call leaves an event where it succeeds.
         let event = unsafe {
             Object::create(queue.table().clReleaseEvent, |status| {
                 let (mut event, dimensions) = (null_mut(), range.dimensions);
-                *status = call!(queue, clEnqueueNDRangeKernel(kernel.raw, dimensions, offset, global, local, 0, null(), &mut event));
+                *status = call!(
+                    queue,
+                    clEnqueueNDRangeKernel(kernel.raw, dimensions, offset, global, local, 0, null(), &mut event)
+                );
                 Ok(event)
             })
         }?;
@@ -89,7 +93,8 @@ impl Executable for Built {
         let is_done = || {
             let name = CL_EVENT_COMMAND_EXECUTION_STATUS;
             // SAFETY: `query` passes a buffer with its size.
-            let status = api::query(&|size, into, needed| Ok(unsafe { call!(event, clGetEventInfo(name, size, into, needed)) }));
+            let status =
+                api::query(&|size, into, needed| Ok(unsafe { call!(event, clGetEventInfo(name, size, into, needed)) }));
             !status.is_ok_and(|status| little_endian(&status) as cl_int > CL_COMPLETE)
         };
         launch.poll(&is_done).inspect_err(|_| self.device.is_stuck.store(true, Ordering::Relaxed))?;
@@ -97,9 +102,12 @@ impl Executable for Built {
         check(unsafe { api::function(event.table().clWaitForEvents)?(1, &event.raw) })?;
         let [start, end] = [CL_PROFILING_COMMAND_START, CL_PROFILING_COMMAND_END].map(|name| {
             // SAFETY: `query` passes a buffer with its size.
-            api::query(&|size, into, needed| Ok(unsafe { call!(event, clGetEventProfilingInfo(name, size, into, needed)) }))
+            api::query(&|size, into, needed| {
+                Ok(unsafe { call!(event, clGetEventProfilingInfo(name, size, into, needed)) })
+            })
         });
-        let nanos = start.ok().zip(end.ok()).map(|(start, end)| little_endian(&end).saturating_sub(little_endian(&start)));
+        let nanos =
+            start.ok().zip(end.ok()).map(|(start, end)| little_endian(&end).saturating_sub(little_endian(&start)));
         Ok(Outcome { duration: nanos.map(Duration::from_nanos), ..Outcome::default() })
     }
 }

@@ -56,7 +56,9 @@ pub(crate) fn devices_in(vendors: &Path) -> Result<Vec<Device>> {
     }
     if devices.is_empty() {
         let place = vendors.display();
-        return Err(Error::Unavailable(format!("the `opencl` device needs another OpenCL platform in {place}{problems}")));
+        return Err(Error::Unavailable(format!(
+            "the `opencl` device needs another OpenCL platform in {place}{problems}"
+        )));
     }
     Ok(devices)
 }
@@ -70,11 +72,14 @@ fn open(file: &Path) -> Result<Vec<Device>> {
 impl Foreign {
     fn new(device: Object) -> Result<Self> {
         // SAFETY: `query` passes a buffer with its size.
-        let bytes = |name| api::query(&|size, into, needed| Ok(unsafe { call!(device, clGetDeviceInfo(name, size, into, needed)) }));
+        let bytes = |name| {
+            api::query(&|size, into, needed| Ok(unsafe { call!(device, clGetDeviceInfo(name, size, into, needed)) }))
+        };
         let number = |name| bytes(name).map(|bytes| little_endian(&bytes));
         let text = |name| bytes(name).map(|bytes| c_text(&bytes));
         let clamp = |number: u64| number.try_into().unwrap_or(u32::MAX);
-        let item_sizes: Vec<_> = bytes(CL_DEVICE_MAX_WORK_ITEM_SIZES)?.chunks(size_of::<usize>()).map(little_endian).collect();
+        let item_sizes: Vec<_> =
+            bytes(CL_DEVICE_MAX_WORK_ITEM_SIZES)?.chunks(size_of::<usize>()).map(little_endian).collect();
         let float = number(CL_DEVICE_SINGLE_FP_CONFIG)?;
         let class = match number(CL_DEVICE_TYPE)? {
             ty if ty & CL_DEVICE_TYPE_CPU != 0 => DeviceClass::Cpu,
@@ -101,7 +106,7 @@ impl Foreign {
             global_memory: number(CL_DEVICE_GLOBAL_MEM_SIZE)?,
             max_allocation: number(CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
             local_memory: number(CL_DEVICE_LOCAL_MEM_SIZE)?,
-            has_dedicated_local_memory: number(CL_DEVICE_LOCAL_MEM_TYPE)? == CL_LOCAL.into(),
+            has_dedicated_local_memory: number(CL_DEVICE_LOCAL_MEM_TYPE)? == u64::from(CL_LOCAL),
             cache: number(CL_DEVICE_GLOBAL_MEM_CACHE_SIZE)?,
             cache_line: clamp(number(CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE)?),
             has_unified_memory: false,
@@ -122,8 +127,9 @@ impl Foreign {
         // SAFETY: the calls are given one live device, and each object goes with its own release function.
         unsafe {
             let create = api::function(table.clCreateContext)?;
-            let context =
-                Object::create(table.clReleaseContext, |status| Ok(create(null(), 1, &device, None, null_mut(), status)))?;
+            let context = Object::create(table.clReleaseContext, |status| {
+                Ok(create(null(), 1, &device, None, null_mut(), status))
+            })?;
             let queue = Object::create(table.clReleaseCommandQueue, |status| {
                 Ok(call!(context, clCreateCommandQueue(device, CL_QUEUE_PROFILING_ENABLE, status)))
             })?;

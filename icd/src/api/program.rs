@@ -193,7 +193,10 @@ pub unsafe extern "C" fn build_info(
         Ok(match query {
             CL_PROGRAM_BUILD_STATUS => Reply::of(build.status),
             CL_PROGRAM_BUILD_OPTIONS => Reply::text(&build.options),
-            CL_PROGRAM_BUILD_LOG => Reply::text(&build.log),
+            CL_PROGRAM_BUILD_LOG => {
+                let later = build.result.as_ref().map(hostrt::Program::launch_log);
+                Reply::text(&(build.log.clone() + &later.unwrap_or_default()))
+            }
             CL_PROGRAM_BINARY_TYPE => Reply::of(match build.result.as_ref().map(hostrt::Program::kind) {
                 None => CL_PROGRAM_BINARY_TYPE_NONE,
                 Some(ProgramKind::Object) => CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT,

@@ -182,12 +182,20 @@ impl Coarsener<'_> {
     fn accesses(&self, region: &Region) -> u32 {
         let mut count = 0;
         let is_access = |value: &Value| !self.old.values[*value].op.is_pure();
-        region.walk(&mut |statement| count += u32::from(matches!(statement, Statement::Inst(value) if is_access(value))));
+        region
+            .walk(&mut |statement| count += u32::from(matches!(statement, Statement::Inst(value) if is_access(value))));
         count
     }
 
     /// Runs the arm `usual` in step if the whole tile takes it. The other tiles go on in the current block.
-    fn shortcut(&mut self, condition: Value, usual: usize, arms: [&Region; 2], results: &[Value], items: &[Item]) -> Join {
+    fn shortcut(
+        &mut self,
+        condition: Value,
+        usual: usize,
+        arms: [&Region; 2],
+        results: &[Value],
+        items: &[Item],
+    ) -> Join {
         let parties = self.parties(condition, items);
         let conditions: Vec<Value> = parties.iter().map(|party| self.get(condition, party[0])).collect();
         let op = [BinaryOp::And, BinaryOp::Or][usual];
@@ -213,7 +221,10 @@ impl Coarsener<'_> {
     }
 
     fn edge(&mut self, join: &Join, args: &[Value]) -> Edge {
-        Edge { target: join.block, args: join.params.iter().map(|(index, party)| self.get(args[*index], party[0])).collect() }
+        Edge {
+            target: join.block,
+            args: join.params.iter().map(|(index, party)| self.get(args[*index], party[0])).collect(),
+        }
     }
 
     fn jump(&mut self, join: &Join, args: &[Value]) {

@@ -13,10 +13,12 @@ use quadrille_ir::opt::Tuning;
 use quadrille_ir::structured::structurize;
 use quadrille_ir::{FuncId, LaunchFacts, Module, NdRange, Op, Query, Space};
 
+use super::Gpu;
 use super::memory::WIDEST_ACCESS;
 use crate::pipeline::{BuildError, Lowering, Prepared};
-use crate::text;
+use crate::text::{self, Options};
 
+/// The range that these facts allow, if there is just one.
 pub fn known_range(facts: &LaunchFacts) -> Option<NdRange> {
     fn all<T: Copy>([x, y, z]: [Option<T>; 3]) -> Option<[T; 3]> {
         Some([x?, y?, z?])
@@ -26,13 +28,14 @@ pub fn known_range(facts: &LaunchFacts) -> Option<NdRange> {
 }
 
 /// The optimised kernel. Its facts describe the threads that run it.
-pub fn prepare(
+pub fn tune(
     module: &Module,
     kernel: FuncId,
     facts: &LaunchFacts,
-    multiprocessors: u32,
-    lowering: &Lowering,
+    gpu: &Gpu,
+    options: &Options,
 ) -> Result<Prepared, BuildError> {
+    let lowering = &options.lowering();
     if known_range(facts).is_none() {
         return text::prepare(module, kernel, facts, lowering);
     }
@@ -41,7 +44,7 @@ pub fn prepare(
     let first = Lowering { tuning: plain, split_elements: true, ..*lowering };
     let Prepared { mut module, kernel, mut facts, .. } = text::prepare(module, kernel, facts, &first)?;
     if let Some(range) = known_range(&facts).filter(|_| !callees_see_launch(&module, kernel)) {
-        reshape(&mut module, kernel, &mut facts, &range, multiprocessors);
+        reshape(&mut module, kernel, &mut facts, &range, gpu);
     }
     for global in module.globals.values_mut() {
         global.align = global.align.max(WIDEST_ACCESS as u16);
@@ -49,7 +52,7 @@ pub fn prepare(
     text::prepare(&module, kernel, &facts, lowering)
 }
 
-fn reshape(module: &mut Module, kernel: FuncId, facts: &mut LaunchFacts, range: &NdRange, multiprocessors: u32) {
+fn reshape(module: &mut Module, kernel: FuncId, facts: &mut LaunchFacts, range: &NdRange, gpu: &Gpu) {
     let counters = privatize::candidates(module, kernel, facts);
     let mut function = module.functions[kernel].clone();
     let tree = structurize(&mut function);
@@ -57,7 +60,7 @@ fn reshape(module: &mut Module, kernel: FuncId, facts: &mut LaunchFacts, range: 
     let has_groups = function.params.iter().any(|ty| ty.space() == Some(Space::Local))
         || module.globals.values().any(|global| global.space == Space::Local)
         || text::functions_with(module, kernel, &sees_group).contains(kernel);
-    let launch = plan::Launch { range, has_groups, multiprocessors, wants_large_blocks: !counters.is_empty() };
+    let launch = plan::Launch { range, has_groups, gpu, wants_large_blocks: !counters.is_empty() };
     let plan = plan::choose(&function, &tree, &variance, &launch);
 
     let threads: [u64; 3] = std::array::from_fn(|axis| range.global[axis] / u64::from(plan.tile[axis]));

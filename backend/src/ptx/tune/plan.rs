@@ -9,8 +9,8 @@ use quadrille_ir::structured::{Region, Statement};
 use quadrille_ir::{AtomicOp, BinaryOp, Cast, Flags, Function, Inst, NdRange, Op, Query, Space, Value};
 
 use super::variance::{Variance, Varies};
-use crate::ptx::MAX_BLOCK;
 use crate::ptx::memory::WIDEST_ACCESS;
+use crate::ptx::{Gpu, MAX_BLOCK};
 
 const WARP: u64 = 32;
 const LINE_BYTES: u64 = 128;
@@ -26,14 +26,14 @@ const MOST_INSTRUCTIONS: u64 = 1500;
 const MOST_LOOP_VALUES: u64 = 48;
 /// Fewer threads on each multiprocessor than this cannot hide latency.
 const FEWEST_RESIDENT: u64 = 512;
-const SMALLEST_GROUP: u64 = 64;
+const SMALLEST_GROUP: u32 = 64;
 const USUAL_BLOCK: u64 = 256;
 
 pub struct Launch<'a> {
     pub range: &'a NdRange,
     /// Whether the kernel can tell how work-items are grouped. Each group must then be a block.
     pub has_groups: bool,
-    pub multiprocessors: u32,
+    pub gpu: &'a Gpu,
     pub wants_large_blocks: bool,
 }
 
@@ -64,8 +64,10 @@ struct Profile {
     loops: Vec<[u64; 4]>,
     accesses: Vec<Access>,
     atomics: f64,
-    /// The axes along which work-items cannot share a thread, or would gain nothing.
+    /// The axes along which work-items cannot share a thread.
     separate: Varies,
+    /// Those along which they would run loops one after another, or multiply private arrays.
+    divergent: Varies,
 }
 
 pub fn choose(function: &Function, tree: &Region, variance: &Variance, launch: &Launch) -> Plan {
@@ -73,8 +75,14 @@ pub fn choose(function: &Function, tree: &Region, variance: &Variance, launch: &
     profiler.region(tree, 1.0, Varies::empty());
     let profile = profiler.profile;
     let tiles = [1, 2, 4].into_iter().flat_map(|y| [1, 2, 4, 8, 16].map(|x| [x, y, 1]));
+    let is_legal = |&tile: &[u32; 3]| profile.allows(tile) && launch.allows(tile);
+    let is_good = |&tile: &[u32; 3]| tile == [1; 3] || (profile.is_worthwhile(tile) && launch.has_enough_threads(tile));
+    let tiles = match launch.gpu.tile.map(|[x, y]| [x, y, 1]).filter(is_legal) {
+        Some(asked) => vec![asked],
+        None => tiles.filter(is_legal).filter(is_good).collect(),
+    };
     let mut best: Option<(f64, [u32; 3], [u32; 3])> = None;
-    for tile in tiles.filter(|&tile| tile == [1; 3] || (profile.allows(tile) && launch.allows(tile))) {
+    for tile in tiles {
         for block in launch.blocks(tile) {
             let price = profile.price(tile, block) * launch.padding(tile, block);
             if best.is_none_or(|best| price < best.0) {
@@ -97,10 +105,13 @@ impl Launch<'_> {
 
     fn allows(&self, tile: [u32; 3]) -> bool {
         let whole = if self.has_groups { self.range.local.map(u64::from) } else { self.range.global };
-        let items = u64::from(tile[0] * tile[1]);
         (0..2).all(|axis| whole[axis].is_multiple_of(tile[axis].into()))
-            && (!self.has_groups || whole.iter().product::<u64>() >= SMALLEST_GROUP * items)
-            && self.total_threads(tile) >= FEWEST_RESIDENT * u64::from(self.multiprocessors)
+    }
+
+    fn has_enough_threads(&self, tile: [u32; 3]) -> bool {
+        let group = self.range.local.into_iter().product::<u32>() / (tile[0] * tile[1]);
+        (!self.has_groups || group >= SMALLEST_GROUP)
+            && self.total_threads(tile) >= FEWEST_RESIDENT * u64::from(self.gpu.multiprocessors)
     }
 
     /// The candidates, widest first.
@@ -109,7 +120,7 @@ impl Launch<'_> {
             return vec![std::array::from_fn(|axis| self.range.local[axis] / tile[axis])];
         }
         let (most, blocks_each) = if self.wants_large_blocks { (MAX_BLOCK.into(), 1) } else { (USUAL_BLOCK, 8) };
-        let share = self.total_threads(tile) / u64::from(blocks_each * self.multiprocessors);
+        let share = self.total_threads(tile) / u64::from(blocks_each * self.gpu.multiprocessors);
         let size = 1 << share.clamp(WARP, most).ilog2();
         let extents = self.threads(tile).map(|threads| threads.min(size).next_power_of_two());
         let shape = |widest: u64| {
@@ -138,8 +149,13 @@ fn index(varies: Varies) -> usize {
 
 impl Profile {
     fn allows(&self, tile: [u32; 3]) -> bool {
-        let total = |counts: &[u64; 4]| counts.iter().zip(copies(tile)).map(|(count, copies)| count * copies).sum::<u64>();
         (0..2).all(|axis| tile[axis] == 1 || !self.separate.contains(Varies::AXES[axis]))
+    }
+
+    fn is_worthwhile(&self, tile: [u32; 3]) -> bool {
+        let total =
+            |counts: &[u64; 4]| counts.iter().zip(copies(tile)).map(|(count, copies)| count * copies).sum::<u64>();
+        (0..2).all(|axis| tile[axis] == 1 || !self.divergent.contains(Varies::AXES[axis]))
             && tile[0] * tile[1] <= MOST_ITEMS
             && total(&self.instructions) <= MOST_INSTRUCTIONS
             && self.loops.iter().all(|params| total(params) <= MOST_LOOP_VALUES)
@@ -202,11 +218,11 @@ impl Profiler<'_> {
                         self.inherit(param, from);
                     }
                     self.profile.loops.push(counts);
-                    self.profile.separate |= self.variance.of(*repeat);
+                    self.profile.divergent |= self.variance.of(*repeat);
                     if control.contains(Varies::BY_DATA) {
-                        self.profile.separate |= control;
+                        self.profile.divergent |= control;
                     }
-                    self.region(body, (weight * ROUNDS).min(1e9), control);
+                    self.region(body, (weight * ROUNDS).min(1e9), control | self.variance.of(*repeat));
                 }
             }
         }
@@ -226,14 +242,18 @@ impl Profiler<'_> {
         };
         match (inst.op, moved) {
             (Op::Barrier(_), _) => self.profile.separate |= control,
-            (Op::Atomic(AtomicOp::CompareExchange) | Op::Fence(_) | Op::SlotAddr(_), _) => {
-                self.profile.separate = Varies::EVERY_WAY;
-            }
+            (Op::Atomic(AtomicOp::CompareExchange) | Op::Fence(_), _) => self.profile.separate = Varies::EVERY_WAY,
+            (Op::SlotAddr(_), _) => self.profile.divergent = Varies::EVERY_WAY,
             (Op::Atomic(_), _) => self.profile.atomics += weight,
             _ if inst.flags.contains(Flags::VOLATILE) => self.profile.separate = Varies::EVERY_WAY,
             (_, Some(ty)) if self.function.type_of(inst.args[0]).space() != Some(Space::Private) => {
                 let strides = [0, 1].map(|axis| self.slope(inst.args[0], axis).map(i64::unsigned_abs));
-                self.profile.accesses.push(Access { weight, bytes: ty.bytes(64).into(), strides, can_merge: !is_split });
+                self.profile.accesses.push(Access {
+                    weight,
+                    bytes: ty.bytes(64).into(),
+                    strides,
+                    can_merge: !is_split,
+                });
             }
             _ => {}
         }

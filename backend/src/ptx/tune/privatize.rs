@@ -1,11 +1,11 @@
 //! Gives each block its own copy of a small buffer of counters, and combines the copies when the block ends.
 
-use cranelift_entity::EntitySet;
 use quadrille_ir::analysis::{Accesses, Base, Object};
 use quadrille_ir::{
     ArgFact, AtomicOp, BinaryOp, Block, Builder, Cast, Comparison, Edge, Fence, FuncId, Function, Global, GlobalData,
     Inst, LaunchFacts, Module, Op, Query, Space, Terminator, Type, Value,
 };
+use rustc_hash::FxHashSet;
 
 /// Counters may fill shared memory up to this many bytes.
 const SHARED_BUDGET: u64 = 32 << 10;
@@ -50,7 +50,8 @@ pub fn candidates(module: &Module, kernel: FuncId, facts: &LaunchFacts) -> Vec<C
     let atomics = atomics(function, kernel, &accesses);
     let bytes = |param| if let ArgFact::Memory { bytes, .. } = *facts.arg(param) { bytes } else { None };
     let arguments = (0..function.params.len()).filter(|&param| function.params[param] == SHARED).map(bytes);
-    let variables = module.globals.values().filter(|data| data.space == Space::Local).map(|data| Some(data.bytes.into()));
+    let variables =
+        module.globals.values().filter(|data| data.space == Space::Local).map(|data| Some(data.bytes.into()));
     let mut used = arguments.chain(variables).sum::<Option<u64>>().unwrap_or(SHARED_BUDGET);
     let candidate = |param: usize| {
         let ArgFact::Memory { bytes: Some(bytes), distinct: true } = *facts.arg(param) else { return None };
@@ -104,11 +105,11 @@ impl Rewriter<'_> {
     }
 
     fn redirect(&mut self, atomics: &[Value]) {
-        let atomics: EntitySet<Value> = atomics.iter().copied().collect();
+        let atomics: FxHashSet<Value> = atomics.iter().copied().collect();
         for block in self.builder.function.reachable_blocks() {
             self.builder.block = block;
             for value in std::mem::take(&mut self.builder.function.blocks[block].body) {
-                if atomics.contains(value) {
+                if atomics.contains(&value) {
                     let offset = self.offset(self.builder.function.values[value].args[0]);
                     self.builder.function.values[value].args[0] = self.in_copy(offset);
                 }
@@ -121,7 +122,8 @@ impl Rewriter<'_> {
         match &self.builder.function.values[pointer] {
             Inst { op: Op::PtrAdd, args, .. } if args[0] == self.buffer => args[1],
             _ => {
-                let [end, start] = [pointer, self.buffer].map(|pointer| self.builder.cast(Cast::Bits, Type::I64, pointer));
+                let [end, start] =
+                    [pointer, self.buffer].map(|pointer| self.builder.cast(Cast::Bits, Type::I64, pointer));
                 self.builder.binary(BinaryOp::Sub, end, start)
             }
         }
