@@ -6,19 +6,19 @@
 use quadrille_hostrt::{Arg, Buffer, Context, Geometry, Program, Queue, Result};
 
 pub const DIRECTORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/cases");
-pub const FILES: [&str; 7] = ["control", "floats", "geometry", "groups", "integers", "memory", "pressure"];
+pub const FILES: [&str; 9] = ["calls", "control", "floats", "geometry", "groups", "integers", "memory", "pressure", "tiles"];
 
 /// As in `common.h`.
-const WORDS: usize = 16384;
-const SCALAR: u32 = 7;
+pub const WORDS: usize = 16384;
+pub const SCALAR: u32 = 7;
 
 #[derive(Clone, Debug)]
 pub struct Case {
     pub kernel: String,
-    global: Vec<usize>,
-    local: Option<Vec<usize>>,
-    offset: Option<Vec<usize>>,
-    is_aliased: bool,
+    pub global: Vec<usize>,
+    pub local: Option<Vec<usize>>,
+    pub offset: Option<Vec<usize>>,
+    pub is_aliased: bool,
 }
 
 pub struct CaseFile {

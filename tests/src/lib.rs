@@ -1,3 +1,4 @@
 //! Tests that span the whole compiler.
 
 pub mod cases;
+pub mod devices;

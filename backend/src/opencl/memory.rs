@@ -37,6 +37,7 @@ impl Writer<'_> {
             {
                 self.signed(inst.args[0])
             }
+            Op::Cast(Cast::ZeroExtend) if self.is_inlined(value) => self.operand(inst.args[0]),
             Op::Query(..) | Op::Cast(Cast::ZeroExtend) => self.operand(value),
             _ => self.signed(value),
         }

@@ -1,6 +1,6 @@
 //! Variables outside functions. Constants live in global memory, as `constant` arguments do.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use quadrille_ir::{Global, GlobalData, Module, Space};
 
 use super::memory::WIDEST_ACCESS;
@@ -8,16 +8,18 @@ use crate::pipeline::little_endian;
 use crate::text::{line, table};
 
 pub fn write_globals(module: &Module, names: &SecondaryMap<Global, String>) -> String {
-    let mut text = String::new();
-    let mut pointed_to: Vec<_> =
-        module.globals.values().flat_map(|data| &data.relocations).map(|at| at.target).collect();
-    pointed_to.sort_unstable();
-    pointed_to.dedup();
-    for &id in &pointed_to {
-        line!(text, ".extern {};", declaration(&module.globals[id], &names[id]));
-    }
-    for (id, data) in &module.globals {
-        let linkage = if pointed_to.binary_search(&id).is_ok() { ".visible " } else { "" };
+    let (mut text, mut is_declared) = (String::new(), EntitySet::new());
+    let mut is_forward = EntitySet::new();
+    for id in pointees_first(module) {
+        let data = &module.globals[id];
+        for target in data.relocations.iter().map(|relocation| relocation.target) {
+            if is_declared.insert(target) {
+                is_forward.insert(target);
+                line!(text, ".extern {};", declaration(&module.globals[target], &names[target]));
+            }
+        }
+        is_declared.insert(id);
+        let linkage = if is_forward.contains(id) { ".visible " } else { "" };
         let initialiser = match data.contents.as_deref() {
             Some(bytes @ [_, ..]) => format!(" = {{\n{}\n}}", table(&items(data, bytes, names))),
             _ => String::new(),
@@ -25,6 +27,21 @@ pub fn write_globals(module: &Module, names: &SecondaryMap<Global, String>) -> S
         line!(text, "{linkage}{}{initialiser};", declaration(data, &names[id]));
     }
     text
+}
+
+/// An order in which only a cycle of pointers needs a forward declaration.
+fn pointees_first(module: &Module) -> Vec<Global> {
+    let (mut order, mut seen) = (Vec::new(), EntitySet::new());
+    let mut work: Vec<_> = module.globals.keys().rev().map(|id| (id, false)).collect();
+    while let Some((id, is_finished)) = work.pop() {
+        if is_finished {
+            order.push(id);
+        } else if seen.insert(id) {
+            work.push((id, true));
+            work.extend(module.globals[id].relocations.iter().map(|relocation| (relocation.target, false)));
+        }
+    }
+    order
 }
 
 fn unit_bytes(data: &GlobalData) -> u32 {
