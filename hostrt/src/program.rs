@@ -85,7 +85,14 @@ impl Program {
         }
         let runnable = module.kernels().filter(|_| built.unit.kind == ProgramKind::Executable);
         let kernels = runnable.map(|(id, kernel)| (kernel.name.clone(), (id, OnceLock::new()))).collect();
-        Ok(Self(Arc::new(Shared { context: context.clone(), built, kernels, binary: OnceLock::new(), generic_code, launch_log: Arc::default() })))
+        Ok(Self(Arc::new(Shared {
+            context: context.clone(),
+            built,
+            kernels,
+            binary: OnceLock::new(),
+            generic_code,
+            launch_log: Arc::default(),
+        })))
     }
 
     pub fn kind(&self) -> ProgramKind {
@@ -125,8 +132,9 @@ impl Program {
             return Ok(kernel.clone());
         }
         let generic_code = self.0.generic_code.iter().find(|code| code.name == name).cloned();
-        let extracted =
-            pipeline::guarded(|| Kernel::new(&self.0.context, &self.0.built.unit.module, *id, generic_code, &self.0.launch_log))?;
+        let extracted = pipeline::guarded(|| {
+            Kernel::new(&self.0.context, &self.0.built.unit.module, *id, generic_code, &self.0.launch_log)
+        })?;
         Ok(kernel.get_or_init(|| extracted).clone())
     }
 }

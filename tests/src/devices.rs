@@ -48,7 +48,14 @@ pub fn matches_the_interpreter(context: &Context, file: &CaseFile) {
 }
 
 /// Launches a kernel whose first argument is a buffer of `words`, and returns those.
-pub fn run(context: &Context, program: &Program, name: &str, geometry: &Geometry, words: usize, rest: &[Arg]) -> Vec<u32> {
+pub fn run(
+    context: &Context,
+    program: &Program,
+    name: &str,
+    geometry: &Geometry,
+    words: usize,
+    rest: &[Arg],
+) -> Vec<u32> {
     let output = Buffer::new(context, 4 * words).unwrap();
     let args = [&[Arg::from(&output)], rest].concat();
     let command = program.kernel(name).unwrap().launch(geometry, &args).unwrap_or_else(|error| panic!("{error}"));
@@ -101,7 +108,7 @@ pub const ARGUMENTS: &str = "
     }";
 
 pub fn takes_every_kind_of_argument(context: &Context) {
-    let printed = Arc::new(Mutex::new(Vec::new()));
+    let printed = Arc::new(Mutex::new(Vec::<u8>::new()));
     let sink = printed.clone();
     context.on_print(move |text| sink.lock().unwrap().extend(text));
     let mut record = [0u8; 48];
@@ -111,7 +118,8 @@ pub fn takes_every_kind_of_argument(context: &Context) {
     let table = Buffer::from_slice(context, &[1000u32, 2000, 3000]).unwrap();
     let bytes = |bytes: &[u8]| Arg::Bytes(bytes.into());
     let (vector, double) = (bytes(&[0, 0, 0, 0, 200, 0, 0, 0]), bytes(&400f64.to_le_bytes()));
-    let args = [bytes(&[5]), Arg::Local(3), bytes(&record), Arg::Local(96), vector, double, Arg::Null, Arg::from(&table)];
+    let args =
+        [bytes(&[5]), Arg::Local(3), bytes(&record), Arg::Local(96), vector, double, Arg::Null, Arg::from(&table)];
     let program = Program::build(context, ARGUMENTS, "").unwrap();
     assert_eq!(run(context, &program, "k", &Geometry::new(&[3]).with_local(&[3]), 3, &args), [1643, 2642, 3641]);
     assert_eq!(*printed.lock().unwrap(), b"item 5 30.0 1,2?\n");

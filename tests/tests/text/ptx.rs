@@ -42,7 +42,8 @@ fn ptxas_accepts_every_kernel() {
 #[test]
 fn fusing_follows_the_source_and_the_options() {
     let emit = |pragma: &str, no_fma| {
-        let source = format!("{pragma}\nkernel void k(global float *x) {{ x[0] = x[1] * x[2] + fma(x[3], x[4], x[5]); }}");
+        let source =
+            format!("{pragma}\nkernel void k(global float *x) {{ x[0] = x[1] * x[2] + fma(x[3], x[4], x[5]); }}");
         ptx::emit(&build(&source), &Options { no_fma, ..OPTIONS }).unwrap()
     };
     assert!(emit("", false).contains("mul.f32"));
@@ -77,9 +78,14 @@ fn facts_of(case: &Case, output_words: usize) -> LaunchFacts {
 }
 
 fn interpret(module: &Module, kernel: FuncId, range: &NdRange, case: &Case, output_words: usize) -> Vec<Cell<u8>> {
-    let buffer = |seed, words| Vec::from_iter(seeded_words(seed, words).into_iter().flat_map(u32::to_le_bytes).map(Cell::new));
+    let buffer =
+        |seed, words| Vec::from_iter(seeded_words(seed, words).into_iter().flat_map(u32::to_le_bytes).map(Cell::new));
     let (output, input) = (buffer(1, output_words), buffer(2, WORDS));
-    let args = [Arg::Buffer(&output), Arg::Buffer(if case.is_aliased { &output } else { &input }), Arg::Bytes(&SCALAR.to_le_bytes())];
+    let args = [
+        Arg::Buffer(&output),
+        Arg::Buffer(if case.is_aliased { &output } else { &input }),
+        Arg::Bytes(&SCALAR.to_le_bytes()),
+    ];
     interp::run(module, kernel, range, &args, &FloatEnv::IEEE).unwrap_or_else(|error| panic!("{case:?}: {error}"));
     output
 }
@@ -90,7 +96,8 @@ fn check_tuned(module: &Module, case: &Case, output_words: usize, tiles: &[Optio
     for &tile in tiles {
         let tuned = ptx::tune(module, kernel, &facts_of(case, output_words), &Gpu { tile, ..GPU }, &OPTIONS);
         let tuned = tuned.unwrap_or_else(|error| panic!("{case:?} in tiles of {tile:?}: {error}"));
-        let found = interpret(&tuned.module, tuned.kernel, &ptx::known_range(&tuned.facts).unwrap(), case, output_words);
+        let found =
+            interpret(&tuned.module, tuned.kernel, &ptx::known_range(&tuned.facts).unwrap(), case, output_words);
         assert!(found == expected, "{case:?} in tiles of {tile:?}");
     }
 }
@@ -121,9 +128,11 @@ fn small_buffers_of_counters_move_to_shared_memory() {
 
 #[test]
 fn neighbours_share_wide_read_only_loads() {
-    let module = build("kernel void k(global uint *y, global uint *x, uint a) { int i = get_global_id(0); y[i] = a * x[i]; }");
+    let module =
+        build("kernel void k(global uint *y, global uint *x, uint a) { int i = get_global_id(0); y[i] = a * x[i]; }");
     let case = Case { kernel: "k".into(), global: vec![WORDS], local: Some(vec![64]), offset: None, is_aliased: false };
-    let code = ptx::compile(&module, module.find_function("k").unwrap(), &facts_of(&case, WORDS), &GPU, &OPTIONS).unwrap();
+    let code =
+        ptx::compile(&module, module.find_function("k").unwrap(), &facts_of(&case, WORDS), &GPU, &OPTIONS).unwrap();
     assert!(code.text.contains("ld.global.nc.v4") && code.text.contains("st.global.v4"), "{}", code.text);
     assert_eq!(code.threads.unwrap().global, [WORDS as u64 / 4, 1, 1]);
 }
