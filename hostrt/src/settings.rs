@@ -16,7 +16,7 @@ pub struct Settings {
     pub timeout: Option<Duration>,
     /// A file that gets one line of JSON for each QPU launch: `QUADRILLE_STATS`.
     pub stats_file: Option<PathBuf>,
-    /// A file that gets the assembly of each QPU variant as it is compiled: `QUADRILLE_LISTING`.
+    /// A file that gets the assembly, PTX or OpenCL C of each variant as it is compiled: `QUADRILLE_LISTING`.
     pub listing_file: Option<PathBuf>,
     /// Runs every verifier and checker of the compiler: `QUADRILLE_VERIFY`.
     pub verify: bool,
@@ -57,6 +57,10 @@ impl Settings {
             no_fma: switch("QUADRILLE_NO_FMA")?.unwrap_or(false),
             ..Self::default()
         })
+    }
+
+    pub(crate) fn list(&self, code: &dyn Fn() -> String) {
+        self.listing_file.iter().for_each(|path| append(path, &code()));
     }
 
     pub(crate) fn text_options(&self) -> text::Options {

@@ -133,6 +133,7 @@ impl Backend for Arc<Gpu> {
         let gpu =
             ptx::Gpu { multiprocessors: self.info.compute_units, can_stop: settings.timeout.is_some(), tile: None };
         let code = ptx::compile(kernel.module, kernel.id, facts, &gpu, &settings.text_options())?;
+        settings.list(&|| code.text.clone());
         Ok(Box::new(kernel::Loaded::new(self, code)?))
     }
 }

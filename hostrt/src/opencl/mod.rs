@@ -149,6 +149,7 @@ impl Backend for Arc<Foreign> {
 
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {
         let code = opencl::compile(kernel.module, kernel.id, facts, &settings.text_options())?;
+        settings.list(&|| code.text.clone());
         Ok(Box::new(kernel::Built::new(self, code)?))
     }
 }

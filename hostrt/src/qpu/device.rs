@@ -62,9 +62,7 @@ impl Backend for Arc<Chip> {
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {
         let options = qpu::Options { verify: settings.verify || settings.qpu.verify, ..settings.qpu };
         let kernel = qpu::compile(kernel.module, kernel.id, facts, &options)?;
-        if let Some(path) = &settings.listing_file {
-            crate::settings::append(path, &kernel.listing());
-        }
+        settings.list(&|| kernel.listing());
         Ok(Box::new(Code { chip: self.clone(), kernel }))
     }
 

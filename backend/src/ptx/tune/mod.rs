@@ -11,12 +11,15 @@ mod variance;
 
 use quadrille_ir::opt::Tuning;
 use quadrille_ir::structured::structurize;
-use quadrille_ir::{FuncId, LaunchFacts, Module, NdRange, Op, Query, Space};
+use quadrille_ir::{Builder, Flags, FuncId, Function, Inst, LaunchFacts, Module, NdRange, Op, Query, Space, Type};
 
 use super::Gpu;
 use super::memory::WIDEST_ACCESS;
 use crate::pipeline::{BuildError, Lowering, Prepared};
 use crate::text::{self, Options};
+
+/// The size up to which a loop's body is repeated. Tiles make bodies larger.
+const TILE_UNROLL: u32 = 256;
 
 /// The range that these facts allow, if there is just one.
 pub fn known_range(facts: &LaunchFacts) -> Option<NdRange> {
@@ -49,7 +52,43 @@ pub fn tune(
     for global in module.globals.values_mut() {
         global.align = global.align.max(WIDEST_ACCESS as u16);
     }
-    text::prepare(&module, kernel, &facts, lowering)
+    module.functions.values_mut().for_each(split_unaligned_vectors);
+    let tuning = Tuning { partial_unroll: TILE_UNROLL, ..lowering.tuning };
+    text::prepare(&module, kernel, &facts, &Lowering { tuning, ..*lowering })
+}
+
+/// `vload` and `vstore` promise little alignment. Apart, their elements merge as far as the launch's facts allow.
+fn split_unaligned_vectors(function: &mut Function) {
+    for block in function.reachable_blocks() {
+        let body = std::mem::take(&mut function.blocks[block].body);
+        let mut builder = Builder::new(function, block);
+        for value in body {
+            let Inst { op, ty, flags, args, .. } = builder.function.values[value].clone();
+            let (ty, align) = match op {
+                Op::Load { align } => (ty, align),
+                Op::Store { align } => (builder.function.type_of(args[1]), align),
+                _ => (Type::VOID, 0),
+            };
+            let size = ty.element().bytes(64);
+            if !ty.is_vector() || u32::from(align) != size || flags.contains(Flags::VOLATILE) {
+                builder.function.blocks[block].body.push(value);
+                continue;
+            }
+            let mut loaded = Vec::new();
+            for index in 0..ty.width {
+                let offset = builder.constant(Type::I64, u64::from(size) * u64::from(index));
+                let pointer = builder.ptr_add(args[0], offset);
+                match args.get(1).map(|&vector| builder.extract(vector, index)) {
+                    Some(element) => builder.store(pointer, element, align),
+                    None => loaded.push(builder.load(ty.element(), pointer, align)),
+                }
+            }
+            if !loaded.is_empty() {
+                builder.function.values[value] = Inst::new(Op::Build, ty, &loaded);
+                builder.function.blocks[block].body.push(value);
+            }
+        }
+    }
 }
 
 fn reshape(module: &mut Module, kernel: FuncId, facts: &mut LaunchFacts, range: &NdRange, gpu: &Gpu) {

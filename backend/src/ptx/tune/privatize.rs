@@ -43,7 +43,8 @@ fn atomics(function: &Function, kernel: FuncId, accesses: &Accesses) -> Vec<(Val
 pub fn candidates(module: &Module, kernel: FuncId, facts: &LaunchFacts) -> Vec<Counters> {
     let function = &module.functions[kernel];
     let has = |wanted: fn(Op) -> bool| function.live_values().any(|value| wanted(function.values[value].op));
-    if !has(|op| matches!(op, Op::Atomic(_))) || has(|op| matches!(op, Op::Fence(_))) {
+    // A kernel with barriers has most likely combined its atomics already.
+    if !has(|op| matches!(op, Op::Atomic(_))) || has(|op| matches!(op, Op::Fence(_) | Op::Barrier(_))) {
         return Vec::new();
     }
     let accesses = Accesses::new(module, kernel, facts);

@@ -21,7 +21,7 @@ pub fn reassociate_addresses(function: &mut Function, scope: &Scope) -> bool {
     let depth = |value: Value| flow.loops.depth(homes.of(value));
     let ranges = (pointer_bits == 64).then(|| scope.ranges(function, &flow));
     let mut decomposer = Decomposer { function, pointer_bits, ranges: ranges.as_ref(), opens: &|_| true };
-    let is_open = find_open(&decomposer, &flow.cfg, &depth);
+    let is_open = find_open(&decomposer, &flow.cfg, &depth, !scope.tuning().narrows);
     let opens = |value: Value| is_open[value.index()] || function.values[value].op == Op::PtrAdd;
     decomposer.opens = &opens;
     let mut sums = FxHashMap::default();
@@ -41,7 +41,8 @@ pub fn reassociate_addresses(function: &mut Function, scope: &Scope) -> bool {
 }
 
 /// Finds the sums worth taking apart: those that hold a constant, or that mix a loop's values with invariants.
-fn find_open(decomposer: &Decomposer, cfg: &Cfg, depth: &dyn Fn(Value) -> u32) -> Vec<bool> {
+/// Where wide arithmetic is cheap it takes `all`, so that `a + b` gets the same root as its neighbour `a + (b + 1)`.
+fn find_open(decomposer: &Decomposer, cfg: &Cfg, depth: &dyn Fn(Value) -> u32, all: bool) -> Vec<bool> {
     let function = decomposer.function;
     let mut is_compared = vec![false; function.values.len()];
     for (_, inst) in instructions(function, cfg).filter(|(_, inst)| matches!(inst.op, Op::Compare(_))) {
@@ -55,7 +56,7 @@ fn find_open(decomposer: &Decomposer, cfg: &Cfg, depth: &dyn Fn(Value) -> u32) -
         let is_mixed = inst.op != Op::PtrAdd && parts.iter().any(|&(part, _)| depth(part) < depth(value));
         // What a condition says of a sum would be lost with the sum, unless it only adds a constant.
         is_open[value.index()] = (!is_compared[value.index()] || adds_constant)
-            && (adds_constant || is_mixed || parts.iter().any(|&(part, _)| is_open[part.index()]));
+            && (all || adds_constant || is_mixed || parts.iter().any(|&(part, _)| is_open[part.index()]));
     }
     is_open
 }

@@ -151,7 +151,7 @@ impl Merger<'_> {
             let is_allowed = match bytes / element_bytes(&first) {
                 _ if self.scope.tuning().merges_unaligned && u32::from(align) < element_bytes(&first) => false,
                 2 | 3 | 4 | 8 | 16 if self.scope.tuning().merges_unaligned => true,
-                2 | 4 => u32::from(align) >= bytes,
+                2 | 4 | 8 | 16 => u32::from(align) >= bytes,
                 _ => false,
             };
             is_allowed && bytes <= most_bytes
