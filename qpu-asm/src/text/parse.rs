@@ -105,7 +105,8 @@ fn load(part: &Part) -> Parsed<Load> {
 }
 
 fn branch(part: &Part, index: usize, labels: &Labels) -> Parsed<Branch> {
-    let cond = match part.suffixes[..] {
+    // vc4dis marks the flags that an odd register sets.
+    let cond = match part.suffixes.strip_suffix(&["setf"]).unwrap_or(&part.suffixes) {
         [] => Some(BranchCond::Always),
         [suffix] => BranchCond::from_name(suffix),
         _ => None,

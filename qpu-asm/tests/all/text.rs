@@ -64,6 +64,7 @@ fn only_the_idle_add_alu_may_name_a_register() {
 fn the_spellings_of_vc4dis() {
     for (theirs, ours) in [
         ("sacq -, 25", "sacq -, 9"),
+        ("bra.anyz.setf -, ra1", "bra.anyz -, ra1"),
         ("nop r0;  fmul r1, ra0.16af, 1./256", "fmul r1, ra0.16a, 0.00390625"),
         ("av8adds ra0.8asi, nop, r1", "v8adds ra0.8as, ra39, r1"),
         ("nop;  mul24 r0, r1>>2, -14", "mul24 r0, r1>>2, -14>>2"),
