@@ -1,6 +1,7 @@
 //! The command as users run it.
 
 mod compile;
+mod qpu_tools;
 mod run;
 
 use std::io::Write;
