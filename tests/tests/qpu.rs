@@ -17,6 +17,7 @@ fn configurations() -> Vec<(String, Context)> {
         ("generic", false, free),
         ("8 lanes", true, Options { lanes: Some(8), ..free }),
         ("2 batches", true, Options { batches: Some(2), ..free }),
+        ("16 batches", true, Options { batches: Some(16), ..free }),
         ("yielding", true, Options { fuel: 600, ..free }),
     ];
     let limited = ways.into_iter().flat_map(|way| [(way, None), (way, Some(8))]);

@@ -1,6 +1,6 @@
 //! A kernel's final IR with what every attempt to lower it needs to know.
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use quadrille_ir::analysis::{Accesses, Ranges};
 use quadrille_ir::structured::{Region, Statement, structurize};
 use quadrille_ir::{ArgFact, FuncId, Global, Inst, LaunchFacts, Module, ParamKind, Slot, Space, Value};
@@ -16,6 +16,8 @@ const MAX_STATIC_BYTES: u64 = 1 << 26;
 pub struct Body {
     pub tree: Region,
     pub ranges: Ranges,
+    /// The values that something uses.
+    pub read: EntitySet<Value>,
 }
 
 /// The kernel's constant variables, laid out together.
@@ -73,8 +75,13 @@ impl Analysed {
         let accesses = Accesses::new(&module, kernel, &facts);
         let ranges: Vec<Ranges> = module.functions.keys().map(|id| Ranges::new(&module, id, &facts)).collect();
         let bodies = module.functions.values_mut().zip(ranges).map(|(function, ranges)| {
+            let mut read = EntitySet::new();
+            for block in function.blocks.values() {
+                read.extend(block.body.iter().flat_map(|&value| function.values[value].args.iter().copied()));
+                read.extend(block.terminator.operands());
+            }
             let tree = if function.is_defined() { structurize(function) } else { Region::default() };
-            Body { tree, ranges }
+            Body { tree, ranges, read }
         });
         let bodies = bodies.collect();
 

@@ -1,15 +1,17 @@
 //! A rough time for machine IR, to choose between tilings before registers are allocated.
 
-use quadrille_regalloc::mir::{self, Op, Terminator};
+use quadrille_regalloc::mir::{self, BlockData, Op, Terminator};
 
 /// How often a loop is taken to go round.
 const TRIPS: f64 = 8.0;
 const BRANCH_SLOTS: f64 = 3.0;
 /// What a block waits for its loads, however many there are.
 const LOAD_SLOTS: f64 = 24.0;
-const BARRIER_SLOTS: f64 = 30.0;
-/// The share of a DMA's fixed cost that falls on a QPU while all use the engine.
-const DMA_SLOTS: f64 = 60.0;
+/// A QPU's share of a TMU serves one gather in this time.
+const GATHER_SLOTS: f64 = 8.0;
+const VPM_READ_SLOTS: f64 = 4.0;
+const BARRIER_SLOTS: f64 = 40.0;
+const DMA_SLOTS: f64 = 12.0;
 
 #[derive(Clone, Copy, Default)]
 pub struct Estimate {
@@ -17,44 +19,76 @@ pub struct Estimate {
     pub work: f64,
     /// Slots in which more batches would have had something to do.
     pub latency: f64,
+    /// Slots for which the tile has the mutex or a DMA engine, which all QPUs share.
+    pub serial: f64,
     /// The instructions that should stay in the cache.
     pub size: usize,
-    pub has_calls: bool,
+    /// The most words that one block takes from the uniform stream.
+    pub streamed: u32,
+}
+
+impl Estimate {
+    fn add(&mut self, other: Self, times: f64) {
+        self.work += times * other.work;
+        self.latency += times * other.latency;
+        self.serial += times * other.serial;
+        self.size += other.size;
+        self.streamed = self.streamed.max(other.streamed);
+    }
+}
+
+#[derive(Default)]
+struct Estimator {
+    /// Each function's size is counted at its first call only.
+    functions: Vec<Estimate>,
+    is_locked: bool,
+}
+
+impl Estimator {
+    fn block(&mut self, block: &BlockData) -> Estimate {
+        let (mut own, mut gathers) = (Estimate::default(), 0.0);
+        for inst in &block.insts {
+            let mut slots = 1.0;
+            match &inst.op {
+                Op::UniformRead => {
+                    own.streamed += 1;
+                    continue;
+                }
+                Op::TmuLoad(_) => gathers += 1.0,
+                Op::UniformSeek(_) => slots += LOAD_SLOTS / 4.0,
+                Op::Select { condition, .. } => slots += condition.tests.len() as f64 / 2.0,
+                Op::VpmRead { .. } => slots += VPM_READ_SLOTS,
+                Op::DmaStore { .. } | Op::DmaLoad { .. } => own.serial += DMA_SLOTS,
+                Op::MutexAcquire | Op::MutexRelease => self.is_locked = inst.op == Op::MutexAcquire,
+                Op::CallRoutine(_) => own.latency += BARRIER_SLOTS,
+                Op::Call { callee, .. } => {
+                    let callee = &mut self.functions[callee.as_u32() as usize];
+                    own.add(Estimate { work: callee.work + callee.latency, latency: 0.0, ..*callee }, 1.0);
+                    callee.size = 0;
+                }
+                _ => {}
+            }
+            own.size += 1;
+            own.work += slots;
+            own.serial += if self.is_locked { slots } else { 0.0 };
+        }
+        own.work = own.work.max(GATHER_SLOTS * gathers);
+        own.latency += if gathers > 0.0 { LOAD_SLOTS } else { 0.0 };
+        own.latency += if matches!(block.terminator, Terminator::Branch { .. }) { BRANCH_SLOTS } else { 0.0 };
+        own
+    }
 }
 
 pub fn estimate(program: &mir::Program) -> Estimate {
-    let mut functions: Vec<Estimate> = Vec::new();
-    let mut is_hot = vec![false; program.functions.len()];
-    for function in program.functions.values() {
+    let mut estimator = Estimator::default();
+    for (id, function) in program.functions.iter() {
+        // The main function's outer loop is the walk over tiles.
+        let walks = program.functions.last().is_some_and(|(main, _)| main == id);
         let mut total = Estimate::default();
         for block in function.blocks.values().filter(|block| !block.cold) {
-            let mut own = Estimate { work: block.insts.len() as f64, ..Estimate::default() };
-            let mut loads = false;
-            for inst in &block.insts {
-                match inst.op {
-                    Op::TmuLoad(_) | Op::UniformSeek(_) => loads = true,
-                    Op::UniformRead => own.work -= 1.0,
-                    Op::Select { ref condition, .. } => own.work += condition.tests.len() as f64 / 2.0,
-                    Op::DmaStore { .. } | Op::DmaLoad { .. } => own.latency += DMA_SLOTS,
-                    Op::CallRoutine(_) => own.latency += BARRIER_SLOTS,
-                    Op::Call { callee, .. } => {
-                        let index = callee.as_u32() as usize;
-                        own.work += functions[index].work + functions[index].latency;
-                        total.size +=
-                            if std::mem::replace(&mut is_hot[index], true) { 0 } else { functions[index].size };
-                        total.has_calls = true;
-                    }
-                    _ => {}
-                }
-            }
-            own.latency += if loads { LOAD_SLOTS } else { 0.0 };
-            own.latency += if matches!(block.terminator, Terminator::Branch { .. }) { BRANCH_SLOTS } else { 0.0 };
-            let weight = TRIPS.powi(block.loop_depth.min(6) as i32);
-            total.work += weight * own.work;
-            total.latency += weight * own.latency;
-            total.size += block.insts.iter().filter(|inst| inst.op != Op::UniformRead).count();
+            total.add(estimator.block(block), TRIPS.powi(block.loop_depth.min(6) as i32 - i32::from(walks)));
         }
-        functions.push(total);
+        estimator.functions.push(total);
     }
-    functions.pop().unwrap_or_default()
+    estimator.functions.pop().unwrap_or_default()
 }

@@ -38,7 +38,7 @@ pub struct Options {
     pub register_limit: Option<u8>,
     /// Work-items a batch: 16 or 8.
     pub lanes: Option<u32>,
-    /// Batches in flight on a QPU: 1, 2, 4 or 8. A large group may need more than this.
+    /// Batches in flight on a QPU: a power of two up to 16. The nearest that suits the kernel is taken.
     pub batches: Option<u32>,
     /// The most slots, counted pessimistically, that a launch runs for before it yields.
     pub fuel: u32,

@@ -8,7 +8,7 @@ use quadrille_ir::LaunchFacts;
 use quadrille_qpu_asm::setup::VPM_ROWS;
 use serde::{Deserialize, Serialize};
 
-use super::abi::{CONTROL_ROWS, ROW_BYTES};
+use super::abi::{CONTROL_ROWS, IDLE_LANE, ROW_BYTES};
 
 pub const QPUS: u32 = quadrille_qpu_asm::QPUS as u32;
 
@@ -32,8 +32,8 @@ pub struct Tiling {
     pub batches: u32,
     pub lane_dimension: usize,
     pub batch_dimension: usize,
-    /// The dimensions in the order that teams walk them, fastest first.
-    pub order: [usize; 3],
+    /// How many teams go side by side along dimension 1, so that they load the same lines at the same time.
+    pub abreast: u32,
 }
 
 impl Tiling {
@@ -67,6 +67,16 @@ impl Tiling {
     /// The size of one step of a team's walk: a tile in work-items, or else one group.
     pub fn walk_unit(&self, dimension: usize) -> u32 {
         if self.grouping == Grouping::Free { self.extent(dimension) } else { 1 }
+    }
+
+    /// How far a team moves along a dimension when it has finished the faster ones.
+    pub fn walk_stride(&self, dimension: usize) -> u32 {
+        self.walk_unit(dimension) * if dimension == 1 { self.abreast } else { 1 }
+    }
+
+    /// The context's entry for the work-item with this number in its group.
+    pub fn table_entry(item: u32, [x, y, z]: [u32; 3]) -> u32 {
+        if item < x * y * z { (item % x) | (item / x % y) << 8 | (item / x / y) << 16 } else { IDLE_LANE }
     }
 
     /// The steps of the walk along a dimension.

@@ -19,11 +19,19 @@ use super::plan::{Grouping, MAX_GROUP_SIZE, Plan, QPUS, Resident, Tiling};
 use super::ungroup::needs_group;
 use crate::pipeline::BuildError;
 
-const BATCHES: [u32; 4] = [1, 2, 4, 8];
+const BATCHES: [u32; 5] = [1, 2, 4, 8, 16];
+/// More batches than this pay only where they give a QPU a whole group.
+const MAX_FREE_BATCHES: u32 = 8;
+/// A larger kernel is lowered in one way only.
+const MAX_SEARCHED_SIZE: usize = 5000;
+/// The teams of a launch that shares loads along both dimensions stand in this many rows.
+const ABREAST: u32 = 3;
 const STAGING_ROWS: [u32; 3] = [4, 2, 1];
-const MAX_RESIDENT_ROWS: u32 = 32;
+const MAX_RESIDENT_ROWS: u32 = 48;
 /// Machine IR of this size fills the instruction cache, once operations are paired.
 const CACHED_SIZE: usize = 600;
+/// How much slower a loop runs that does not fit there.
+const UNCACHED_COST: f64 = 1.8;
 /// What each doubling of the batches adds to a loop that waits for its slowest work-item.
 const DIVERGENCE_COST: f64 = 0.12;
 
@@ -56,7 +64,7 @@ pub fn generate(source: &Analysed, options: &Options) -> Result<Generated, Build
     let lanes = options.lanes.unwrap_or(LANES);
     let first = search.candidate(search.tilings(lanes)[0], true)?;
     if first.pressure <= UNSPILLED_VALUES {
-        return search.allocate(search.best(first)?);
+        return search.best(first);
     }
     let whole = search.allocate(search.candidate(first.plan.tiling, false)?)?;
     if options.lanes.is_some() || whole.code.spill_ram_bytes == 0 || cooperates {
@@ -130,11 +138,11 @@ impl Search<'_> {
                 batches,
                 lane_dimension,
                 batch_dimension,
-                order: [0, 1, 2],
+                abreast: 1,
             };
             let dimensions = std::iter::once(lane_dimension).chain(across.filter(|_| batches > 1));
             if !self.cooperates {
-                tilings.extend(dimensions.map(|d| along(d, Grouping::Free)));
+                tilings.extend(dimensions.filter(|_| batches <= MAX_FREE_BATCHES).map(|d| along(d, Grouping::Free)));
                 continue;
             }
             let table = along(lane_dimension, Grouping::Table);
@@ -143,13 +151,15 @@ impl Search<'_> {
             if self.team_size(&table) <= QPUS {
                 tilings.extend(if boxes.is_empty() { vec![table] } else { boxes });
             }
-            if self.team_size(&table) == 1 && self.options.batches.is_none() {
+            if self.team_size(&table) == 1
+                && self.options.batches.is_none_or(|wanted| wanted <= batches || wanted > MAX_FREE_BATCHES)
+            {
                 break;
             }
         }
         if let Some(wanted) = self.options.batches {
-            let batches = tilings.iter().map(|tiling| tiling.batches).find(|&batches| batches >= wanted);
-            tilings.retain(|tiling| batches.is_none_or(|batches| tiling.batches == batches));
+            let nearest = tilings.iter().map(|tiling| tiling.batches).min_by_key(|batches| batches.abs_diff(wanted));
+            tilings.retain(|tiling| Some(tiling.batches) == nearest);
         }
         tilings
     }
@@ -183,19 +193,21 @@ impl Search<'_> {
     }
 
     fn candidate(&self, tiling: Tiling, is_roomy: bool) -> Result<Candidate, BuildError> {
-        let policy = Policy { hoists: is_roomy, fuel: self.options.fuel };
-        let mut plan = self.plan(tiling, false, !is_roomy);
+        self.candidate_with(tiling, is_roomy, !is_roomy)
+    }
+
+    fn candidate_with(&self, tiling: Tiling, hoists: bool, spills: bool) -> Result<Candidate, BuildError> {
+        let policy = Policy { hoists, fuel: self.options.fuel };
+        let mut plan = self.plan(tiling, false, spills);
         let mut lowered = lower(self.source, &plan, policy)?;
         if lowered.findings.needs_barrier_checks {
-            plan = self.plan(tiling, true, !is_roomy);
+            plan = self.plan(tiling, true, spills);
             lowered = lower(self.source, &plan, policy)?;
         }
-        Ok(Candidate {
-            estimate: estimate(&lowered.mir),
-            pressure: regalloc::max_pressure(&lowered.mir),
-            plan,
-            lowered,
-        })
+        let estimate = estimate(&lowered.mir);
+        // The scheduler reads the uniform stream as it is needed, one batch after another.
+        let unread = estimate.streamed - estimate.streamed / tiling.batches;
+        Ok(Candidate { pressure: regalloc::max_pressure(&lowered.mir).saturating_sub(unread), estimate, plan, lowered })
     }
 
     /// How many tiles or groups the busiest team runs.
@@ -213,34 +225,71 @@ impl Search<'_> {
         let Candidate { plan, lowered, estimate, .. } = candidate;
         let batches = f64::from(plan.tiling.batches);
         // One batch alone seldom keeps both ALUs busy.
-        let stalls = 1.0 + 0.3 / batches;
+        let stalls = (1.0 + 0.3 / batches) * if estimate.size > CACHED_SIZE { UNCACHED_COST } else { 1.0 };
         let waiting = 1.0 + if lowered.findings.has_divergent_loop { DIVERGENCE_COST * batches.log2() } else { 0.0 };
-        let unspilling = Plan { spill_rows: 0, ..plan.clone() };
-        self.rounds(&unspilling) * waiting * (estimate.work * stalls + estimate.latency)
+        let plan = Plan { spill_rows: 0, ..plan.clone() };
+        let team_size = self.team_size(&plan.tiling);
+        let own = waiting * (estimate.work * stalls + estimate.latency);
+        let queued = estimate.serial * f64::from(plan.max_teams(team_size) * team_size);
+        // Every QPU fetches its code once.
+        self.rounds(&plan) * own.hypot(queued) + estimate.size as f64
     }
 
     fn time_of(&self, generated: &Generated) -> f64 {
         self.rounds(&generated.plan) * generated.code.cost
     }
 
-    fn best(&self, first: Candidate) -> Result<Candidate, BuildError> {
+    /// The candidates that fit in the registers, slowest first.
+    fn ranked(&self, first: Candidate) -> Result<Vec<Candidate>, BuildError> {
         let tilings = self.tilings(first.plan.tiling.lanes);
-        let mut sizes = [(first.plan.tiling.batches, first.estimate.size); 3];
-        let mut best = first;
+        let (size, least_batches) = (first.estimate.size, first.plan.tiling.batches);
+        let mut is_full = [false; 3];
+        let mut candidates = vec![first];
         for &tiling in &tilings[1..] {
-            let (batches, size) = &mut sizes[tiling.batch_dimension];
-            // Even if it shares a quarter, it will not fit.
-            if (*size * (tiling.batches / *batches) as usize) * 3 / 4 > CACHED_SIZE {
+            // A QPU that has a whole group knows each lane's ids, and much of the code may fold away.
+            let is_whole_group = self.cooperates && self.team_size(&tiling) == 1;
+            let grown = size * (tiling.batches / least_batches) as usize;
+            let is_hopeless = is_full[tiling.batch_dimension] || grown > 2 * CACHED_SIZE;
+            if if is_whole_group { grown > 4 * MAX_SEARCHED_SIZE || size > MAX_SEARCHED_SIZE } else { is_hopeless } {
                 continue;
             }
-            let candidate = self.candidate(tiling, true)?;
-            let fits = candidate.pressure <= UNSPILLED_VALUES && candidate.estimate.size <= CACHED_SIZE;
-            (*batches, *size) = (tiling.batches, if fits { candidate.estimate.size } else { CACHED_SIZE });
-            if fits && self.time(&candidate) < self.time(&best) {
-                best = candidate;
+            let mut candidate = self.candidate(tiling, true)?;
+            if candidate.pressure > UNSPILLED_VALUES && is_whole_group {
+                candidate = self.candidate_with(tiling, false, false)?;
+            }
+            is_full[tiling.batch_dimension] =
+                candidate.pressure > UNSPILLED_VALUES || candidate.estimate.size > CACHED_SIZE;
+            candidates.extend(Some(candidate).filter(|candidate| candidate.pressure <= UNSPILLED_VALUES));
+        }
+        candidates.sort_by(|a, b| self.time(b).total_cmp(&self.time(a)));
+        Ok(candidates)
+    }
+
+    /// Teams that walk along a row share only what does not depend on the column. In a block they share both.
+    fn in_blocks(&self, candidate: Candidate) -> Result<Candidate, BuildError> {
+        let (plan, tiling) = (&candidate.plan, candidate.plan.tiling);
+        let steps = [0, 1, 2].map(|d| tiling.known_walk_steps(d, &self.source.facts).unwrap_or(0));
+        let is_large = steps[0] >= u64::from(QPUS / ABREAST) && steps[1] >= u64::from(4 * ABREAST) && steps[2] == 1;
+        let shares =
+            candidate.lowered.findings.shares_loads && (tiling.lane_dimension, tiling.batch_dimension) == (0, 1);
+        match is_large && shares && !self.cooperates && plan.max_teams(1) == QPUS {
+            true => self.candidate(Tiling { abreast: ABREAST, ..tiling }, true),
+            false => Ok(candidate),
+        }
+    }
+
+    /// Allocates the best candidate that turns out not to spill to RAM, or failing that the simplest.
+    fn best(&self, first: Candidate) -> Result<Generated, BuildError> {
+        let simplest = first.plan.tiling;
+        let mut ranked = self.ranked(first)?;
+        while let Some(candidate) = ranked.pop() {
+            let is_simplest = candidate.plan.tiling == simplest;
+            let generated = self.allocate(self.in_blocks(candidate)?)?;
+            if is_simplest || generated.code.spill_ram_bytes == 0 || self.options.register_limit.is_some() {
+                return Ok(generated);
             }
         }
-        Ok(best)
+        Err(BuildError::internal("no plan for the kernel"))
     }
 
     fn allocate(&self, Candidate { mut plan, lowered, .. }: Candidate) -> Result<Generated, BuildError> {

@@ -59,6 +59,15 @@ impl Alu {
         self == Alu::FMul || self.opcodes().0.is_some_and(AddOp::takes_floats)
     }
 
+    /// A flag that the operation leaves in one lane, if it is certain.
+    pub fn flag(self, flag: super::Flag, a: u32, b: u32) -> Option<bool> {
+        match flag {
+            super::Flag::Zero => Some(self.evaluate(a, b) == 0),
+            super::Flag::Negative => Some(self.evaluate(a, b) >> 31 == 1),
+            super::Flag::Carry => alu::add_flags(self.opcodes().0?, a, b).carry,
+        }
+    }
+
     /// The result in one lane.
     pub fn evaluate(self, a: u32, b: u32) -> u32 {
         let a = alu::unpack(self.unpack(), false, a);

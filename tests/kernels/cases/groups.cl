@@ -112,3 +112,18 @@ CASE(sum_by_compare_exchange) {
     do seen = *slot;
     while (atomic_cmpxchg(slot, seen, seen + in[ID]) != seen);
 }
+
+// run: 192 / 64; 16,16 / 8,8; 40 / 20
+CASE(fixed_exchanges) {
+    local uint tile[64], spread[3 * 64 + 5];
+    uint me = LID, last = GROUP_SIZE - 1;
+    tile[last - me] = in[ID];
+    if (in[ID] & 1) spread[3 * me + 5] = 1;
+    else spread[3 * me + 5] = me;
+    SYNC;
+    uint x = tile[me ^ 3] + tile[me / 4] * spread[3 * (last - me) + 5];
+    SYNC;
+    if (me % 4 == in[ID / 4] % 4) tile[me / 4] = x;
+    SYNC;
+    out[ID] = x ^ tile[me] ^ (me > 2 ? tile[me - 3] : 0);
+}

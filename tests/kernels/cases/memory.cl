@@ -114,3 +114,24 @@ CASE(uniform_loads) {
     if (ID > 20) sum += in[n] + in[n + 1];
     out[ID] = sum;
 }
+
+// run: 64; 40
+CASE(windows_and_rows) {
+    uint8 window = vload8(0, in + ID + 3), row = vload8(0, in + 40 * ID);
+    uint16 far = vload16(0, in + 96 * ID + 1);
+    uint3 near = ID % 9 ? vload3(0, in + ID) : 0;
+    vstore16(far * (uint16)(window, row) + (near.x ^ near.y >> 1 ^ near.z >> 2), ID, out);
+    if (ID < 30) vstore4(vload4(0, in + 64 * ID + 2) + vload4(0, out + 16 * ID + 2), ID, out + 2048);
+}
+
+// run: 64; 32,4
+CASE(channels) {
+    global uchar *bytes = (global uchar *)out;
+    uchar4 pixel = as_uchar4(in[ID]);
+    bytes[4 * ID + 1] = pixel.x;
+    vstore3(pixel.wzy, ID, bytes + 1024);
+    vstore3(pixel.xyz, ID, bytes + 2049);
+    vstore2(pixel.yw, 0, bytes + 3001 + 5 * ID);
+    vstore8((uchar8)(pixel, ~pixel), 0, bytes + 4097 + 11 * ID);
+    if (pixel.x & 1) vstore3(pixel.zyx, ID, bytes + 8192);
+}

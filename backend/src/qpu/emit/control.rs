@@ -2,7 +2,7 @@
 
 use quadrille_regalloc::mir::{Block, BlockData, Operand, Spread, Terminator};
 
-use super::{Emitter, FALSE, LoopEntry, TRUE};
+use super::{Emitter, FALSE, LoopEntry, ZERO};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Quantifier {
@@ -173,12 +173,26 @@ impl Emitter {
         }
     }
 
-    /// Runs `body` unless the mask is empty. A mask that is known to be full needs no branch.
-    pub fn if_any(&mut self, mask: Operand, body: impl FnOnce(&mut Self)) {
-        let fork = (mask != TRUE).then(|| self.begin_if(mask, Quantifier::Any));
-        body(self);
-        if let Some(fork) = fork {
-            self.end_if(fork, &[]);
+    /// Whether a mask is known to hold in some lane.
+    pub fn is_inhabited(&self, mask: Operand) -> bool {
+        self.known_lanes(mask).is_some_and(|lanes| lanes != 0)
+    }
+
+    /// Runs `body` unless the mask is empty, and returns its results or else zeros.
+    pub fn unless_empty(&mut self, mask: Operand, body: impl FnOnce(&mut Self) -> Vec<Operand>) -> Vec<Operand> {
+        if self.is_inhabited(mask) {
+            return body(self);
         }
+        let fork = self.begin_if(mask, Quantifier::Any);
+        let results = body(self);
+        let zeros = vec![ZERO; results.len()];
+        self.end_if_or(fork, results, &zeros)
+    }
+
+    pub fn if_any(&mut self, mask: Operand, body: impl FnOnce(&mut Self)) {
+        self.unless_empty(mask, |emitter| {
+            body(emitter);
+            Vec::new()
+        });
     }
 }

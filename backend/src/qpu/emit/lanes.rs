@@ -68,34 +68,38 @@ impl Emitter {
 
     /// The value of some lane in the mask, in every lane.
     pub fn pick_active(&mut self, value: Operand, mask: Operand) -> Operand {
-        if mask == super::TRUE || self.spread(value) == Spread::Uniform {
-            return self.broadcast(value, ZERO);
+        if self.spread(value) == Spread::Uniform {
+            return value;
+        }
+        if let Some(lanes) = self.known_lanes(mask) {
+            return self.broadcast(value, Const(lanes.trailing_zeros()));
         }
         let active = self.select(mask, value, Const(i32::MIN as u32));
         self.reduce(active, |emitter, a, b| emitter.alu(Alu::Max, a, b))
     }
 
-    /// Runs `body` for each lane in the top half of a [`ballot`](Self::ballot), passing `carried` from one to the
-    /// next. There must be at least one.
-    pub fn for_each_lane(
-        &mut self,
-        ballot: Operand,
-        carried: &[Operand],
-        body: impl FnOnce(&mut Self, Operand, &[Operand]) -> Vec<Operand>,
-    ) -> Vec<Operand> {
+    /// Runs `body` for each lane in the top half of a [`ballot`](Self::ballot). There must be at least one.
+    pub fn for_each_lane(&mut self, ballot: Operand, body: impl FnOnce(&mut Self, Operand)) {
         let pending = self.alu_const(Alu::And, ballot, 0xffff_0000);
-        let initial = carried.iter().map(|&value| (value, Spread::Varying)).chain([(pending, Spread::Uniform)]);
-        let open = self.begin_loop(initial.collect());
-        let (carried, pending) = (&open.params[..carried.len()], open.params[carried.len()]);
-        let lane = self.unary(Alu::Clz, pending);
-        let mut next = body(self, lane, carried);
+        let open = self.begin_loop(vec![(pending, Spread::Uniform)]);
+        let lane = self.unary(Alu::Clz, open.params[0]);
+        body(self, lane);
         let bit = self.alu(Alu::Shr, Const(0x8000_0000), lane);
-        let pending = self.alu(Alu::Xor, pending, bit);
+        let pending = self.alu(Alu::Xor, open.params[0], bit);
         let more = self.not_equal(pending, ZERO);
-        next.push(pending);
-        self.repeat_if(&open, more, &next);
-        next.pop();
+        self.repeat_if(&open, more, &[pending]);
         self.end_loop(open);
-        next
+    }
+
+    /// Joins the ends of two vectors into the 16 words that start at `column` of the first.
+    pub fn straddle(&mut self, first: Operand, second: Operand, column: Operand) -> Operand {
+        let both = match column {
+            Const(column) => self.select_lanes(super::lanes_where(|lane| (lane as u32) < column), second, first),
+            _ => {
+                let is_second = self.less(Lane, column, true);
+                self.select(is_second, second, first)
+            }
+        };
+        self.lane_to_front(both, column)
     }
 }

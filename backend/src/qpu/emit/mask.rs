@@ -86,8 +86,8 @@ impl Predicate {
         match self {
             Self::Tests { condition, holds } => (condition, holds),
             Self::Word { mask, holds } => {
-                let tests = smallvec![Test { op: Alu::Add, inputs: [mask, mask] }];
-                (Condition { tests, flag: Flag::Carry, set: true }, holds)
+                let tests = smallvec![Test { op: Alu::Move, inputs: [mask, mask] }];
+                (Condition { tests, flag: Flag::Negative, set: true }, holds)
             }
         }
     }

@@ -6,6 +6,7 @@
 
 mod arithmetic;
 mod control;
+mod known;
 mod lanes;
 mod mask;
 mod span;
@@ -18,6 +19,7 @@ use smallvec::SmallVec;
 
 pub use arithmetic::Factor;
 pub use control::{OpenLoop, Quantifier};
+pub use known::{LaneSet, LaneValues, lanes_where};
 use mask::Predicate;
 pub use mask::{FALSE, TRUE};
 pub use span::Span;
@@ -34,6 +36,7 @@ struct RegInfo {
     index: Option<usize>,
     span: Span,
     is_never_nan: bool,
+    lanes: Option<std::rc::Rc<LaneValues>>,
 }
 
 /// Where invariants of an open loop go.
@@ -135,7 +138,7 @@ impl Emitter {
         let results: SmallVec<[Reg; 1]> = spreads.iter().map(|&spread| self.function.regs.push(spread)).collect();
         for &reg in &results {
             let (span, is_never_nan) = (self.span_of_op(&op), self.op_is_never_nan(&op));
-            self.regs[reg] = RegInfo { block: block.as_u32(), scope, index, span, is_never_nan };
+            self.regs[reg] = RegInfo { block: block.as_u32(), scope, index, span, is_never_nan, lanes: None };
         }
         self.function.blocks[block].insts.push(Inst { op, results: results.clone(), origin: self.origin });
         self.cost += 2;
@@ -168,12 +171,24 @@ impl Emitter {
 
     /// Emits an operation that can run at any time, unless it already has.
     fn pure(&mut self, op: Op) -> Operand {
+        let known = self.evaluate(&op);
+        if let Some(values) = known.filter(|values| values.iter().all(|&value| value == values[0])) {
+            return Operand::Const(values[0]);
+        }
         let defined_in = |operand| if let Operand::Reg(reg) = operand { self.regs[reg].block } else { 0 };
         let latest = op.operands().map(defined_in).max().unwrap_or(0);
-        match self.loops.iter().find(|entry| self.hoists && !self.cold && latest <= entry.block.as_u32()) {
+        let result = match self.loops.iter().find(|entry| self.hoists && !self.cold && latest <= entry.block.as_u32()) {
             Some(entry) => self.numbered(op, entry.block, entry.scope),
             None => self.numbered(op, self.block, self.scope),
+        };
+        if let Some(values) = known {
+            self.assume_lane_values(result, values);
         }
+        result
+    }
+
+    pub fn loop_depth(&self) -> usize {
+        self.loops.len()
     }
 
     pub fn tmu_load(&mut self, address: Operand) -> Operand {

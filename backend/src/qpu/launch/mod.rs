@@ -10,10 +10,10 @@ mod routines;
 use quadrille_ir::{NdRange, ParamKind};
 use quadrille_qpu_asm::INSTRUCTION_BYTES;
 
-use super::abi::{ContextWord, FaultCode, FaultKind, IDLE_LANE, POINTER_ORIGIN};
+use super::abi::{ContextWord, FaultCode, FaultKind, POINTER_ORIGIN};
 use super::emit::LANES;
 use super::kernel::{Cause, Kernel, Origin};
-use super::plan::{Grouping, MAX_GROUP_SIZE};
+use super::plan::{Grouping, MAX_GROUP_SIZE, Tiling};
 use layout::Layout;
 use routines::{Routines, Start};
 
@@ -222,16 +222,11 @@ impl<'a> Launch<'a> {
     }
 
     /// The digits of a number of steps along the teams' walk, in its units. The slowest digit has no bound.
-    fn walk_digits(&self, mut steps: u32) -> [u32; 3] {
-        let tiling = &self.kernel.plan.tiling;
-        let slowest = tiling.order.into_iter().rfind(|&d| self.steps[d] > 1).unwrap_or(tiling.order[0]);
-        let mut digits = [0; 3];
-        for dimension in tiling.order {
-            let base = if dimension == slowest { u32::MAX } else { self.steps[dimension] };
-            digits[dimension] = steps % base * tiling.walk_unit(dimension);
-            steps /= base;
-        }
-        digits
+    fn walk_digits(&self, steps: u32) -> [u32; 3] {
+        let mut bases = self.steps;
+        bases[self.steps.iter().rposition(|&steps| steps > 1).unwrap_or(0)] = u32::MAX;
+        let digits = digits(steps, bases);
+        [0, 1, 2].map(|d| digits[d] * self.kernel.plan.tiling.walk_stride(d))
     }
 
     /// The words of a QPU's context, with their offsets.
@@ -254,15 +249,16 @@ impl<'a> Launch<'a> {
             (ContextWord::ControlRow, self.team_row(team) + plan.local_rows),
         ];
         let boxes = digits(member, [0, 1, 2].map(|d| self.range.local[d].div_ceil(tiling.extent(d))));
-        for (d, first) in self.walk_digits(team).into_iter().enumerate() {
+        let mut first_tile = self.walk_digits(team / tiling.abreast);
+        first_tile[1] += team % tiling.abreast * tiling.walk_unit(1);
+        for (d, first) in first_tile.into_iter().enumerate() {
             words.extend([(ContextWord::FirstTile(d), first), (ContextWord::Member(d), boxes[d] * tiling.extent(d))]);
         }
         let mut words: Vec<(u32, u32)> = words.into_iter().map(|(word, value)| (word.offset(), value)).collect();
         if tiling.grouping == Grouping::Table {
             for (batch, lane) in (0..tiling.batches).flat_map(|batch| (0..LANES).map(move |lane| (batch, lane))) {
                 let item = (member * tiling.batches + batch) * tiling.lanes + lane % tiling.lanes;
-                let [x, y, z] = digits(item, self.range.local);
-                let entry = if item < self.range.local.iter().product() { x | y << 8 | z << 16 } else { IDLE_LANE };
+                let entry = Tiling::table_entry(item, self.range.local);
                 words.push((ContextWord::LocalIds(batch).offset() + 4 * lane, entry));
             }
         }

@@ -35,7 +35,9 @@ impl Launch<'_> {
                 }
             }
             Parameter::WorkDim => range.dimensions,
-            Parameter::TileStep(dimension) => self.walk_digits(self.teams)[usize::from(dimension)],
+            Parameter::TileStep(dimension) => {
+                self.walk_digits(self.teams / self.kernel.plan.tiling.abreast)[usize::from(dimension)]
+            }
             Parameter::TileLimit(d) => self.steps[usize::from(d)] * self.kernel.plan.tiling.walk_unit(d.into()),
         }
     }

@@ -5,7 +5,7 @@ use quadrille_regalloc::mir::{self, Op, Operand, Spread};
 
 use super::team::Clock;
 use super::{Item, Lowerer, ProgramBuilder, Words, words_in};
-use crate::qpu::emit::{Quantifier, TRUE, ZERO};
+use crate::qpu::emit::{FALSE, Quantifier, ZERO};
 
 #[derive(Clone)]
 pub(super) struct Signature {
@@ -74,7 +74,11 @@ impl Lowerer<'_, '_> {
         let batches = (0..self.batches()).map(|batch| {
             let mask = self.active.masks[batch];
             // A callee counts on having some work-item.
-            let skip = (mask != TRUE && self.batches() > 1).then(|| self.e.begin_if(mask, Quantifier::Any));
+            if mask == FALSE {
+                return Words::from_elem(ZERO, words_in(inst.ty));
+            }
+            let skip =
+                (!self.e.is_inhabited(mask) && self.batches() > 1).then(|| self.e.begin_if(mask, Quantifier::Any));
             let implicit = [self.context, self.clock.fuel, self.clock.epoch, mask, self.occupied[batch]];
             let explicit = inst.args.iter().flat_map(|&arg| self.words(arg, batch));
             let offered = implicit.into_iter().chain(self.items[batch].words()).chain(explicit);

@@ -143,8 +143,13 @@ impl Lowerer<'_, '_> {
             }
             self.active.masks =
                 outer.masks.iter().zip(&choices).map(|(&mask, &choice)| self.e.and(mask, choice)).collect();
-            self.active.is_certain = self.spend_idle(arm, BRANCH_WORTH).is_none();
-            let skip = self.active.is_certain.then(|| {
+            if self.active.masks.iter().all(|&mask| mask == FALSE) {
+                continue;
+            }
+            let is_inhabited = self.active.masks.iter().any(|&mask| self.e.is_inhabited(mask));
+            let is_skipped = !is_inhabited && self.spend_idle(arm, BRANCH_WORTH).is_none();
+            self.active.is_certain = is_inhabited || is_skipped;
+            let skip = is_skipped.then(|| {
                 choices.clone_from(&self.active.masks);
                 let earlier = blended.iter().zip(results).map(|(earlier, &result)| match earlier {
                     Some(words) => words.clone(),

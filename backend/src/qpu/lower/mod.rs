@@ -106,6 +106,11 @@ impl<'a, 'p> Lowerer<'a, 'p> {
         self.items.len()
     }
 
+    /// Whether anything uses a value.
+    pub fn is_read(&self, value: Value) -> bool {
+        self.body.read.contains(value)
+    }
+
     pub fn shape(&self, value: Value) -> Shape {
         if self.escaped.contains(value) { Shape::VARYING } else { self.uniformity.shape(value) }
     }

@@ -46,6 +46,8 @@ pub struct Findings {
     pub yields: bool,
     pub needs_barrier_checks: bool,
     pub has_divergent_loop: bool,
+    /// A loop loads something once for all batches.
+    pub shares_loads: bool,
     /// An operation that should not have reached the back end.
     pub unsupported: Option<String>,
 }

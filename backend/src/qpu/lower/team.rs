@@ -12,7 +12,6 @@ use super::Lowerer;
 use crate::qpu::abi::{ContextWord, FaultCode, FaultKind};
 use crate::qpu::emit::{FALSE, OpenLoop, Quantifier, ZERO};
 use crate::qpu::memory::{Routine, rows};
-use crate::qpu::plan::Grouping;
 
 /// What every path through the code carries along.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -185,7 +184,6 @@ impl Lowerer<'_, '_> {
     }
 
     pub(super) fn barrier(&mut self) {
-        self.row_cache.clear();
         self.require_agreement();
         if self.active.masks != self.occupied {
             let absent: Vec<Operand> = (0..self.batches())
@@ -197,6 +195,7 @@ impl Lowerer<'_, '_> {
             self.report_if(&absent, FaultKind::DivergentBarrier);
         }
         if self.has_teammates() {
+            self.row_cache.clear();
             if self.plan.local_rows > 0 {
                 let row = self.context_word(ContextWord::LocalBase);
                 rows::publish(&mut self.e, row);
@@ -207,7 +206,7 @@ impl Lowerer<'_, '_> {
 
     /// Keeps a QPU from starting on the next group's local memory while another still reads this one's.
     pub(super) fn end_group(&mut self) {
-        if self.plan.tiling.grouping != Grouping::Free && self.has_teammates() {
+        if self.has_teammates() && (self.plan.checks_barriers || self.source.local_bytes() != Some(0)) {
             self.meet_team(Meeting::End);
             if self.plan.checks_barriers {
                 // One that met the end from inside stops the team here.

@@ -57,7 +57,7 @@ impl Lowerer<'_, '_> {
         let (tiling, facts) = (self.plan.tiling, &self.source.facts);
         self.context = self.e.effect_with(Op::UniformRead, &[Spread::Uniform])[0];
         let steps = [0, 1, 2].map(|dimension| tiling.known_walk_steps(dimension, facts));
-        let moving: Vec<usize> = tiling.order.into_iter().filter(|&dimension| steps[dimension] != Some(1)).collect();
+        let moving: Vec<usize> = (0..3).filter(|&dimension| steps[dimension] != Some(1)).collect();
         let first = moving.iter().map(|&d| (self.context_word(ContextWord::FirstTile(d)), Spread::Uniform)).collect();
 
         let round = self.begin_round(first);
@@ -94,7 +94,7 @@ impl Lowerer<'_, '_> {
             };
             let step = self.program.parameter(Parameter::TileStep(dimension as u8));
             let moved = self.e.add(place[dimension], step);
-            let carried = self.e.add_const(moved, unit);
+            let carried = self.e.add_const(moved, self.plan.tiling.walk_stride(dimension));
             let digit = self.e.select(within, moved, carried);
             within = self.e.less(digit, limit, false);
             let wrapped = self.e.sub(digit, limit);
@@ -166,6 +166,12 @@ impl Lowerer<'_, '_> {
         });
         self.e.assume_spread(entry, self.item_spread());
         let sizes = self.source.facts.local_size;
+        if let ([Some(x), Some(y), Some(z)], false) = (sizes, self.has_teammates()) {
+            let lanes = self.plan.tiling.lanes;
+            let entries =
+                std::array::from_fn(|lane| Tiling::table_entry(batch * lanes + lane as u32 % lanes, [x, y, z]));
+            self.e.assume_lane_values(entry, entries);
+        }
         let ids = [0, 1, 2].map(|d| if sizes[d] == Some(1) { ZERO } else { self.e.unary(Alu::Byte(d as u8), entry) });
         let tile = self.plan.tiling.lanes * self.plan.tiling.batches;
         let is_full = sizes.into_iter().product::<Option<u32>>().is_some_and(|size| size % tile == 0);

@@ -5,7 +5,7 @@ use quadrille_ir::{Flags, Op, ParamKind, Space, Type, Value};
 use quadrille_regalloc::mir::{Alu, Operand};
 use smallvec::{SmallVec, smallvec};
 
-use super::vpm::Window;
+use super::window::Window;
 use crate::qpu::abi::{ContextWord, Extent, FaultKind, POINTER_ORIGIN, Parameter};
 use crate::qpu::emit::{LANES, TRUE};
 use crate::qpu::lower::Lowerer;
@@ -215,26 +215,37 @@ impl Lowerer<'_, '_> {
         access.is_proven && self.is_all_meant(access, mask)
     }
 
+    /// `pointer`, held to where `bytes` can be loaded. Lanes that were inside keep theirs.
+    pub(super) fn quietly_contained(
+        &mut self,
+        access: &Access,
+        mask: Operand,
+        pointer: Operand,
+        bytes: u32,
+    ) -> Operand {
+        if self.is_trusted(access, mask) { pointer } else { self.clamped(access, pointer, bytes, 0) }
+    }
+
+    fn clamped(&mut self, access: &Access, pointer: Operand, bytes: u32, margin: i32) -> Operand {
+        let (lowest, highest) =
+            (self.start_of(access.hull(), -margin), self.end_of(access.hull(), margin - bytes as i32));
+        self.e.clamp(pointer, lowest, highest)
+    }
+
     /// A pointer that every lane can load from. A work-item's wild pointer into a buffer ends up just outside it,
     /// which is harmless on the chip, and which the emulator reports.
     pub(super) fn contained(&mut self, access: &Access, batch: usize, mask: Operand) -> Operand {
-        let (pointer, extent) = (access.pointers[batch], access.hull());
-        if self.is_trusted(access, mask) {
-            return pointer;
-        }
-        let is_all_meant = self.is_all_meant(access, mask);
+        let (pointer, is_all_meant) = (access.pointers[batch], self.is_all_meant(access, mask));
         // Idle lanes cannot be sent elsewhere if the result must stay uniform.
-        let is_quiet = access.is_proven
+        if access.is_proven
             || !matches!(access.area, Area::Global)
-            || (!is_all_meant && access.shape.lane_step == Some(0));
-        let margin = if is_quiet { 0 } else { 4 };
-        let (lowest, highest) = (self.start_of(extent, -margin), self.end_of(extent, margin - access.bytes as i32));
-        let clamped = self.e.clamp(pointer, lowest, highest);
-        if is_quiet || is_all_meant {
-            return clamped;
+            || (!is_all_meant && access.shape.lane_step == Some(0))
+        {
+            return self.quietly_contained(access, mask, pointer, access.bytes);
         }
+        let clamped = self.clamped(access, pointer, access.bytes, 4);
         let harmless = self.program.parameter(Parameter::Harmless);
-        self.e.select(mask, clamped, harmless)
+        self.e.select(if is_all_meant { TRUE } else { mask }, clamped, harmless)
     }
 
     /// The address in RAM of the byte at `pointer + offset`. It starts a word if `is_aligned`.

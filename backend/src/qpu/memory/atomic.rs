@@ -1,15 +1,14 @@
 //! Atomics. The chip has only one mutex, so lanes that name the same word are combined before it is taken.
 
-use quadrille_ir::analysis::Base;
 use quadrille_ir::{AtomicOp, Type, Value};
 use quadrille_qpu_asm::setup::Width;
 use quadrille_regalloc::mir::{Alu, Operand};
 use smallvec::smallvec;
 
-use super::Routine;
 use super::access::{Access, Area};
+use super::{Routine, dma};
 use crate::qpu::abi::ContextWord;
-use crate::qpu::emit::{Emitter, Quantifier, TRUE, ZERO};
+use crate::qpu::emit::{Emitter, FALSE, ZERO};
 use crate::qpu::lower::{Lowerer, Words};
 
 /// A change to one word of memory.
@@ -91,7 +90,7 @@ impl Lowerer<'_, '_> {
                 })
                 .collect(),
             None => {
-                let reads = self.is_result_read(value);
+                let reads = self.is_read(value);
                 batches
                     .iter()
                     .map(|&batch| self.one_by_one(&access, batch, op, masks[batch], &operands[batch], reads))
@@ -100,11 +99,6 @@ impl Lowerer<'_, '_> {
         };
         let found: Vec<Words> = found.into_iter().map(|word| smallvec![self.mirrored(word)]).collect();
         self.bind(value, found);
-    }
-
-    fn is_result_read(&self, atomic: Value) -> bool {
-        let Base::Objects(objects) = &self.source.accesses.get(self.id, atomic).base else { return true };
-        !objects.iter().all(|&object| self.source.accesses.is_only_accumulated(object))
     }
 
     fn one_by_one(
@@ -116,6 +110,9 @@ impl Lowerer<'_, '_> {
         operands: &[Operand],
         reads: bool,
     ) -> Operand {
+        if mask == FALSE {
+            return ZERO;
+        }
         if let Area::Vpm(window) = access.area {
             return self.update_window(window, access.pointers[batch], mask, Update::Atomic(op), operands, reads);
         }
@@ -141,17 +138,18 @@ impl Lowerer<'_, '_> {
         let anyone = self.e.any_of(&parts.iter().map(|part| part.0).collect::<Vec<_>>());
 
         let mut found = match access.area {
+            _ if anyone == FALSE => ZERO,
             Area::Vpm(window) => {
                 let low = access.shape.low_in(batch as u32);
                 self.update_word(window, access.pointers[batch], low, anyone, Update::Atomic(op), &[total])
             }
             _ => {
-                let fork = (anyone != TRUE).then(|| self.e.begin_if(anyone, Quantifier::Any));
-                let (cost, first_lane) = (self.e.cost, self.e.equal(Operand::Lane, ZERO));
-                let found = self.one_by_one(access, batch, op, first_lane, &[total], true);
-                self.e.cost = cost + (self.e.cost - cost) / 16;
-                let found = self.e.broadcast(found, ZERO);
-                fork.map_or(found, |fork| self.e.end_if_or(fork, vec![found], &[ZERO])[0])
+                let staging = self.context_word(ContextWord::StagingRow);
+                let address = self.ram_address(access.area, batch, access.pointers[batch], 0, true);
+                self.e.unless_empty(anyone, |e| {
+                    let found = dma::update_one(e, staging, address, |e, old| combine(e, old, total));
+                    vec![e.broadcast(found, ZERO)]
+                })[0]
             }
         };
         let in_turn = operands.into_iter().map(|operand| {

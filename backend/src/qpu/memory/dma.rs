@@ -7,39 +7,58 @@ use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, DmaStoreStride, Width};
 use quadrille_regalloc::mir::{Alu, Op, Operand, Spread};
 
 use super::{cost, rows};
-use crate::qpu::emit::{Emitter, LANES, Quantifier, ZERO};
+use crate::qpu::emit::{Emitter, FALSE, LANES, Quantifier, ZERO};
 use Operand::{Const, Lane};
+
+/// Vectors that go to runs of memory of `bytes` each, in units of `width`.
+pub(super) struct Run {
+    pub values: Vec<Operand>,
+    pub width: Width,
+    pub bytes: u32,
+}
+
+impl Run {
+    pub fn word(value: Operand) -> Self {
+        Self { values: vec![value], width: Width::Word, bytes: 4 }
+    }
+
+    fn setup(&self, rows: u32, horizontal: bool) -> DmaStore {
+        DmaStore { horizontal, width: self.width, ..DmaStore::rows(0, rows, self.bytes / self.width.bytes()) }
+    }
+}
 
 /// One DMA store, with the vectors that it takes.
 pub(super) struct Block {
     address: Operand,
-    values: Vec<Operand>,
     /// How the lanes are packed into the staging rows.
     packing: Width,
     setup: DmaStore,
     gap: u32,
+    values: Vec<Operand>,
 }
 
 impl Block {
-    /// Each value's first `lanes` make one run of memory.
-    pub fn rows(
-        address: Operand,
-        values: &[Operand],
-        width: Width,
-        lanes: u32,
-        is_whole_words: bool,
-        gap: u32,
-    ) -> Self {
-        let unit = if is_whole_words { Width::Word } else { width };
-        let setup =
-            DmaStore { width: unit, ..DmaStore::rows(0, values.len() as u32, lanes * width.bytes() / unit.bytes()) };
-        Self { address, values: values.to_vec(), packing: width, setup, gap }
+    /// Each value's lanes make one run of memory, `step` after the last.
+    pub fn rows(address: Operand, run: Run, packing: Width, step: u32) -> Self {
+        Self {
+            address,
+            packing,
+            setup: run.setup(run.values.len() as u32, true),
+            gap: step - run.bytes,
+            values: run.values,
+        }
     }
 
     /// Each of the first `lanes` makes one run of memory, with a word from each value.
-    pub fn columns(address: Operand, values: &[Operand], lanes: u32, gap: u32) -> Self {
-        let setup = DmaStore { horizontal: false, ..DmaStore::rows(0, lanes, values.len() as u32) };
-        Self { address, values: values.to_vec(), packing: Width::Word, setup, gap }
+    pub fn columns(address: Operand, run: Run, lanes: u32, step: u32) -> Self {
+        let horizontal = lanes == 1 && run.values.len() == 1;
+        Self {
+            address,
+            packing: Width::Word,
+            setup: run.setup(lanes, horizontal),
+            gap: step - run.bytes,
+            values: run.values,
+        }
     }
 }
 
@@ -47,28 +66,24 @@ fn stride(gap: u32) -> Operand {
     Const(DmaStoreStride { gap, block_mode: false }.word())
 }
 
-/// `word` with `field` in its bits from `shift` on.
-fn with_field(e: &mut Emitter, word: Operand, field: Operand, shift: u32) -> Operand {
-    let placed = e.alu_const(Alu::Shl, field, shift);
-    e.alu(Alu::Or, word, placed)
+/// `word` with each field in its bits from a shift on.
+fn with_fields(e: &mut Emitter, word: u32, fields: &[(Operand, u32)]) -> Operand {
+    fields.iter().fold(Const(word), |word, &(field, shift)| {
+        let placed = e.alu_const(Alu::Shl, field, shift);
+        e.alu(Alu::Or, word, placed)
+    })
 }
 
 pub(super) fn store(e: &mut Emitter, staging: Operand, block: &Block) {
     e.effect(Op::DmaStoreWait);
     rows::write_packed(e, staging, block.packing, &block.values);
-    let setup = with_field(e, Const(block.setup.word()), staging, DmaStore::Y_SHIFT);
+    let setup = with_fields(e, block.setup.word(), &[(staging, DmaStore::Y_SHIFT)]);
     e.effect(Op::DmaStore { setup, stride: stride(block.gap), address: block.address });
     e.cost += cost::DMA + cost::DMA / 6 * u64::from(block.setup.rows);
 }
 
-/// Loads into the staging rows. The mutex is held.
-fn load(e: &mut Emitter, setup: Operand, address: Operand) {
-    e.effect(Op::DmaLoad { setup, pitch: None, address });
-    e.effect(Op::DmaLoadWait);
-}
-
 /// Runs `body` with the mutex held, once this QPU's stores are done.
-pub(super) fn locked<T>(e: &mut Emitter, body: impl FnOnce(&mut Emitter) -> T) -> T {
+fn locked<T>(e: &mut Emitter, body: impl FnOnce(&mut Emitter) -> T) -> T {
     e.effect(Op::DmaStoreWait);
     e.effect(Op::MutexAcquire);
     let result = body(e);
@@ -76,104 +91,135 @@ pub(super) fn locked<T>(e: &mut Emitter, body: impl FnOnce(&mut Emitter) -> T) -
     result
 }
 
-/// Loads `length` words from each of `count` consecutive rows of memory.
-pub(super) fn fetch(e: &mut Emitter, staging: Operand, address: Operand, count: u32, length: u32) -> Vec<Operand> {
-    let setup = with_field(e, Const(DmaLoad::rows(0, count, length).word()), staging, DmaLoad::Y_SHIFT);
-    locked(e, |e| load(e, setup, address));
+/// Loads `length` words from each of `count` consecutive rows of memory into the staging rows.
+fn load_rows(e: &mut Emitter, staging: Operand, address: Operand, count: u32, length: u32) {
+    let setup = with_fields(e, DmaLoad::rows(0, count, length).word(), &[(staging, DmaLoad::Y_SHIFT)]);
+    e.effect(Op::DmaLoad { setup, pitch: None, address });
+    e.effect(Op::DmaLoadWait);
     e.cost += cost::DMA * u64::from(count);
+}
+
+pub(super) fn fetch(e: &mut Emitter, staging: Operand, address: Operand, count: u32, length: u32) -> Vec<Operand> {
+    locked(e, |e| load_rows(e, staging, address, count, length));
     rows::read(e, staging, count as usize, Spread::Varying)
 }
 
-/// Finds the runs of active lanes whose addresses are `step` apart. Returns a ballot of their first lanes, and in
-/// each of those the length of its run.
-fn runs(e: &mut Emitter, address: Operand, mask: Operand, step: u32) -> (Operand, Operand) {
-    let (earlier, earlier_active) = (e.rotate(address, Const(1)), e.rotate(mask, Const(1)));
-    let expected = e.add_const(earlier, step);
-    let parts = [mask, earlier_active, e.equal(address, expected), e.not_equal(Lane, ZERO)];
-    let continues = e.all_of(&parts);
-    let breaks = e.not(continues);
-    let starts = e.and(mask, breaks);
-    let ballot = e.ballot(&[starts, breaks]);
-
-    let past_own = e.add_const(Lane, LANES + 1);
-    let later_breaks = e.alu(Alu::Shl, ballot, past_own);
-    let (to_break, to_end) = (e.unary(Alu::Clz, later_breaks), e.sub(Const(LANES - 1), Lane));
-    let followers = e.alu(Alu::Min, to_break, to_end);
-    (ballot, e.add_const(followers, 1))
-}
-
-/// Starts one DMA for each run, with that lane's set-up word and address.
-fn for_each_run(
-    e: &mut Emitter,
-    ballot: Operand,
-    setup: Operand,
+/// Runs of active lanes whose addresses follow one another. Each takes one DMA.
+#[derive(Clone, Copy)]
+struct LaneRuns {
     address: Operand,
-    start: fn(&mut Emitter, Operand, Operand),
-) {
-    e.for_each_lane(ballot, &[], |e, lane, _| {
-        let (setup, address) = (e.lane_to_front(setup, lane), e.lane_to_front(address, lane));
-        start(e, setup, address);
-        Vec::new()
+    /// Of the first lane of each run.
+    ballot: Operand,
+    /// In those lanes, how many the run has.
+    length: Operand,
+}
+
+impl LaneRuns {
+    fn find(e: &mut Emitter, address: Operand, mask: Operand, step: u32) -> Self {
+        let (earlier, earlier_active) = (e.rotate(address, Const(1)), e.rotate(mask, Const(1)));
+        let expected = e.add_const(earlier, step);
+        let parts = [mask, earlier_active, e.equal(address, expected), e.not_equal(Lane, ZERO)];
+        let continues = e.all_of(&parts);
+        let breaks = e.not(continues);
+        let starts = e.and(mask, breaks);
+        let ballot = e.ballot(&[starts, breaks]);
+
+        let past_own = e.add_const(Lane, LANES + 1);
+        let later_breaks = e.alu(Alu::Shl, ballot, past_own);
+        let (to_break, to_end) = (e.unary(Alu::Clz, later_breaks), e.sub(Const(LANES - 1), Lane));
+        let followers = e.alu(Alu::Min, to_break, to_end);
+        Self { address, ballot, length: e.add_const(followers, 1) }
+    }
+
+    /// Starts one DMA for each run, once the last is done, with that lane's set-up word and address.
+    fn each(self, e: &mut Emitter, setup: Operand, wait: Op, start: fn(Operand, Operand) -> Op) {
+        e.for_each_lane(self.ballot, |e, lane| {
+            let (setup, address) = (e.lane_to_front(setup, lane), e.lane_to_front(self.address, lane));
+            e.effect(wait);
+            e.effect(start(setup, address));
+        });
+        e.cost += cost::DMA_A_LANE;
+    }
+
+    /// Loads `length` words to each run's first lane and on: along the row if `horizontal`, or else down its column.
+    fn load(self, e: &mut Emitter, staging: Operand, horizontal: bool) {
+        let length = e.alu_const(Alu::And, self.length, LANES - 1);
+        let fields = [(staging, DmaLoad::Y_SHIFT), (Lane, 0), (length, DmaLoad::LENGTH_SHIFT)];
+        let setup = with_fields(e, DmaLoad { horizontal, ..DmaLoad::rows(0, 1, 0) }.word(), &fields);
+        self.each(e, setup, Op::DmaLoadWait, |setup, address| Op::DmaLoad { setup, pitch: None, address });
+        e.effect(Op::DmaLoadWait);
+    }
+
+    fn store(self, e: &mut Emitter, staging: Operand, run: &Run) {
+        let is_row = run.bytes == run.width.bytes();
+        let (setup, length_shift, packing) = match is_row {
+            true => (DmaStore { length: 0, ..run.setup(1, true) }, DmaStore::LENGTH_SHIFT, run.width),
+            false => (run.setup(0, false), DmaStore::ROWS_SHIFT, Width::Word),
+        };
+        let parts = 4 / packing.bytes();
+        let (column, part) =
+            (e.alu_const(Alu::Shr, Lane, parts.trailing_zeros()), e.alu_const(Alu::And, Lane, parts - 1));
+        let fields =
+            [(staging, DmaStore::Y_SHIFT), (column, DmaStore::X_SHIFT), (part, 0), (self.length, length_shift)];
+        let setup = with_fields(e, setup.word(), &fields);
+        e.effect(Op::DmaStoreWait);
+        rows::write_packed(e, staging, packing, &run.values);
+        self.each(e, setup, Op::DmaStoreWait, |setup, address| Op::DmaStore { setup, stride: stride(0), address });
+    }
+}
+
+/// Stores each active lane's bytes at its own address.
+pub(super) fn scatter(e: &mut Emitter, staging: Operand, address: Operand, mask: Operand, run: &Run) {
+    e.if_any(mask, |e| LaneRuns::find(e, address, mask, run.bytes).store(e, staging, run));
+}
+
+/// Loads consecutive words from each active lane's own address.
+pub(super) fn gather(e: &mut Emitter, staging: Operand, address: Operand, mask: Operand, words: u32) -> Vec<Operand> {
+    e.if_any(mask, |e| {
+        let runs = match words {
+            1 => LaneRuns::find(e, address, mask, 4),
+            _ => LaneRuns { address, ballot: e.ballot(&[mask]), length: Const(words) },
+        };
+        locked(e, |e| runs.load(e, staging, words == 1));
     });
-    e.cost += cost::DMA_A_LANE;
+    e.effect(Op::DmaStoreWait);
+    rows::read(e, staging, words as usize, Spread::Varying)
 }
 
-/// The set-up word that stores from each lane's own place in a staging row.
-fn lane_store_setup(e: &mut Emitter, staging: Operand, setup: DmaStore) -> Operand {
-    let parts = 4 / setup.width.bytes();
-    let (column, part) = (e.alu_const(Alu::Shr, Lane, parts.trailing_zeros()), e.alu_const(Alu::And, Lane, parts - 1));
-    let fields = [(staging, DmaStore::Y_SHIFT), (column, DmaStore::X_SHIFT), (part, 0)];
-    fields.into_iter().fold(Const(setup.word()), |word, (field, shift)| with_field(e, word, field, shift))
-}
-
-/// Stores each active lane's values, one after another, at its own address.
-pub(super) fn scatter(
+/// Replaces the word at one address by `update` of it, and returns the old word in lane 0.
+pub(super) fn update_one(
     e: &mut Emitter,
     staging: Operand,
     address: Operand,
-    mask: Operand,
-    width: Width,
-    values: &[Operand],
-) {
-    e.if_any(mask, |e| {
-        let words = values.len() as u32;
-        let (ballot, length) = runs(e, address, mask, words * width.bytes());
-        let (setup, length_shift) = match words {
-            1 => (DmaStore { width, ..DmaStore::rows(0, 1, 0) }, DmaStore::LENGTH_SHIFT),
-            _ => (DmaStore { horizontal: false, ..DmaStore::rows(0, 0, words) }, DmaStore::ROWS_SHIFT),
-        };
-        let setup = lane_store_setup(e, staging, setup);
-        let setup = with_field(e, setup, length, length_shift);
+    update: impl FnOnce(&mut Emitter, Operand) -> Operand,
+) -> Operand {
+    locked(e, |e| {
+        load_rows(e, staging, address, 1, 1);
+        let old = rows::read(e, staging, 1, Spread::Varying)[0];
+        let new = Run::word(update(e, old));
+        store(e, staging, &Block::columns(address, new, 1, 4));
         e.effect(Op::DmaStoreWait);
-        rows::write_packed(e, staging, width, values);
-        for_each_run(e, ballot, setup, address, |e, setup, address| {
-            e.effect(Op::DmaStoreWait);
-            e.effect(Op::DmaStore { setup, stride: stride(0), address });
-        });
+        old
+    })
+}
+
+/// The lanes of a mask that no earlier one shares an address with. A few more may be left out, but never all.
+fn first_at_each_address(e: &mut Emitter, address: Operand, mask: Operand) -> Operand {
+    // With its lane number below it, an address is `n` above the same address `n` lanes earlier.
+    let shifted = e.alu_const(Alu::Shl, address, 2);
+    let tagged = e.add(shifted, Lane);
+    let keys = e.select(mask, tagged, ZERO);
+    let repeats = (1..LANES).fold(FALSE, |repeats, distance| {
+        let (earlier, expected) = (e.rotate(keys, Const(distance)), e.sub(keys, Const(distance)));
+        let same = e.equal(earlier, expected);
+        e.or(repeats, same)
     });
+    let is_first = e.not(repeats);
+    e.and(mask, is_first)
 }
 
-/// The set-up word that loads `length` words to each lane's own place in a staging row.
-fn lane_load_setup(e: &mut Emitter, staging: Operand, length: Operand) -> Operand {
-    let length = e.alu_const(Alu::And, length, LANES - 1);
-    let fields = [(staging, DmaLoad::Y_SHIFT), (Lane, 0), (length, DmaLoad::LENGTH_SHIFT)];
-    fields
-        .into_iter()
-        .fold(Const(DmaLoad::rows(0, 1, 0).word()), |word, (field, shift)| with_field(e, word, field, shift))
-}
-
-/// Loads a word from each active lane's own address.
-pub(super) fn gather(e: &mut Emitter, staging: Operand, address: Operand, mask: Operand) -> Operand {
-    e.if_any(mask, |e| {
-        let (ballot, length) = runs(e, address, mask, 4);
-        let setup = lane_load_setup(e, staging, length);
-        locked(e, |e| for_each_run(e, ballot, setup, address, load));
-    });
-    e.effect(Op::DmaStoreWait);
-    rows::read(e, staging, 1, Spread::Varying)[0]
-}
-
-/// Replaces the word at each active lane's address by `update` of it, one lane at a time, and returns the old words.
+/// Replaces the word at each active lane's address by `update` of it, and returns the old words. Lanes with
+/// different addresses go together.
 pub(super) fn update_each(
     e: &mut Emitter,
     staging: Operand,
@@ -182,21 +228,21 @@ pub(super) fn update_each(
     update: impl FnOnce(&mut Emitter, Operand) -> Operand,
 ) -> Operand {
     let fork = e.begin_if(mask, Quantifier::Any);
-    let ballot = e.ballot(&[mask]);
-    let setups = [lane_load_setup(e, staging, Const(1)), lane_store_setup(e, staging, DmaStore::rows(0, 1, 1))];
-    let found = locked(e, |e| {
-        e.for_each_lane(ballot, &[ZERO], |e, lane, found| {
-            let [load_setup, setup, address] = [setups[0], setups[1], address].map(|word| e.lane_to_front(word, lane));
-            load(e, load_setup, address);
-            let old = rows::read(e, staging, 1, Spread::Varying)[0];
-            let new = update(e, old);
-            rows::write(e, staging, &[new]);
-            e.effect(Op::DmaStore { setup, stride: stride(0), address });
-            e.effect(Op::DmaStoreWait);
-            let is_own = e.equal(Lane, lane);
-            vec![e.select(is_own, old, found[0])]
-        })
+    let open = e.begin_loop(vec![(mask, Spread::Varying), (ZERO, Spread::Varying)]);
+    let (pending, found) = (open.params[0], open.params[1]);
+    let going = first_at_each_address(e, address, pending);
+    let runs = LaneRuns::find(e, address, going, 4);
+    let old = locked(e, |e| {
+        runs.load(e, staging, true);
+        let old = rows::read(e, staging, 1, Spread::Varying)[0];
+        let new = Run::word(update(e, old));
+        runs.store(e, staging, &new);
+        e.effect(Op::DmaStoreWait);
+        old
     });
-    e.cost += 3 * cost::DMA_A_LANE;
-    e.end_if_or(fork, found, &[ZERO])[0]
+    let (pending, found) = (e.alu(Alu::Xor, pending, going), e.select(going, old, found));
+    e.repeat_if(&open, pending, &[pending, found]);
+    e.end_loop(open);
+    e.cost += 2 * cost::DMA_A_LANE;
+    e.end_if_or(fork, vec![found], &[ZERO])[0]
 }

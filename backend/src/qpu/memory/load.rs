@@ -1,12 +1,12 @@
 //! Loads of any size and alignment, from the aligned words that hold them.
 
 use quadrille_ir::Value;
-use quadrille_regalloc::mir::{Alu, Op, Operand, Spread};
+use quadrille_regalloc::mir::{Alu, Operand};
 
 use super::access::{Access, Area};
-use super::{Routine, cost, dma};
+use super::{Routine, dma};
 use crate::qpu::abi::ContextWord;
-use crate::qpu::emit::{LANES, Quantifier, TRUE, ZERO};
+use crate::qpu::emit::{FALSE, LANES, Quantifier, TRUE, ZERO};
 use crate::qpu::lower::{Lowerer, Words, words_in};
 
 impl Lowerer<'_, '_> {
@@ -19,7 +19,10 @@ impl Lowerer<'_, '_> {
         };
         let size = ty.element().bytes(32).min(4);
         let batches = masks.into_iter().enumerate().map(|(batch, mask)| {
-            let packed = self.load_bytes(value, &access, batch, mask);
+            let packed = match mask {
+                FALSE => vec![ZERO; words_in(ty)],
+                _ => self.load_bytes(value, &access, batch, mask),
+            };
             let offsets = (0..words_in(ty) as u32).map(|index| index * size);
             offsets.map(|at| self.e.alu_const(Alu::Shr, packed[at as usize / 4], at % 4 * 8)).collect::<Words>()
         });
@@ -45,23 +48,6 @@ impl Lowerer<'_, '_> {
         };
         let following = words.iter().copied().skip(1).chain([ZERO]);
         words.iter().zip(following).map(|(&word, next)| self.e.funnel(Alu::Shr, word, next, shift)).collect()
-    }
-
-    /// The words that hold the bytes at these offsets, through the caches.
-    fn load_cached(&mut self, access: &Access, batch: usize, mask: Operand, offsets: &[u32]) -> Vec<Operand> {
-        let pointer = self.contained(access, batch, mask);
-        let is_dense = access.shape.lane_step.is_some_and(|step| step <= 4);
-        self.e.cost += if is_dense { cost::ROW_LOAD } else { cost::GATHER } * offsets.len() as u64;
-        if access.shape.lane_step == Some(0) && access.align == 4 && offsets.len() > 1 {
-            let aligned = if self.is_trusted(access, mask) { pointer } else { self.e.alu_const(Alu::And, pointer, !3) };
-            self.e.effect(Op::UniformSeek(aligned));
-            return offsets.iter().flat_map(|_| self.e.effect_with(Op::UniformRead, &[Spread::Uniform])).collect();
-        }
-        let load = |&offset: &u32| {
-            let address = self.e.add_const(pointer, offset);
-            self.e.tmu_load(address)
-        };
-        offsets.iter().map(load).collect()
     }
 
     /// The same by DMA, which sees earlier stores.
@@ -123,10 +109,12 @@ impl Lowerer<'_, '_> {
         offsets: &[u32],
     ) -> Vec<Operand> {
         let (staging, mask) = (self.context_word(ContextWord::StagingRow), self.unmirrored(mask));
-        let gather = |&offset: &u32| {
-            let address = self.word_address(access, batch, pointer, offset);
-            self.call_routine(Routine::Gather, &[staging, address, mask])
+        let are_adjacent = access.align == 4 && !matches!(access.area, Area::Private);
+        let runs = offsets.chunks(if are_adjacent { self.plan.staging_rows as usize } else { 1 });
+        let gather = |run: &[u32]| {
+            let address = self.word_address(access, batch, pointer, run[0]);
+            self.call_routine(Routine::Gather { words: run.len() as u32 }, &[staging, address, mask])
         };
-        offsets.iter().flat_map(gather).collect()
+        runs.flat_map(gather).collect()
     }
 }

@@ -6,12 +6,14 @@
 
 mod access;
 mod atomic;
+mod cached;
 mod dma;
+mod fixed;
 mod load;
 mod routine;
 pub mod rows;
 mod store;
-mod vpm;
+mod window;
 
 pub use routine::{Compiled, Routine};
 

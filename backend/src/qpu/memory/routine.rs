@@ -5,8 +5,8 @@ use quadrille_qpu_asm::setup::Width;
 use quadrille_regalloc::mir::{self, Op, Operand, Spread};
 
 use super::atomic::Update;
-use super::dma::{self, Block};
-use super::vpm;
+use super::dma::{self, Block, Run};
+use super::window;
 use crate::qpu::abi::ContextWord;
 use crate::qpu::emit::Emitter;
 use crate::qpu::lower::Lowerer;
@@ -18,9 +18,11 @@ pub enum Routine {
     /// These three take the staging row, addresses and a mask, then their operands.
     Scatter {
         width: Width,
+        bytes: u32,
+    },
+    Gather {
         words: u32,
     },
-    Gather,
     Atomic(AtomicOp),
     /// These two take set-up words and offsets; the second then a mask and its operands.
     WindowGather,
@@ -43,8 +45,8 @@ impl Routine {
     fn inputs(self) -> Vec<Spread> {
         let (uniform, varying) = match self {
             Self::Fault => (3, 0),
-            Self::Scatter { words, .. } => (1, 2 + words as usize),
-            Self::Gather => (1, 2),
+            Self::Scatter { bytes, .. } => (1, 2 + bytes.div_ceil(4) as usize),
+            Self::Gather { .. } => (1, 2),
             Self::Atomic(op) => (1, 2 + Update::Atomic(op).operands()),
             Self::WindowGather => (0, 2),
             Self::WindowUpdate { update, .. } => (0, 3 + update.operands()),
@@ -52,26 +54,26 @@ impl Routine {
         [vec![Spread::Uniform; uniform], vec![Spread::Varying; varying]].concat()
     }
 
-    fn emit(self, e: &mut Emitter, inputs: &[Operand]) -> Option<Operand> {
+    fn emit(self, e: &mut Emitter, inputs: &[Operand]) -> Vec<Operand> {
         match self {
             Self::Fault => {
                 let entry = e.add_const(inputs[0], ContextWord::FaultAddress.offset());
-                let block = Block::rows(e.tmu_load(entry), &inputs[2..], Width::Word, 1, true, 0);
+                let block = Block::columns(e.tmu_load(entry), Run::word(inputs[2]), 1, 4);
                 dma::store(e, inputs[1], &block);
-                None
+                Vec::new()
             }
-            Self::Scatter { width, .. } => {
-                dma::scatter(e, inputs[0], inputs[1], inputs[2], width, &inputs[3..]);
-                None
+            Self::Scatter { width, bytes } => {
+                dma::scatter(e, inputs[0], inputs[1], inputs[2], &Run { values: inputs[3..].to_vec(), width, bytes });
+                Vec::new()
             }
-            Self::Gather => Some(dma::gather(e, inputs[0], inputs[1], inputs[2])),
+            Self::Gather { words } => dma::gather(e, inputs[0], inputs[1], inputs[2], words),
             Self::Atomic(op) => {
                 let update = |e: &mut Emitter, old| Update::Atomic(op).apply(e, old, &inputs[3..]);
-                Some(dma::update_each(e, inputs[0], inputs[1], inputs[2], update))
+                vec![dma::update_each(e, inputs[0], inputs[1], inputs[2], update)]
             }
-            Self::WindowGather => Some(vpm::gather(e, inputs[0], inputs[1])),
+            Self::WindowGather => vec![window::gather(e, inputs[0], inputs[1])],
             Self::WindowUpdate { update, is_shared, reads } => {
-                Some(vpm::update_each(e, update, is_shared, inputs)).filter(|_| reads)
+                Vec::from_iter(Some(window::update_each(e, update, is_shared, inputs)).filter(|_| reads))
             }
         }
     }
@@ -84,7 +86,7 @@ impl Lowerer<'_, '_> {
             let mut e = Emitter::new(false);
             e.origin = self.e.origin;
             let inputs: Vec<Operand> = routine.inputs().into_iter().map(|spread| e.input(spread)).collect();
-            let results = Vec::from_iter(routine.emit(&mut e, &inputs));
+            let results = routine.emit(&mut e, &inputs);
             let (count, cost) = (results.len(), e.cost);
             let (function, takes) = e.finish(results);
             Compiled { id: self.program.mir.functions.push(function), takes, results: count, cost }

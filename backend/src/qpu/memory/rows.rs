@@ -14,10 +14,11 @@ pub fn read_at(e: &mut Emitter, setup: Operand) -> Operand {
     e.effect_with(Op::VpmRead { setup }, &[Spread::Varying])[0]
 }
 
-/// Writes the row that a [`read_setup`] names.
-pub fn write_at(e: &mut Emitter, read_setup: Operand, value: Operand) {
+/// Writes the row that is `rows` after the one that a [`read_setup`] names.
+pub fn write_after(e: &mut Emitter, read_setup: Operand, rows: u32, value: Operand) {
     let row = VpmAccess::rows(0, 1);
-    let setup = e.alu_const(Alu::Xor, read_setup, row.read_word() ^ row.write_word());
+    let first = e.alu_const(Alu::Xor, read_setup, row.read_word() ^ row.write_word());
+    let setup = e.offset_for_io(first, rows);
     e.effect(Op::VpmWrite { setup, values: [value][..].into() });
 }
 

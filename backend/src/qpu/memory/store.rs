@@ -2,41 +2,59 @@
 
 use quadrille_ir::Value;
 use quadrille_qpu_asm::setup::{DmaStoreStride, Width};
-use quadrille_regalloc::mir::{Alu, Operand, Spread};
+use quadrille_regalloc::mir::{Alu, Operand};
 
 use super::Routine;
 use super::access::{Access, Area};
-use super::dma::{self, Block};
+use super::dma::{self, Block, Run};
 use crate::qpu::abi::{ContextWord, ROW_BYTES};
-use crate::qpu::emit::{Emitter, Quantifier, TRUE, ZERO};
+use crate::qpu::emit::{Emitter, FALSE, LANES, Quantifier, TRUE, ZERO, lanes_where};
 use crate::qpu::lower::Lowerer;
+use Operand::{Const, Lane};
 
 /// The most that the batches of a tile may span for one bounds check to cover them all.
 const MAX_CHECKED_SPAN: u32 = 1 << 24;
 
-/// What a store writes: in each batch, consecutive pieces that are as wide as the alignment allows.
-pub(super) struct Pieces {
+/// What a store writes.
+pub(super) struct Data {
+    /// The widest unit that the alignment and the size allow.
     pub width: Width,
+    /// In each batch, the bytes in pieces of `piece_bytes`, one a word.
     pub batches: Vec<Vec<Operand>>,
+    /// A word, or `width` where consecutive words are not next to one another.
+    pub piece_bytes: u32,
 }
 
-/// `bytes` at `offset` in elements of `size` bytes, one a word. The bits above them are junk.
+/// Up to `bytes` at `offset` in elements of `size` bytes, one a word. The bits above them are junk.
 fn piece(e: &mut Emitter, elements: &[Operand], size: u32, offset: u32, bytes: u32) -> Operand {
-    let first = (offset / size) as usize;
+    let elements = &elements[(offset / size) as usize..];
     if bytes <= size {
-        return e.alu_const(Alu::Shr, elements[first], offset % size * 8);
+        return e.alu_const(Alu::Shr, elements[0], offset % size * 8);
     }
-    (0..bytes / size).fold(ZERO, |piece, index| {
-        let element = elements[first + index as usize];
-        let element = if (index + 1) * size == bytes { element } else { e.extend(element, 8 * size, false) };
+    let count = (bytes / size).min(elements.len() as u32);
+    (0..count).zip(elements).fold(ZERO, |piece, (index, &element)| {
+        let element = if index + 1 == count { element } else { e.extend(element, 8 * size, false) };
         let placed = e.alu_const(Alu::Shl, element, 8 * size * index);
         e.alu(Alu::Or, piece, placed)
     })
 }
 
-/// The gap between runs of `length` bytes that start `step` apart, if a DMA can skip it.
-fn gap(step: u32, length: u32) -> Option<u32> {
-    step.checked_sub(length).filter(|&gap| gap <= DmaStoreStride::MAX_GAP)
+/// The low three bytes of every lane, side by side in the first twelve lanes.
+fn pack_triples(e: &mut Emitter, triples: Operand) -> Operand {
+    let (in_quad, own) = (e.alu_const(Alu::And, Lane, 3), e.extend(triples, 24, false));
+    let used = e.alu_const(Alu::Shl, in_quad, 3);
+    let (room, next) = (e.sub(Const(24), used), e.lane_to_front(triples, Const(1)));
+    let (low, high) = (e.alu(Alu::Shr, own, used), e.alu(Alu::Shl, next, room));
+    let quads = e.alu(Alu::Or, low, high);
+    (1..4).fold(quads, |packed, quad| {
+        let moved = e.lane_to_front(quads, Const(quad));
+        e.select_lanes(lanes_where(|lane| lane as u32 / 3 == quad), moved, packed)
+    })
+}
+
+/// Whether a DMA can skip the gap between runs of `length` bytes that start `step` apart.
+fn can_step(step: u32, length: u32) -> bool {
+    step.checked_sub(length).is_some_and(|gap| gap <= DmaStoreStride::MAX_GAP)
 }
 
 impl Lowerer<'_, '_> {
@@ -46,28 +64,32 @@ impl Lowerer<'_, '_> {
         let access = self.access(store, ty);
         let fits = |width: &Width| access.align >= width.bytes() && access.bytes.is_multiple_of(width.bytes());
         let width = [Width::Word, Width::Half].into_iter().find(fits).unwrap_or(Width::Byte);
+        let piece_bytes = if matches!(access.area, Area::Private | Area::Vpm(_)) { width.bytes() } else { 4 };
         let batches = (0..self.batches()).map(|batch| {
             let (elements, size) = (self.words(value, batch), ty.element().bytes(32).min(4));
-            let offsets = (0..access.bytes).step_by(width.bytes() as usize);
-            offsets.map(|offset| piece(&mut self.e, &elements, size, offset, width.bytes())).collect()
+            let offsets = (0..access.bytes).step_by(piece_bytes as usize);
+            offsets.map(|offset| piece(&mut self.e, &elements, size, offset, piece_bytes)).collect()
         });
-        let pieces = Pieces { width, batches: batches.collect() };
+        let data = Data { width, batches: batches.collect(), piece_bytes };
 
         if let Area::Vpm(window) = access.area {
-            return self.write_window(window, &access, &pieces);
+            return self.write_window(window, &access, &data);
         }
         if access.ram_step() == Some(0) && self.shape(value).lane_step == Some(0) {
-            return self.store_once(&access, &pieces);
+            return self.store_once(&access, &data);
         }
-        let Some(blocks) = self.blocks(&access, &pieces) else { return self.scatter(&access, &pieces) };
         let is_whole = self.is_whole(&access);
+        let may_be_whole = self.e.known_lanes(is_whole).is_none() || is_whole == TRUE;
+        let Some(blocks) = self.blocks(&access, &data).filter(|_| may_be_whole) else {
+            return self.scatter(&access, &data);
+        };
         let fork = (is_whole != TRUE).then(|| self.e.begin_if(is_whole, Quantifier::All));
         let staging = self.context_word(ContextWord::StagingRow);
         blocks.iter().for_each(|block| dma::store(&mut self.e, staging, block));
         if let Some(mut fork) = fork {
             self.e.begin_else(&mut fork, Vec::new(), true);
             let cost = self.e.cost;
-            self.scatter(&access, &pieces);
+            self.scatter(&access, &data);
             // Only the last tiles of a launch, and faults, come this way when no branch has divided the lanes.
             if self.active.masks == self.occupied {
                 self.e.cost = cost + (self.e.cost - cost) / 4;
@@ -89,78 +111,111 @@ impl Lowerer<'_, '_> {
         self.e.all_of(&parts)
     }
 
-    fn piece_address(&mut self, access: &Access, width: Width, batch: usize, index: usize) -> Operand {
-        self.ram_address(access.area, batch, access.pointers[batch], index as u32 * width.bytes(), width == Width::Word)
+    /// Splits the `bytes` that each lane stores from a batch's pointer on into what one DMA can move.
+    fn runs(
+        &mut self,
+        access: &Access,
+        data: &Data,
+        batch: usize,
+        pieces: &[Operand],
+        bytes: u32,
+    ) -> Vec<(Operand, Run)> {
+        let together = if matches!(access.area, Area::Private) { 1 } else { self.plan.staging_rows };
+        let offsets = (0..bytes).step_by((together * data.piece_bytes) as usize);
+        let runs = pieces.chunks(together as usize).zip(offsets).map(|(values, offset)| {
+            let address =
+                self.ram_address(access.area, batch, access.pointers[batch], offset, data.width == Width::Word);
+            let bytes = (bytes - offset).min(together * data.piece_bytes);
+            (address, Run { values: values.to_vec(), width: data.width, bytes })
+        });
+        runs.collect()
     }
 
     /// The DMAs that store a whole tile, if its addresses are regular.
-    fn blocks(&mut self, access: &Access, pieces: &Pieces) -> Option<Vec<Block>> {
-        let (lanes, width, step) = (self.plan.tiling.lanes, pieces.width, access.ram_step()?);
+    fn blocks(&mut self, access: &Access, data: &Data) -> Option<Vec<Block>> {
+        let (lanes, step) = (self.plan.tiling.lanes, access.ram_step()?);
         let is_private = matches!(access.area, Area::Private);
-        let row_bytes = lanes * width.bytes();
-        let by_batch = || (0..).zip(pieces.batches.clone()).collect::<Vec<(usize, Vec<Operand>)>>();
-        let together = || vec![(0, pieces.batches.concat())];
         let batch_step = access.shape.batch_step.filter(|_| !is_private);
-
-        // Each list holds the values of consecutive rows, or of consecutive words of every lane's column.
-        let (lists, row_step) = if step == width.bytes() && (is_private || access.bytes == step) {
-            match batch_step.filter(|&step| gap(step, row_bytes).is_some()) {
-                Some(step) => (together(), Some(step)),
-                None => (by_batch(), Some(ROW_BYTES)),
-            }
-        } else if width == Width::Word && gap(step, 4).is_some() && step >= access.bytes {
-            let adjoins = batch_step == Some(access.bytes) && step >= access.bytes * self.batches() as u32;
-            (if adjoins { together() } else { by_batch() }, None)
-        } else {
-            return None;
+        let is_row = match is_private {
+            true => data.width == Width::Word,
+            false => step == access.bytes && (step == data.width.bytes() || (step == 3 && lanes == LANES)),
         };
-
         let mut blocks = Vec::new();
-        for (batch, values) in lists {
-            let rows = self.plan.staging_rows as usize;
-            let first = self.piece_address(access, width, batch, 0);
-            for (values, done) in values.chunks(rows).zip((0..).step_by(rows)) {
-                let address = self.e.add_const(first, row_step.unwrap_or(4).wrapping_mul(done));
-                blocks.push(match row_step {
-                    Some(step) => {
-                        let is_whole_words =
-                            access.shape.low_in(batch as u32).modulo(4) == Some(0) && step.is_multiple_of(4);
-                        Block::rows(address, values, width, lanes, is_whole_words, step - row_bytes)
-                    }
-                    None => Block::columns(address, values, lanes, step - 4 * values.len() as u32),
-                });
+        if is_row {
+            let row_step = batch_step.filter(|&row_step| can_step(row_step, lanes * step));
+            let lists = if row_step.is_some() { vec![data.batches.concat()] } else { data.batches.clone() };
+            for (batch, values) in lists.iter().enumerate() {
+                blocks.extend(self.row_blocks(access, data.width, batch, values, row_step.unwrap_or(ROW_BYTES)));
             }
+            return Some(blocks);
+        }
+        if !can_step(step, data.width.bytes()) || !(is_private || step >= access.bytes) {
+            return None;
+        }
+        let all_bytes = access.bytes * self.batches() as u32;
+        let adjoins = batch_step == Some(access.bytes) && step >= all_bytes && access.bytes.is_multiple_of(4);
+        let (lists, bytes) =
+            if adjoins { (vec![data.batches.concat()], all_bytes) } else { (data.batches.clone(), access.bytes) };
+        for (batch, pieces) in lists.iter().enumerate() {
+            let runs = self.runs(access, data, batch, pieces, bytes);
+            blocks.extend(runs.into_iter().map(|(address, run)| Block::columns(address, run, lanes, step)));
         }
         Some(blocks)
     }
 
+    /// Stores values whose lanes lie side by side, `row_step` apart from a batch's pointer on.
+    fn row_blocks(
+        &mut self,
+        access: &Access,
+        width: Width,
+        batch: usize,
+        values: &[Operand],
+        row_step: u32,
+    ) -> Vec<Block> {
+        let first = self.ram_address(access.area, batch, access.pointers[batch], 0, width == Width::Word);
+        let is_whole_words = access.shape.low_in(batch as u32).modulo(4) == Some(0) && row_step.is_multiple_of(4);
+        let unit = if is_whole_words { Width::Word } else { width };
+        let (packing, lane_bytes) = if access.bytes == 3 { (Width::Word, 3) } else { (width, width.bytes()) };
+        let rows = self.plan.staging_rows as usize;
+        let blocks = values.chunks(rows).zip((0..).step_by(rows)).map(|(values, done)| {
+            let values =
+                values.iter().map(|&value| if lane_bytes == 3 { pack_triples(&mut self.e, value) } else { value });
+            let run = Run { values: values.collect(), width: unit, bytes: self.plan.tiling.lanes * lane_bytes };
+            Block::rows(self.e.add_const(first, row_step.wrapping_mul(done)), run, packing, row_step)
+        });
+        blocks.collect()
+    }
+
+    /// Each batch that may store, with its mask and its runs.
+    fn masked_runs(&mut self, access: &Access, data: &Data) -> Vec<(Operand, Vec<(Operand, Run)>)> {
+        let allowed = self.guarded_masks(access).into_iter().enumerate().filter(|&(_, mask)| mask != FALSE);
+        allowed
+            .map(|(batch, mask)| (mask, self.runs(access, data, batch, &data.batches[batch], access.bytes)))
+            .collect()
+    }
+
     /// Stores what all lanes agree on, if any of them stores.
-    fn store_once(&mut self, access: &Access, pieces: &Pieces) {
+    fn store_once(&mut self, access: &Access, data: &Data) {
         let staging = self.context_word(ContextWord::StagingRow);
-        for (batch, allowed) in self.guarded_masks(access).into_iter().enumerate() {
-            let values = &pieces.batches[batch];
-            let rows = if pieces.width == Width::Word { self.plan.staging_rows as usize } else { 1 };
-            let blocks: Vec<Block> = (values.chunks(rows).zip((0..).step_by(rows)))
-                .map(|(values, index)| match (self.piece_address(access, pieces.width, batch, index), values) {
-                    (address, [_]) => Block::rows(address, values, pieces.width, 1, false, 0),
-                    (address, _) => Block::columns(address, values, 1, 0),
-                })
-                .collect();
-            debug_assert!(values.iter().all(|&value| self.e.spread(value) == Spread::Uniform));
-            self.e.if_any(allowed, |e| blocks.iter().for_each(|block| dma::store(e, staging, block)));
+        for (mask, runs) in self.masked_runs(access, data) {
+            self.e.if_any(mask, |e| {
+                for (address, run) in runs {
+                    let step = run.bytes;
+                    dma::store(e, staging, &Block::columns(address, run, 1, step));
+                }
+            });
         }
     }
 
-    fn scatter(&mut self, access: &Access, pieces: &Pieces) {
+    fn scatter(&mut self, access: &Access, data: &Data) {
         let staging = self.context_word(ContextWord::StagingRow);
-        let in_columns = pieces.width == Width::Word && !matches!(access.area, Area::Private);
-        for (batch, allowed) in self.guarded_masks(access).into_iter().enumerate() {
-            let (mask, values) = (self.unmirrored(allowed), &pieces.batches[batch]);
-            let rows = if in_columns { self.plan.staging_rows as usize } else { 1 };
-            for (values, index) in values.chunks(rows).zip((0..).step_by(rows)) {
-                let address = self.piece_address(access, pieces.width, batch, index);
-                let routine = Routine::Scatter { width: pieces.width, words: values.len() as u32 };
-                self.call_routine(routine, &[&[staging, address, mask], values].concat());
+        for (mask, runs) in self.masked_runs(access, data) {
+            let mask = self.unmirrored(mask);
+            for (address, Run { values, width, bytes }) in runs {
+                self.call_routine(
+                    Routine::Scatter { width, bytes },
+                    &[&[staging, address, mask], &values[..]].concat(),
+                );
             }
         }
     }

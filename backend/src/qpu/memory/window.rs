@@ -9,7 +9,7 @@ use quadrille_regalloc::mir::{Alu, Op, Operand};
 
 use super::access::Access;
 use super::atomic::Update;
-use super::store::Pieces;
+use super::store::Data;
 use super::{Routine, cost, rows};
 use crate::qpu::abi::ROW_BYTES;
 use crate::qpu::emit::{Emitter, FALSE, LANES, Quantifier, TRUE, ZERO};
@@ -96,15 +96,8 @@ fn modify(
     let old = rows::read_at(e, setup);
     let new = update(e, old);
     let merged = e.select(mask, new, old);
-    rows::write_at(e, setup, merged);
+    rows::write_after(e, setup, 0, merged);
     old
-}
-
-/// Joins the ends of two rows into the 16 words that start at `column` of the first.
-fn straddle(e: &mut Emitter, first: Operand, second: Operand, column: Operand) -> Operand {
-    let is_second = e.less(Lane, column, true);
-    let both = e.select(is_second, second, first);
-    e.lane_to_front(both, column)
 }
 
 /// Takes lane `lane` of `found` from the column of `row` that `distances` gives for it.
@@ -153,12 +146,38 @@ pub(super) fn update_each(e: &mut Emitter, update: Update, is_shared: bool, inpu
 }
 
 impl Lowerer<'_, '_> {
-    fn read_row(&mut self, window: Window, row: Operand, is_trusted: bool) -> Operand {
+    pub(super) fn read_row(&mut self, window: Window, row: Operand, is_trusted: bool) -> Operand {
         let (base, offset) = window.setup(&mut self.e, row, is_trusted);
+        if !self.e.hoists {
+            self.row_cache.clear();
+        }
         *self.row_cache.entry((self.e.current_block(), base, offset)).or_insert_with(|| {
             let setup = self.e.offset_for_io(base, offset);
             rows::read_at(&mut self.e, setup)
         })
+    }
+
+    /// Writes the masked lanes of a row.
+    pub(super) fn write_row(&mut self, window: Window, row: Operand, is_trusted: bool, mask: Operand, value: Operand) {
+        let (base, offset) = window.setup(&mut self.e, row, is_trusted);
+        let whole = match mask {
+            FALSE => return,
+            TRUE => value,
+            _ if window.is_shared => {
+                self.row_cache.clear();
+                let setup = self.e.add_const(base, offset);
+                return self
+                    .e
+                    .if_any(mask, |e| _ = exclusively(e, true, setup, |e| modify(e, setup, mask, |_, _| value)));
+            }
+            _ => {
+                let old = self.read_row(window, row, is_trusted);
+                self.e.select(mask, value, old)
+            }
+        };
+        rows::write_after(&mut self.e, base, offset, whole);
+        self.row_cache.retain(|&(_, own_base, _), _| own_base == base);
+        self.row_cache.insert((self.e.current_block(), base, offset), whole);
     }
 
     /// The word that holds the byte at `offset` from each lane's pointer.
@@ -171,6 +190,9 @@ impl Lowerer<'_, '_> {
         offset: u32,
     ) -> Operand {
         let pointer = self.e.add_const(access.pointers[batch], offset);
+        if let Some(places) = self.fixed_places(window, pointer, mask) {
+            return self.read_fixed(window, &places);
+        }
         let Some(step @ (0 | 4)) = access.shape.lane_step else {
             let lanes = window.lanes(&mut self.e, pointer);
             return self.call_routine(Routine::WindowGather, &lanes)[0];
@@ -185,35 +207,33 @@ impl Lowerer<'_, '_> {
             _ => {
                 let next = self.e.add_const(row, 1);
                 let second = self.read_row(window, next, is_trusted && matches!(column, Const(_)));
-                straddle(&mut self.e, first, second, column)
+                self.e.straddle(first, second, column)
             }
         }
     }
 
-    pub(super) fn write_window(&mut self, window: Window, access: &Access, pieces: &Pieces) {
+    pub(super) fn write_window(&mut self, window: Window, access: &Access, data: &Data) {
         let masks = self.guarded_masks(access);
-        self.row_cache.clear();
-        for (batch, (values, mask)) in
-            pieces.batches.iter().zip(masks).enumerate().filter(|(_, (_, mask))| *mask != FALSE)
-        {
-            let fork = (mask != TRUE && self.batches() > 1).then(|| self.e.begin_if(mask, Quantifier::Any));
-            for (&value, offset) in values.iter().zip((0..).step_by(pieces.width.bytes() as usize)) {
+        for (batch, mask) in masks.into_iter().enumerate().filter(|&(_, mask)| mask != FALSE) {
+            for (&value, offset) in data.batches[batch].iter().zip((0..).step_by(data.piece_bytes as usize)) {
                 let pointer = self.e.add_const(access.pointers[batch], offset);
                 let low = access.shape.low_in(batch as u32).plus(LowBits::exactly(offset));
-                if pieces.width == Width::Word && access.shape.lane_step == Some(4) {
-                    self.write_run(window, pointer, low, mask, value);
-                    continue;
+                match (data.width, self.fixed_places(window, pointer, mask), access.shape.lane_step) {
+                    (Width::Word, Some(places), step) if step != Some(0) => {
+                        self.write_fixed(window, &places, mask, value)
+                    }
+                    (Width::Word, _, Some(4)) => self.write_run(window, pointer, low, mask, value),
+                    (width, _, step) => {
+                        self.row_cache.clear();
+                        let (update, mut operands) = Update::store(&mut self.e, width, pointer, value);
+                        if step == Some(0) {
+                            operands.iter_mut().for_each(|operand| *operand = self.e.pick_active(*operand, mask));
+                            self.update_word(window, pointer, low, mask, update, &operands);
+                        } else {
+                            self.update_window(window, pointer, mask, update, &operands, false);
+                        }
+                    }
                 }
-                let (update, mut operands) = Update::store(&mut self.e, pieces.width, pointer, value);
-                if access.shape.lane_step == Some(0) {
-                    operands.iter_mut().for_each(|operand| *operand = self.e.pick_active(*operand, mask));
-                    self.update_word(window, pointer, low, mask, update, &operands);
-                } else {
-                    self.update_window(window, pointer, mask, update, &operands, false);
-                }
-            }
-            if let Some(fork) = fork {
-                self.e.end_if(fork, &[]);
             }
         }
     }
@@ -222,23 +242,12 @@ impl Lowerer<'_, '_> {
     fn write_run(&mut self, window: Window, pointer: Operand, low: LowBits, mask: Operand, value: Operand) {
         let e = &mut self.e;
         let (row, column) = window.locate(e, pointer, low);
-        let setup_of = |e: &mut Emitter, row| {
-            let (base, offset) = window.setup(e, row, mask == TRUE && column == ZERO);
-            e.add_const(base, offset)
-        };
-        let first = setup_of(e, row);
-        if mask == TRUE && column == ZERO {
-            return rows::write_at(e, first, value);
+        let is_trusted = mask == TRUE && column == ZERO;
+        let (value, mask, is_second) = (e.rotate(value, column), e.rotate(mask, column), e.less(Lane, column, true));
+        let is_first = e.not(is_second);
+        for (row, mask) in [(row, e.and(mask, is_first)), (e.add_const(row, 1), e.and(mask, is_second))] {
+            self.write_row(window, row, is_trusted, mask, value);
         }
-        let (value, mask) = (e.rotate(value, column), e.rotate(mask, column));
-        let is_second = e.less(Lane, column, true);
-        let (is_first, next) = (e.not(is_second), e.add_const(row, 1));
-        let parts = [(first, e.and(mask, is_first)), (setup_of(e, next), e.and(mask, is_second))];
-        exclusively(e, window.is_shared, first, |e| {
-            for (setup, mask) in parts.into_iter().filter(|&(_, mask)| mask != FALSE) {
-                modify(e, setup, mask, |_, _| value);
-            }
-        });
     }
 
     /// Updates the one word that all lanes point to, with uniform operands, if any is active. Returns the old word.
@@ -251,16 +260,14 @@ impl Lowerer<'_, '_> {
         update: Update,
         operands: &[Operand],
     ) -> Operand {
-        let e = &mut self.e;
-        let fork = (mask != TRUE).then(|| e.begin_if(mask, Quantifier::Any));
-        let (row, column) = window.locate(e, pointer, low);
-        let (base, offset) = window.setup(e, row, true);
-        let (setup, is_target) = (e.add_const(base, offset), e.equal(Lane, column));
-        let row = exclusively(e, window.is_shared, setup, |e| {
-            modify(e, setup, is_target, |e, old| update.apply(e, old, operands))
-        });
-        let old = e.broadcast(row, column);
-        fork.map_or(old, |fork| e.end_if_or(fork, vec![old], &[ZERO])[0])
+        self.e.unless_empty(mask, |e| {
+            let (row, column) = window.locate(e, pointer, low);
+            let (base, offset) = window.setup(e, row, true);
+            let (setup, is_target) = (e.add_const(base, offset), e.equal(Lane, column));
+            let update = |e: &mut Emitter, old| update.apply(e, old, operands);
+            let row = exclusively(e, window.is_shared, setup, |e| modify(e, setup, is_target, update));
+            vec![e.broadcast(row, column)]
+        })[0]
     }
 
     /// Updates each active lane's own word. Returns the old words if `reads`.

@@ -1,0 +1,118 @@
+//! Loads through the caches.
+//!
+//! A TMU takes as long over one line as over sixteen lanes, and four QPUs share two of them. So when the addresses
+//! are regular, gathers are arranged to be few and to touch few lines, and the ALUs put the words in their lanes.
+
+use quadrille_regalloc::mir::{Alu, Op, Operand, Spread};
+
+use super::access::Access;
+use super::cost;
+use crate::qpu::abi::ROW_BYTES;
+use crate::qpu::emit::{LANES, lanes_where};
+use crate::qpu::lower::Lowerer;
+use Operand::{Const, Lane};
+
+/// The most words that are transposed together. Each takes a register for its addresses.
+const MAX_TRANSPOSED: usize = 8;
+const MIN_TRANSPOSED: usize = 4;
+/// Closer lanes cover neighbouring lines, which stay in the cache.
+const MIN_TRANSPOSED_STEP: i32 = 2 * ROW_BYTES as i32;
+
+impl Lowerer<'_, '_> {
+    /// The words that hold the bytes at these offsets.
+    pub(super) fn load_cached(
+        &mut self,
+        access: &Access,
+        batch: usize,
+        mask: Operand,
+        offsets: &[u32],
+    ) -> Vec<Operand> {
+        let (step, words) = (access.shape.lane_step, offsets.len());
+        self.e.cost += if step.is_some_and(|step| step <= 4) { cost::ROW_LOAD } else { cost::GATHER } * words as u64;
+        self.program.findings.shares_loads |=
+            self.e.loop_depth() > 1 && self.batches() > 1 && access.is_shared_by_batches();
+        let is_regular = access.align == 4 && access.is_proven && self.plan.tiling.lanes == LANES;
+        match step {
+            Some(0) if access.align == 4 && words > 1 => self.stream(access, batch, mask, words),
+            Some(4) if is_regular && (3..=LANES as usize).contains(&words) => {
+                self.sliding(access, batch, mask, words as u32)
+            }
+            Some(step) if is_regular && step as i32 >= MIN_TRANSPOSED_STEP && words >= MIN_TRANSPOSED => {
+                let mut loaded = Vec::new();
+                while loaded.len() < words {
+                    let count = 1 << (words - loaded.len()).min(MAX_TRANSPOSED).ilog2();
+                    let first = self.e.add_const(access.pointers[batch], 4 * loaded.len() as u32);
+                    loaded.extend(self.transposed(access, mask, first, step, count));
+                }
+                loaded
+            }
+            _ => {
+                let pointer = self.contained(access, batch, mask);
+                let load = |&offset: &u32| {
+                    let address = self.e.add_const(pointer, offset);
+                    self.e.tmu_load(address)
+                };
+                offsets.iter().map(load).collect()
+            }
+        }
+    }
+
+    /// Consecutive words that all lanes want come through the uniform stream.
+    fn stream(&mut self, access: &Access, batch: usize, mask: Operand, words: usize) -> Vec<Operand> {
+        let pointer = self.contained(access, batch, mask);
+        let aligned = if self.is_trusted(access, mask) { pointer } else { self.e.alu_const(Alu::And, pointer, !3) };
+        self.e.effect(Op::UniformSeek(aligned));
+        (0..words).flat_map(|_| self.e.effect_with(Op::UniformRead, &[Spread::Uniform])).collect()
+    }
+
+    /// A gather in which lanes fetch for one another, so that idle ones cannot be left out.
+    fn load_for_others(&mut self, access: &Access, mask: Operand, address: Operand) -> Operand {
+        let address = self.quietly_contained(access, mask, address, 4);
+        self.e.tmu_load(address)
+    }
+
+    /// Each lane's words start one after the previous lane's, so the first and the last hold them all.
+    fn sliding(&mut self, access: &Access, batch: usize, mask: Operand, words: u32) -> Vec<Operand> {
+        let [first, last] = [0, words - 1].map(|word| {
+            let address = self.e.add_const(access.pointers[batch], 4 * word);
+            self.load_for_others(access, mask, address)
+        });
+        let following = self.e.rotate(last, Const(words - 1));
+        (0..words - 1).map(|word| self.e.straddle(first, following, Const(word))).chain([last]).collect()
+    }
+
+    /// `count` words a lane, from lanes that are far apart. Gather `j` reads, for every lane `r` that equals `j`
+    /// modulo `count`, all of that lane's words into lanes `r` onward.
+    fn transposed(
+        &mut self,
+        access: &Access,
+        mask: Operand,
+        pointer: Operand,
+        step: u32,
+        count: usize,
+    ) -> Vec<Operand> {
+        let word = self.e.alu_const(Alu::And, Lane, count as u32 - 1);
+        let (own_start, along) = (self.e.multiply(Lane, Const(step)), self.e.alu_const(Alu::Shl, word, 2));
+        let owner = self.e.sub(Lane, word);
+        let mut gathers: Vec<Operand> = (0..count as u32)
+            .map(|gather| {
+                let owner = self.e.add_const(owner, gather);
+                let owner_start = self.e.multiply(owner, Const(step));
+                let from_first_lane = self.e.add(owner_start, along);
+                let from_first_lane = self.e.rotate(from_first_lane, Const(gather));
+                let distance = self.e.sub(from_first_lane, own_start);
+                let address = self.e.add_offsets(pointer, distance);
+                self.load_for_others(access, mask, address)
+            })
+            .collect();
+        // In lane `l`, word `k` is in gather `l - k`: each lane shifts the gathers by its own number.
+        gathers[1..].reverse();
+        for shift in (0..count.ilog2()).map(|bit| 1 << bit) {
+            let lanes = lanes_where(|lane| lane & shift != 0);
+            gathers = (0..count)
+                .map(|k| self.e.select_lanes(lanes, gathers[(k + count - shift) % count], gathers[k]))
+                .collect();
+        }
+        (0..).zip(gathers).map(|(word, gather)| self.e.lane_to_front(gather, Const(word))).collect()
+    }
+}
