@@ -3,9 +3,12 @@
 mod build_options;
 mod compile;
 mod devices;
+mod doctor;
 mod files;
+mod install;
 mod qpu_tools;
 mod run;
+mod selftest;
 
 use std::process::ExitCode;
 
@@ -25,6 +28,7 @@ struct Cli {
 const ENVIRONMENT: &str = "\
 Environment:
   QUADRILLE_DEVICE      vc4, emulator, cuda, opencl or interpreter. Unset: a Pi's GPU, and elsewhere the emulator
+  QUADRILLE_VC4_ROUTE   firmware or cma for memory, and registers or mailbox for launches, such as cma,registers
   QUADRILLE_TIMEOUT     Seconds after which a launch is stopped
   QUADRILLE_STATS       A file that gets one line of JSON for each QPU launch
   QUADRILLE_VERIFY      1 runs the compiler's own checks
@@ -38,6 +42,12 @@ enum Command {
     Run(run::Arguments),
     /// List the devices that kernels can run on
     Devices(devices::Arguments),
+    /// Say what keeps this machine's GPU or the OpenCL driver from working, and how to fix it
+    Doctor,
+    /// Check a device against known results, and print a report for a bug
+    Selftest(selftest::Arguments),
+    /// Install the OpenCL driver and register it with the ICD loader
+    Install(install::Arguments),
     /// Assemble QPU code and check its hazards
     Asm(qpu_tools::asm::Arguments),
     /// Disassemble QPU code
@@ -51,6 +61,9 @@ fn main() -> ExitCode {
         Command::Compile(arguments) => compile::main(arguments),
         Command::Run(arguments) => run::main(arguments),
         Command::Devices(arguments) => devices::main(arguments),
+        Command::Doctor => doctor::main(),
+        Command::Selftest(arguments) => selftest::main(arguments),
+        Command::Install(arguments) => install::main(arguments),
         Command::Asm(arguments) => qpu_tools::asm::main(arguments),
         Command::Disasm(arguments) => qpu_tools::disasm::main(arguments),
         Command::Emulate(arguments) => qpu_tools::emulate::main(arguments),

@@ -22,8 +22,10 @@ mod program;
 mod qpu;
 mod queue;
 mod rect;
+pub mod selftest;
 mod settings;
 mod sync;
+pub mod vc4;
 
 pub use buffer::{BUFFER_ALIGNMENT, Buffer};
 pub use context::{Context, log};

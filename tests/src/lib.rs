@@ -1,4 +1,6 @@
 //! Tests that span the whole compiler.
 
+pub mod bench;
+pub mod board;
 pub mod cases;
 pub mod devices;

@@ -12,10 +12,16 @@ use quadrille_backend::qpu;
 use quadrille_ir::{FuncId, LaunchFacts, Module, NdRange};
 
 use super::{DeviceInfo, local_size};
+use crate::qpu::Machine;
 use crate::{Error, Outcome, Result, Settings};
 
 pub(crate) trait Backend: Send + Sync {
     fn info(&self) -> &DeviceInfo;
+
+    /// The QPUs, if the device has them.
+    fn machine(&self) -> Option<&dyn Machine> {
+        None
+    }
 
     /// Zeroed memory at a multiple of [`BUFFER_ALIGNMENT`](crate::BUFFER_ALIGNMENT).
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>>;
@@ -58,13 +64,7 @@ pub(crate) trait Memory: Any + Send + Sync {
 
     /// `source` is on the same device. It may be this allocation, but the bytes do not overlap.
     fn copy_from(&self, offset: usize, source: &dyn Memory, from: Range<usize>) -> Result<()> {
-        let mut staging = vec![0; from.len().min(STAGING_BYTES)];
-        for done in (0..from.len()).step_by(STAGING_BYTES) {
-            let piece = &mut staging[..(from.len() - done).min(STAGING_BYTES)];
-            source.read(from.start + done, piece)?;
-            self.write(offset + done, piece)?;
-        }
-        Ok(())
+        copy_through_host(self, offset, source, from)
     }
 
     /// The length of `range` is a multiple of the pattern's.
@@ -73,6 +73,21 @@ pub(crate) trait Memory: Any + Send + Sync {
         let mut starts = range.clone().step_by(staging.len());
         starts.try_for_each(|start| self.write(start, &staging[..staging.len().min(range.end - start)]))
     }
+}
+
+pub(super) fn copy_through_host(
+    to: &(impl Memory + ?Sized),
+    offset: usize,
+    source: &dyn Memory,
+    from: Range<usize>,
+) -> Result<()> {
+    let mut staging = vec![0; from.len().min(STAGING_BYTES)];
+    for done in (0..from.len()).step_by(STAGING_BYTES) {
+        let piece = &mut staging[..(from.len() - done).min(STAGING_BYTES)];
+        source.read(from.start + done, piece)?;
+        to.write(offset + done, piece)?;
+    }
+    Ok(())
 }
 
 impl dyn Memory {

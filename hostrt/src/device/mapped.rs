@@ -7,7 +7,8 @@ use std::ptr::NonNull;
 
 use memmap2::{MmapMut, MmapRaw};
 
-use super::Memory;
+use super::backend::copy_through_host;
+use super::{Memory, aligned};
 use crate::{Error, Result};
 
 /// Bytes that both the host and the device reach. Whoever holds one keeps two threads from touching the same bytes.
@@ -15,6 +16,7 @@ pub(crate) struct Mapped {
     pointer: NonNull<u8>,
     bytes: usize,
     address: u32,
+    needs_alignment: bool,
     _owner: Box<dyn Send + Sync>,
 }
 
@@ -29,7 +31,12 @@ impl Mapped {
     /// # Safety
     /// Until `owner` is dropped, `pointer` must be valid for `bytes` that nothing else on the host uses.
     pub unsafe fn new(pointer: NonNull<u8>, bytes: usize, address: u32, owner: Box<dyn Send + Sync>) -> Self {
-        Self { pointer, bytes, address, _owner: owner }
+        Self { pointer, bytes, address, needs_alignment: false, _owner: owner }
+    }
+
+    /// For memory that takes only aligned accesses. No pointer to it is handed out.
+    pub fn with_aligned_access(self) -> Self {
+        Self { needs_alignment: true, ..self }
     }
 
     /// Zeroed pages of the host's own.
@@ -55,6 +62,7 @@ impl Mapped {
     }
 
     pub fn cells(&self, offset: usize, bytes: usize) -> &[Cell<u8>] {
+        assert!(!self.needs_alignment, "cells allow any access");
         // SAFETY: `at` checks the bounds, and cells may alias within the one thread that holds the buffer's lock.
         unsafe { std::slice::from_raw_parts(self.at(offset, bytes).as_ptr().cast(), bytes) }
     }
@@ -68,23 +76,33 @@ impl Mapped {
 
 impl Memory for Mapped {
     fn host_pointer(&self) -> Option<NonNull<u8>> {
-        Some(self.pointer)
+        (!self.needs_alignment).then_some(self.pointer)
     }
 
     fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
         // SAFETY: `at` checks the bounds, and `copy_to` allows the overlap that a mapped destination can bring.
-        unsafe { self.at(offset, into.len()).as_ptr().copy_to(into.as_mut_ptr(), into.len()) };
+        unsafe {
+            let from = self.at(offset, into.len()).as_ptr();
+            if self.needs_alignment { aligned::read(from, into) } else { from.copy_to(into.as_mut_ptr(), into.len()) }
+        }
         Ok(())
     }
 
     fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
         // SAFETY: as in `read`.
-        unsafe { self.at(offset, bytes.len()).as_ptr().copy_from(bytes.as_ptr(), bytes.len()) };
+        unsafe {
+            let to = self.at(offset, bytes.len()).as_ptr();
+            if self.needs_alignment { aligned::write(to, bytes) } else { to.copy_from(bytes.as_ptr(), bytes.len()) }
+        }
         Ok(())
     }
 
     fn copy_from(&self, offset: usize, source: &dyn Memory, from: Range<usize>) -> Result<()> {
-        let source = source.downcast::<Self>()?.at(from.start, from.len());
+        let source = source.downcast::<Self>()?;
+        if self.needs_alignment || source.needs_alignment {
+            return copy_through_host(self, offset, source, from);
+        }
+        let source = source.at(from.start, from.len());
         // SAFETY: `at` checks the bounds of both sides.
         unsafe { self.at(offset, from.len()).copy_from(source, from.len()) };
         Ok(())

@@ -1,5 +1,6 @@
 //! Finding and describing devices.
 
+mod aligned;
 mod backend;
 mod info;
 mod local_size;
@@ -15,6 +16,7 @@ use quadrille_backend::pipeline::Target;
 use quadrille_backend::qpu::FLOAT_ENV;
 
 use crate::settings::variable;
+use crate::vc4::{self, Linux, Route};
 use crate::{Error, Result, cuda, opencl};
 
 /// Something that runs kernels. Clones refer to the same device.
@@ -27,7 +29,9 @@ impl Device {
     pub fn all() -> Result<Vec<Self>> {
         let names = DeviceKind::ALL.map(DeviceKind::name).join(", ");
         let asked = variable("QUADRILLE_DEVICE", &format!("one of {names}"), DeviceKind::from_name)?;
-        Self::of_kind(asked.unwrap_or(DeviceKind::Emulator))
+        Self::of_kind(
+            asked.unwrap_or_else(|| if vc4::is_present(&Linux) { DeviceKind::Vc4 } else { DeviceKind::Emulator }),
+        )
     }
 
     /// The first of [`Device::all`].
@@ -39,10 +43,10 @@ impl Device {
     pub fn of_kind(kind: DeviceKind) -> Result<Vec<Self>> {
         match kind {
             DeviceKind::Interpreter => Ok(vec![Self::interpreter(Target::Qpu.profile(), FLOAT_ENV)]),
+            DeviceKind::Vc4 => Ok(vec![Self::vc4(Arc::new(Linux), Route::from_environment()?)?]),
             DeviceKind::Emulator => Ok(vec![Self::emulator(0)?]),
             DeviceKind::Cuda => cuda::devices(),
             DeviceKind::OpenCl => opencl::devices(),
-            _ => Err(Error::Unavailable(format!("this build has no `{}` device", kind.name()))),
         }
     }
 

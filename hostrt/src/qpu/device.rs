@@ -55,6 +55,10 @@ impl Backend for Arc<Chip> {
         self.machine.info()
     }
 
+    fn machine(&self) -> Option<&dyn Machine> {
+        Some(&*self.machine)
+    }
+
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
         Ok(Box::new(self.allocate_or_evict(PADDING + bytes + PADDING)?.narrow(PADDING..PADDING + bytes)))
     }

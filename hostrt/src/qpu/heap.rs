@@ -5,7 +5,7 @@ use std::ops::Range;
 
 /// Best fit, with neighbouring free ranges joined.
 #[derive(Default)]
-pub(super) struct Heap {
+pub(crate) struct Heap {
     /// The end of each free range, by its start.
     ends: BTreeMap<usize, usize>,
     /// The length and start of each free range.

@@ -8,6 +8,8 @@ mod machine;
 mod tally;
 mod workspace;
 
+pub(crate) use heap::Heap;
+pub(crate) use machine::{Machine, Piece, Trap};
 use quadrille_backend::pipeline::Target;
 use quadrille_backend::qpu::MAX_GROUP_SIZE;
 

@@ -1,0 +1,95 @@
+//! Kernels taken through clang and LLVM's translator give the results of their source.
+
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use quadrille_backend::pipeline::Target;
+use quadrille_hostrt::{Arg, Buffer, Context, Device, DeviceKind, Geometry, Program, Queue};
+use quadrille_ir::FloatEnv;
+use quadrille_tests::bench;
+
+const VARIANTS: [(&str, &str); 4] = [("spir", "-O0"), ("spir", "-O2"), ("spir64", "-O0"), ("spir64", "-O2")];
+
+fn translate(source: &str, (target, level): (&str, &str), options: &[&str]) -> Vec<u8> {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("k.cl"), source).unwrap();
+    let run = |tool: &str, args: &[&str]| {
+        let output = Command::new(tool).current_dir(&directory).args(args).output();
+        let output = output.unwrap_or_else(|error| panic!("cannot run {tool}: {error}"));
+        assert!(output.status.success(), "{tool} {target} {level}: {}", String::from_utf8_lossy(&output.stderr));
+    };
+    let usual = ["-c", "-emit-llvm", "-Xclang", "-no-opaque-pointers", "-target", target, level, "k.cl", "-o", "k.bc"];
+    run("clang-15", &[&usual, options].concat());
+    run("llvm-spirv-15", &["k.bc", "-o", "k.spv"]);
+    std::fs::read(directory.path().join("k.spv")).unwrap()
+}
+
+/// The interpreter with 32-bit and with 64-bit pointers.
+fn interpreters() -> [Context; 2] {
+    [Target::Qpu, Target::Ptx].map(|target| bench::context(&Device::interpreter(target.profile(), FloatEnv::IEEE)))
+}
+
+#[test]
+fn benchmark_kernels_match_their_source() {
+    let [_, wide] = interpreters();
+    let qpu = bench::context(&Device::of_kind(DeviceKind::Emulator).unwrap()[0]);
+    for case in bench::cases() {
+        for variant in VARIANTS {
+            let module = translate(case.source, variant, &[]);
+            case.check(&qpu, &module);
+            case.check(&wide, &module);
+        }
+    }
+}
+
+/// The words that a kernel `k(global int *)` leaves, and what it prints.
+fn observe(context: &Context, program: &[u8], options: &str) -> (Vec<u32>, Vec<u8>) {
+    let context = &bench::context(context.device());
+    let text = Arc::new(Mutex::new(Vec::new()));
+    let sink = text.clone();
+    context.on_print(move |bytes| sink.lock().unwrap().extend(bytes));
+    let out = Buffer::from_slice(context, &(0..256).collect::<Vec<u32>>()).unwrap();
+    let kernel = Program::build(context, program, options).unwrap().kernel("k").unwrap();
+    let command = kernel.launch(&Geometry::new(&[8]).with_local(&[4]), &[Arg::from(&out)]).unwrap();
+    Queue::new(context).unwrap().run(command, &[]).unwrap();
+    (out.to_vec().unwrap(), text.lock().unwrap().clone())
+}
+
+#[test]
+fn the_language_and_the_builtins_match_their_source() {
+    const NO_GENERIC: &str = "-cl-ext=-all,+__opencl_c_work_group_collective_functions,+__opencl_c_int64";
+    let source = include_str!("../kernels/spirv_tour.cl");
+    for variant in VARIANTS {
+        let options = ["-cl-std=CL3.0", "-Xclang", NO_GENERIC, "-D__opencl_c_work_group_collective_functions"];
+        let module = translate(source, variant, &options);
+        for context in interpreters() {
+            let expected = observe(&context, source.as_bytes(), "-cl-std=CL3.0");
+            assert!(expected.1.starts_with(b"even 0"));
+            assert_eq!(observe(&context, &module, ""), expected, "{variant:?}");
+        }
+    }
+}
+
+#[test]
+fn faults_name_the_source_line() {
+    let module = translate("kernel void k(global int *p) {\n\n  p[9] = 1;\n}", VARIANTS[3], &["-gline-tables-only"]);
+    let [context, _] = interpreters();
+    let kernel = Program::build(&context, module, "").unwrap().kernel("k").unwrap();
+    let command = kernel.launch(&Geometry::new(&[1]), &[Arg::from(&Buffer::new(&context, 4).unwrap())]).unwrap();
+    let Err(error) = Queue::new(&context).unwrap().run(command, &[]) else { panic!("the store is out of bounds") };
+    assert!(error.to_string().contains("k.cl:3:"), "{error}");
+}
+
+#[test]
+fn modules_link_with_source() {
+    let [context, _] = interpreters();
+    let library = translate("constant int base = 40; int add(int x) { return base + x; }", VARIANTS[2], &[]);
+    let user = b"int add(int); extern constant int base; kernel void k(global int *p) { *p = add(2) + base; }";
+    let compile =
+        |bytes| Program::compile(&context, &quadrille_hostrt::Source::new(bytes), &Default::default()).unwrap();
+    let program = Program::link(&context, &[&compile(&library), &compile(user)], Default::default()).unwrap();
+    let out = Buffer::new(&context, 4).unwrap();
+    let command = program.kernel("k").unwrap().launch(&Geometry::new(&[1]), &[Arg::from(&out)]).unwrap();
+    Queue::new(&context).unwrap().run(command, &[]).unwrap();
+    assert_eq!(out.to_vec::<u32>().unwrap(), [82]);
+}
