@@ -152,18 +152,22 @@ pub struct Aliases {
 }
 
 impl Aliases {
-    /// With `trusts_restrict`, a `restrict` argument overlaps no other unless the facts know better.
-    pub fn new(module: &Module, kernel: Option<FuncId>, facts: &LaunchFacts, trusts_restrict: bool) -> Self {
+    /// With `trusts_types`, and unless the facts know better, a `restrict` argument overlaps no other and nothing
+    /// writes to a `constant` one.
+    pub fn new(module: &Module, kernel: Option<FuncId>, facts: &LaunchFacts, trusts_types: bool) -> Self {
         let (mut buffers, mut locals) = (0.., 0..);
         let mut next_local = || one(LOCALS, locals.next().unwrap_or_default());
-        let info = kernel.and_then(|kernel| module.functions[kernel].kernel.as_ref());
+        let kernel = kernel.map(|kernel| &module.functions[kernel]);
+        let info = kernel.and_then(|kernel| kernel.kernel.as_ref());
         let mut params = Vec::new();
         for (index, param) in info.iter().flat_map(|info| &info.params).enumerate() {
             let is_distinct = match facts.arg(index) {
                 ArgFact::Memory { distinct, .. } => *distinct,
-                _ => (trusts_restrict && param.is_restrict) || param.kind == ParamKind::PrintfBuffer,
+                _ => (trusts_types && param.is_restrict) || param.kind == ParamKind::PrintfBuffer,
             };
+            let is_constant = kernel.is_some_and(|kernel| kernel.params[index].space() == Some(Space::Constant));
             params.push(match param.kind {
+                _ if trusts_types && is_constant && *facts.arg(index) == ArgFact::Unknown => 0,
                 ParamKind::Value | ParamKind::Aggregate { .. } => 0,
                 ParamKind::Local { .. } => next_local(),
                 _ if is_distinct => one((BUFFERS.0 + 1, BUFFERS.1 - 1), buffers.next().unwrap_or_default()),

@@ -27,30 +27,36 @@ pub struct Graph<'a> {
     escapes: SecondaryMap<Value, bool>,
 }
 
-/// Returns whether anything changed.
-pub fn simplify_branches(function: &mut Function, cfg: &Cfg, scope: &Scope) -> bool {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    None,
+    /// Blocks were joined or skipped.
+    Blocks,
+    /// Branches went, so there may be more to fold.
+    Paths,
+}
+
+pub fn simplify_branches(function: &mut Function, cfg: &Cfg, scope: &Scope) -> Change {
     if cfg.order().len() == 1 {
-        return false;
+        return Change::None;
     }
     let mut graph = Graph::new(function, cfg, scope);
-    let mut changed = false;
+    let mut change = Change::None;
     for &block in cfg.order() {
         while graph.is_live(block) && graph.join_successor(block, usize::MAX) {
-            changed = true;
+            change = Change::Blocks;
         }
     }
     for &block in cfg.order().iter().rev() {
         for _ in 0..HOPS {
-            let is_changed = graph.is_live(block)
-                && (graph.join_successor(block, SHORT_BLOCK) || graph.remove_branch(block) || graph.skip_blocks(block));
-            if !is_changed {
-                break;
+            match graph.improve(block) {
+                Change::None => break,
+                made => change = change.max(made),
             }
-            changed = true;
         }
     }
     graph.substitution.apply(function);
-    changed
+    change
 }
 
 impl<'a> Graph<'a> {
@@ -69,6 +75,18 @@ impl<'a> Graph<'a> {
 
     fn is_live(&self, block: Block) -> bool {
         block == Function::ENTRY || self.entries[block] > 0
+    }
+
+    fn improve(&mut self, block: Block) -> Change {
+        if !self.is_live(block) {
+            Change::None
+        } else if self.join_successor(block, SHORT_BLOCK) {
+            Change::Blocks
+        } else if self.remove_branch(block) {
+            Change::Paths
+        } else {
+            self.skip_blocks(block)
+        }
     }
 
     /// Moves the instructions of the only block that an edge leads to into `into`, and returns its terminator.
@@ -124,17 +142,18 @@ impl<'a> Graph<'a> {
         true
     }
 
-    fn skip_blocks(&mut self, block: Block) -> bool {
+    fn skip_blocks(&mut self, block: Block) -> Change {
         for index in 0..self.function.blocks[block].terminator.edges().len() {
             if let Some(onward) = self.follow(block, index) {
                 self.entries[onward.target] += 1;
                 let edge = &mut self.function.blocks[block].terminator.edges_mut()[index];
                 let skipped = std::mem::replace(edge, onward).target;
+                let was_branch = matches!(self.function.blocks[skipped].terminator, Terminator::Branch(..));
                 self.release(skipped);
-                return true;
+                return if was_branch { Change::Paths } else { Change::Blocks };
             }
         }
-        false
+        Change::None
     }
 
     /// Where an edge goes on to, if its target does nothing but pass control along.

@@ -57,7 +57,7 @@ fn find_live(function: &Function, cfg: &Cfg, scope: &Scope) -> Vec<bool> {
             continue;
         }
         let inst = &function.values[value];
-        if inst.op == Op::Param {
+        if let Op::Param = inst.op {
             let (block, index) = places[value.index()];
             work.extend(incoming(function, cfg, block).map(|args| args[index as usize]));
         }
@@ -75,6 +75,9 @@ pub fn forward_params(function: &mut Function, cfg: &Cfg) {
     for _ in 0..SWEEPS {
         let mut changed = false;
         for &block in &cfg.order()[1..] {
+            if function.blocks[block].params.is_empty() {
+                continue;
+            }
             seen.clear();
             for (index, &param) in function.blocks[block].params.iter().enumerate() {
                 if substitution.resolve(param) != param {

@@ -8,7 +8,7 @@ use super::scalarize::scalarize_function;
 use super::specialize::specialize_function;
 use super::{Context, Error};
 use crate::analysis::{CallGraph, Flow, Ranges, instructions, unknown};
-use crate::{BinaryOp, Builder, Cast, Comparison, Flags, FuncId, Function, Inst, Module, Op, Type, Value};
+use crate::{BinaryOp, Builder, Cast, Comparison, Flags, FuncId, Function, Inst, Module, Op, Type, Value, link};
 
 /// Finds or imports the function with a name.
 pub type Resolver<'a> = dyn FnMut(&mut Module, &str) -> Option<FuncId> + 'a;
@@ -47,6 +47,9 @@ pub fn expand_unsupported(module: &mut Module, context: &Context, resolve: &mut 
         }
         let function = &module.functions[id];
         work.extend(function.live_values().filter_map(|value| function.values[value].op.callee()));
+    }
+    if changed && let Err(recursion) = link::callees_first(module, [context.kernel]) {
+        return Err(Error::CircularRoutine(module.functions[recursion.callee].name.clone()));
     }
     Ok(changed)
 }

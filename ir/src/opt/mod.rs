@@ -43,4 +43,6 @@ pub enum Error {
     InliningLimit { function: String },
     #[error("the target lacks an operation, and the builtin library has no '{0}' to stand in for it")]
     MissingRoutine(String),
+    #[error("'{0}' stands in for an operation that the target lacks, but needs that operation itself")]
+    CircularRoutine(String),
 }

@@ -1,6 +1,6 @@
 //! The order of the passes.
 
-use super::branches::simplify_branches;
+use super::branches::{Change, simplify_branches};
 use super::context::Scope;
 use super::dead::{forward_params, remove_dead_code};
 use super::inline::inline_calls;
@@ -118,24 +118,24 @@ fn refold(function: &mut Function, scope: &Scope) {
 fn fold(function: &mut Function, scope: &Scope, effort: Effort) {
     forward_params(function, &Cfg::new(function));
     simplify(function, scope, effort);
-    if clean(function, scope) && scope.is_targeted {
-        // Selects have been made, and blocks joined.
+    if clean(function, scope) == Change::Paths && scope.is_targeted {
         simplify(function, scope, Effort::Quick);
         clean(function, scope);
     }
 }
 
-/// Returns whether the graph of blocks changed.
-fn clean(function: &mut Function, scope: &Scope) -> bool {
-    for round in 0..ROUNDS {
+fn clean(function: &mut Function, scope: &Scope) -> Change {
+    let mut change = Change::None;
+    for _ in 0..ROUNDS {
         let cfg = Cfg::new(function);
         forward_params(function, &cfg);
         remove_dead_code(function, &cfg, scope);
-        if !simplify_branches(function, &cfg, scope) {
-            return round > 0;
+        match simplify_branches(function, &cfg, scope) {
+            Change::None => break,
+            made => change = change.max(made),
         }
     }
-    true
+    change
 }
 
 fn has_loops(function: &Function) -> bool {
@@ -149,19 +149,20 @@ fn optimize_function(function: &mut Function, scope: &Scope) {
     if has_loops(function) {
         unroll_and_promote(function, scope);
     }
-    if index_by_selects(function, scope) {
-        settle(function, scope);
+    // A forwarded pointer or index may be all that kept a slot in memory.
+    if forward_memory(function, scope) && !function.slots.is_empty() {
+        refold(function, scope);
     }
-    for _ in 0..2 {
-        if !forward_memory(function, scope) {
-            break;
-        }
+    if index_by_selects(function, scope) {
         settle(function, scope);
     }
     if scope.tuning().narrows {
         narrow_params(function, scope);
     }
     fold(function, scope, Effort::Final);
+    if promote_slots(function, scope) {
+        refold(function, scope);
+    }
     if has_loops(function) {
         tune_loops(function, scope);
     }
@@ -174,9 +175,7 @@ fn optimize_function(function: &mut Function, scope: &Scope) {
     if forward_memory(function, scope) {
         fold(function, scope, Effort::Quick);
     }
-    if merge_accesses(function, scope) {
-        simplify(function, scope, Effort::Quick);
-    }
+    merge_accesses(function, scope);
     clean(function, scope);
     let flow = Flow::new(function);
     sink_offsets(function, &flow.cfg, scope.pointer_bits());
@@ -200,7 +199,7 @@ fn unroll_and_promote(function: &mut Function, scope: &Scope) {
 }
 
 fn tune_loops(function: &mut Function, scope: &Scope) {
-    let mut changed = remove_unused_loops(function, scope);
+    remove_unused_loops(function, scope);
     hoist_invariants(function, scope);
     for _ in 0..ROUNDS {
         if !promote_stores(function, scope) {
@@ -216,8 +215,7 @@ fn tune_loops(function: &mut Function, scope: &Scope) {
     if scope.tuning().reduces_strength && reduce_strength(function, scope) {
         fold(function, scope, Effort::Quick);
     }
-    changed |= unroll_partly(function, scope);
-    if changed {
+    if unroll_partly(function, scope) {
         fold(function, scope, Effort::Thorough);
     }
 }

@@ -8,8 +8,7 @@ use crate::analysis::Homes;
 use crate::opt::context::Scope;
 use crate::opt::edit::{edge, edge_mut, for_each_use};
 
-/// Returns whether anything changed.
-pub fn remove_unused_loops(function: &mut Function, scope: &Scope) -> bool {
+pub fn remove_unused_loops(function: &mut Function, scope: &Scope) {
     let flow = canonical_flow(function);
     let (loops, homes) = (&flow.loops, Homes::new(function, &flow.cfg));
     let mut is_needed = SecondaryMap::with_default(!loops.is_reducible());
@@ -46,5 +45,4 @@ pub fn remove_unused_loops(function: &mut Function, scope: &Scope) -> bool {
     for (entry, way_out) in &bypasses {
         *edge_mut(function, *entry) = way_out.clone();
     }
-    !bypasses.is_empty()
 }

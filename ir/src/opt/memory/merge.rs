@@ -49,8 +49,7 @@ struct Merger<'a> {
     runs: Vec<Run>,
 }
 
-/// Returns whether anything changed.
-pub fn merge_accesses(function: &mut Function, scope: &Scope) -> bool {
+pub fn merge_accesses(function: &mut Function, scope: &Scope) {
     let flow = Flow::new(function);
     let memory = Memory::new(function, &flow, scope);
     let mut merger =
@@ -66,15 +65,22 @@ pub fn merge_accesses(function: &mut Function, scope: &Scope) -> bool {
     for (index, run) in runs.iter().enumerate() {
         run.members.iter().for_each(|member| run_of[member.inst] = Some(index));
     }
+    if runs.is_empty() {
+        return;
+    }
     let mut loaded = vec![SmallVec::<[Value; 16]>::new(); runs.len()];
-    !runs.is_empty()
-        && rewrite(function, flow.cfg.order(), &mut |builder, inst| {
-            let index = run_of[inst]?;
-            Some(match builder.function.values[inst].op {
-                Op::Load { .. } => runs[index].load(builder, inst, &mut loaded[index], scope.pointer_bits()),
-                _ => runs[index].store(builder, inst, scope.pointer_bits()),
-            })
-        })
+    let mut results = SecondaryMap::<Value, Option<Value>>::new();
+    rewrite(function, flow.cfg.order(), &mut |builder, inst| {
+        let data = &builder.function.values[inst];
+        results[inst] = Some(match data.op {
+            Op::Extract(index) => return results[data.args[0]].map(|vector| builder.element(vector, index)),
+            Op::Load { .. } => {
+                runs[run_of[inst]?].load(builder, inst, &mut loaded[run_of[inst]?], scope.pointer_bits())
+            }
+            _ => runs[run_of[inst]?].store(builder, inst, scope.pointer_bits()),
+        });
+        results[inst]
+    });
 }
 
 fn element_bytes(location: &Location) -> u32 {

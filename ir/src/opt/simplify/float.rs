@@ -19,7 +19,9 @@ impl Simplifier<'_> {
             (FMul | FDiv, Some(x), Some(y)) => (op, x, y),
             _ => return self.with_float_constant(op, a, self.bits_of(b)?, flags),
         };
-        Some(self.emit_with(Op::Binary(op), ty, &[a, b], flags))
+        // The routine that stands in for one operation may be written in terms of another.
+        (self.scope.context.supports)(Op::Binary(op), ty, ty)
+            .then(|| self.emit_with(Op::Binary(op), ty, &[a, b], flags))
     }
 
     fn with_float_constant(&mut self, op: BinaryOp, a: Value, pattern: u64, flags: Flags) -> Option<Value> {

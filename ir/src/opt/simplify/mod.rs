@@ -8,12 +8,14 @@ mod compare;
 mod division;
 mod float;
 mod integer;
+mod numbering;
 mod pointer;
 
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use self::numbering::Numbering;
 use super::context::Scope;
 use super::edit::for_each_use;
 use crate::analysis::{Flow, Range, Ranges, implied, is_tracked, transfer, unknown};
@@ -52,7 +54,7 @@ struct Simplifier<'a> {
     effort: Effort,
     facts: Vec<Facts>,
     constants: FxHashMap<(Type, u64), Value>,
-    numbered: FxHashMap<(Op, Type, [Value; 3]), (Value, Block)>,
+    numbering: Numbering,
     /// The edges that have been found to lead to each block.
     arrivals: Vec<SmallVec<[(Block, usize); 2]>>,
     block: Block,
@@ -66,11 +68,13 @@ pub fn simplify(function: &mut Function, scope: &Scope, effort: Effort) {
     let hints = (effort > Effort::Quick && flow.cfg.order().len() > 1).then(|| scope.ranges(function, &flow));
     let fresh =
         |inst: &Inst| Facts { replacement: None, range: unknown(inst.ty, scope.pointer_bits()), uses: 0, truth: None };
-    let mut facts: Vec<Facts> = function.values.values().map(fresh).collect();
+    let mut facts = Vec::with_capacity(function.values.len() + function.values.len() / 4 + 16);
+    facts.extend(function.values.values().map(fresh));
     for_each_use(function, &flow.cfg, |value, _| facts[value.index()].uses += 1);
-    let count = flow.cfg.order().iter().map(|&block| function.blocks[block].body.len()).sum();
+
     let mut simplifier = Simplifier {
         arrivals: vec![SmallVec::new(); function.blocks.len()],
+        numbering: Numbering::new(function),
         function,
         scope,
         flow: &flow,
@@ -78,7 +82,7 @@ pub fn simplify(function: &mut Function, scope: &Scope, effort: Effort) {
         effort,
         facts,
         constants: FxHashMap::with_capacity_and_hasher(24, Default::default()),
-        numbered: FxHashMap::with_capacity_and_hasher(count, Default::default()),
+
         block: Function::ENTRY,
         body: Vec::new(),
         position: Position::NONE,
@@ -98,7 +102,8 @@ impl Simplifier<'_> {
         let mut body = std::mem::take(&mut self.function.blocks[block].body);
         for value in body.drain(..) {
             self.position = self.function.values[value].position;
-            let mut inst = self.function.values[value].clone();
+            let old = &self.function.values[value];
+            let mut inst = Inst { args: SmallVec::from_slice(&old.args), ..*old };
             for arg in &mut inst.args {
                 *arg = self.resolve(*arg);
             }
@@ -241,10 +246,9 @@ impl Simplifier<'_> {
         if let Some(value) = self.fold(&inst) {
             return value;
         }
-        let key = self.key(&inst);
-        if let Some(&(value, block)) = key.as_ref().and_then(|key| self.numbered.get(key))
-            && self.flow.dominators.dominates(block, self.block)
-        {
+        let bucket = self.is_repeatable(&inst).then(|| self.numbering.bucket(&inst));
+        let dominates = |home| self.flow.dominators.dominates(home, self.block);
+        if let Some(value) = bucket.and_then(|bucket| self.numbering.find(self.function, bucket, &inst, dominates)) {
             self.function.values[value].flags &= inst.flags;
             self.facts[value.index()].uses += 1;
             return value;
@@ -264,7 +268,9 @@ impl Simplifier<'_> {
         let value = home.unwrap_or_else(|| self.allocate(inst.clone()));
         self.function.values[value] = inst;
         self.facts[value.index()].range = range;
-        self.numbered.extend(key.map(|key| (key, (value, self.block))));
+        if let Some(bucket) = bucket {
+            self.numbering.insert(bucket, value, self.block);
+        }
         if !is_idle {
             self.body.push(value);
         }
@@ -275,7 +281,7 @@ impl Simplifier<'_> {
     fn normalize(&mut self, inst: &mut Inst) {
         if matches!(inst.op, Op::Binary(_) | Op::Compare(_) | Op::Unary(_) | Op::Cast(_) | Op::Fma) {
             for arg in &mut inst.args {
-                if self.op(*arg) == Op::Undef && inst.op != Op::Cast(crate::Cast::Bits) {
+                if matches!(self.op(*arg), Op::Undef) && !matches!(inst.op, Op::Cast(crate::Cast::Bits)) {
                     *arg = self.constant(self.ty(*arg), 0);
                 }
             }
@@ -285,24 +291,18 @@ impl Simplifier<'_> {
         }
     }
 
-    fn key(&self, inst: &Inst) -> Option<(Op, Type, [Value; 3])> {
-        let is_repeatable = match inst.op {
+    fn is_repeatable(&self, inst: &Inst) -> bool {
+        match inst.op {
             // A vector is built where it is used.
             Op::Build => false,
             Op::Call(callee) => self.scope.graph.of_function(callee).is_empty() && !inst.ty.is_vector(),
             op => op.is_pure(),
-        };
-        let mut args = [Value::from_u32(0); 3];
-        args.get_mut(..inst.args.len()).filter(|_| is_repeatable)?.copy_from_slice(&inst.args);
-        if is_commutative(inst.op) && args[0] > args[1] {
-            args.swap(0, 1);
         }
-        Some((inst.op, inst.ty, args))
     }
 
     /// Evaluates an operation on constants.
     fn fold(&mut self, inst: &Inst) -> Option<Value> {
-        let operand = self.ty(*inst.args.first()?);
+        let operand = self.ty(*inst.args.first().filter(|&&first| self.bits_of(first).is_some())?);
         let args: SmallVec<[u64; 4]> = inst.args.iter().map(|&arg| self.bits_of(arg)).collect::<Option<_>>()?;
         let rounds = inst.ty.scalar.is_float()
             && !matches!(inst.op, Op::Cast(crate::Cast::Bits) | Op::Unary(crate::UnaryOp::FNeg));
@@ -379,7 +379,7 @@ impl Simplifier<'_> {
 
     fn operands(&self, value: Value, op: BinaryOp) -> Option<(Value, Value)> {
         let inst = &self.function.values[value];
-        (inst.op == Op::Binary(op)).then(|| (inst.args[0], inst.args[1]))
+        matches!(inst.op, Op::Binary(own) if own == op).then(|| (inst.args[0], inst.args[1]))
     }
 
     /// The operand and the constant, if the value is `operand op constant`.

@@ -1,6 +1,9 @@
+mod analyses;
 mod claims;
 mod differential;
 mod expressions;
+mod harness;
+mod passes;
 mod programs;
 
 use crate::interp::{self, Arg};
