@@ -89,6 +89,8 @@ impl Layout {
         let code = cursor.place(words as u64 * u64::from(INSTRUCTION_BYTES));
         let spills = cursor.areas(qpus, kernel.spill_ram_bytes.into());
         let private = cursor.areas(qpus, u64::from(kernel.private_bytes) * u64::from(LANES * plan.tiling.batches));
+        // A misaligned private pointer reaches into the row after its own.
+        cursor.place(ROW_BYTES.into());
         let local = cursor.areas(teams, if plan.local_rows == 0 { local_bytes } else { 0 });
         let if_yields = |rows: u32| if kernel.yields { u64::from(rows * ROW_BYTES) } else { 0 };
         let saved = cursor.areas(qpus, if_yields(routines::SAVED_REGISTERS));

@@ -1,5 +1,7 @@
 //! Generated QPU code against the interpreter, with every checker on.
 
+mod safety;
+
 use quadrille_backend::qpu::Options;
 use quadrille_hostrt::{Context, Device, DeviceKind, Settings};
 use quadrille_tests::cases::{CaseFile, differences};

@@ -1,0 +1,135 @@
+//! What generated code does for kernels that are wrong. The chip has no MMU and cannot be interrupted.
+
+use std::time::Duration;
+
+use quadrille_backend::qpu::Options;
+use quadrille_hostrt::{Arg, Buffer, Context, Device, Error, Geometry, LaunchStats, Program, Queue, Result, Settings};
+use quadrille_tests::cases::seeded_words;
+
+const ITEMS: usize = 128;
+/// The kernel gets the middle third of this many words.
+const WORDS: usize = 3 * ITEMS;
+const UNTOUCHED: u32 = 0x5a5a_5a5a;
+
+/// Runs `body`, which is on line 2, in one group. Returns the outcome and all of the allocation around `out`.
+fn run(body: &str, settings: Settings) -> (Result<LaunchStats>, Vec<u32>) {
+    let context = Context::with_settings(&Device::emulator(0).unwrap(), settings);
+    context.on_fault(|_| {});
+    let source = format!(
+        "kernel void wrong(global uint *out, global const uint *in) {{ uint id = get_global_id(0);\n{body}\n}}"
+    );
+    let kernel = Program::build(&context, source, "").unwrap().kernel("wrong").unwrap();
+    let whole = Buffer::from_slice(&context, &[UNTOUCHED; WORDS]).unwrap();
+    let (out, input) = (
+        whole.sub_buffer(4 * ITEMS, 4 * ITEMS).unwrap(),
+        Buffer::from_slice(&context, &seeded_words(3, ITEMS)).unwrap(),
+    );
+    let launch = kernel.launch(&Geometry::new(&[ITEMS]).with_local(&[ITEMS]), &[Arg::from(&out), Arg::from(&input)]);
+    let event = Queue::new(&context).unwrap().run(launch.unwrap(), &[]);
+    (event.map(|event| event.stats().unwrap()), whole.to_vec().unwrap())
+}
+
+fn ways() -> [Settings; 3] {
+    let checked = Settings { verify: true, ..Settings::default() };
+    let one_batch = Options { batches: Some(1), ..Options::default() };
+    [checked.clone(), Settings { specialize: false, ..checked.clone() }, Settings { qpu: one_batch, ..checked }]
+}
+
+fn assert_fault(body: &str, cause: &str) {
+    for settings in ways() {
+        let (outcome, memory) = run(body, settings);
+        let message = outcome.expect_err(body).to_string();
+        assert!(message.contains(cause) && message.contains(".cl:2:"), "{body}: {message}");
+        assert!(memory[..ITEMS].iter().chain(&memory[2 * ITEMS..]).all(|&word| word == UNTOUCHED), "{body}");
+    }
+}
+
+#[test]
+fn a_stray_store_is_dropped_and_named() {
+    let bodies = [
+        "out[id + 1] = 1;",
+        "out[(int)id - 1] = 1;",
+        "out[3 * id] = 1;",
+        "out[in[id]] = 1;",
+        "out[128] = 1;",
+        "((global uchar *)out)[4 * id + 4] = 1;",
+        "vstore3((uchar3)1, id, (global uchar *)out + 129);",
+        "vstore4((uint4)1, 0, out + id);",
+        "atomic_inc(out + id + 64);",
+        "atomic_add(out - 1, id);",
+        "*(global uint *)in[id] = 1;",
+        "*(global uint *)((size_t)out + 4 * id + 4) = 1;",
+        "(id & 1 ? out : (global uint *)in)[id + 1] = 1;",
+        "uint own[200]; for (uint i = 0; i < 200; i++) own[in[i % 128]] = i; out[id] = own[id];",
+        "local uint part[128]; part[id + 1] = 1; barrier(CLK_LOCAL_MEM_FENCE); out[id] = part[id ^ 1] + part[0]++;",
+        "local uint part[4096]; part[in[id]] = 1; barrier(CLK_LOCAL_MEM_FENCE); out[id] = part[id];",
+    ];
+    bodies.into_iter().for_each(|body| assert_fault(body, "out-of-bounds store"));
+}
+
+#[test]
+fn the_other_stores_of_a_batch_still_happen() {
+    let (_, memory) = run("out[id + 1] = id;", Settings::default());
+    assert_eq!(memory[ITEMS + 1..2 * ITEMS], Vec::from_iter(0..ITEMS as u32 - 1));
+}
+
+#[test]
+fn the_emulator_names_a_wild_load() {
+    let bodies =
+        ["out[id] = in[id + 1];", "out[id] = in[in[id]];", "out[id] = in[-1];", "out[id] = 1; out[0] = out[in[id]];"];
+    bodies.into_iter().for_each(|body| assert_fault(body, "outside the memory"));
+}
+
+#[test]
+fn idle_lanes_load_nothing_wild() {
+    for settings in ways() {
+        let (outcome, memory) =
+            run("uint at = in[id]; out[id] = at < 128 ? in[at] : id > 5 ? in[id - 6] : 0;", settings);
+        outcome.unwrap();
+        assert_eq!(memory[ITEMS + 6..2 * ITEMS], seeded_words(3, ITEMS - 6));
+    }
+}
+
+#[test]
+fn a_barrier_that_only_some_reach_is_named() {
+    let conditions = ["id & 1", "id < 64", "id >= 16"];
+    for condition in conditions {
+        let body = format!("out[id] = id; if ({condition}) barrier(CLK_GLOBAL_MEM_FENCE); out[id] += out[id ^ 64];");
+        assert_fault(&body, "only some work-items");
+    }
+}
+
+#[test]
+fn an_endless_kernel_times_out() {
+    let bodies = [
+        "while (in[id] != 1) out[id]++;",
+        "while (in[id / 64] & id / 64 || id == 70) {} barrier(CLK_GLOBAL_MEM_FENCE);",
+    ];
+    for body in bodies {
+        let qpu = Options { fuel: 100_000, ..Options::default() };
+        let (outcome, _) =
+            run(body, Settings { timeout: Some(Duration::from_millis(200)), qpu, ..Settings::default() });
+        assert!(matches!(outcome, Err(Error::Timeout(_))), "{body}: {outcome:?}");
+    }
+    run("out[id] = id;", Settings::default()).0.unwrap();
+}
+
+/// On a board, a piece that outlasts its fuel could outlast the mailbox.
+#[test]
+fn a_piece_takes_no_longer_than_its_fuel() {
+    const FUEL: u32 = 300_000;
+    let steps = [
+        "x = x * x + i;",
+        "x += in[(x + i) % 128];",
+        "out[(x + 3 * i) % 128] = i;",
+        "out[id] = x; x += out[(x + i) % 128];",
+        "x = atomic_cmpxchg(out + (x & 1), i, x);",
+        "barrier(CLK_GLOBAL_MEM_FENCE); x += i / (x | 1);",
+    ];
+    for step in steps {
+        let body = format!("uint x = in[id]; for (uint i = 0; i < 400 + in[0] % 2; i++) {{ {step} }} out[id] = x;");
+        let qpu = Options { fuel: FUEL, batches: Some(1), ..Options::default() };
+        let stats = run(&body, Settings { qpu, specialize: false, ..Settings::default() }).0.unwrap();
+        assert!(stats.slots <= u64::from(stats.pieces * FUEL), "{step}: {stats:?}");
+    }
+}
