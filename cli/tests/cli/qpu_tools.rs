@@ -1,6 +1,6 @@
 use crate::Folder;
 
-const SQUARES: &str = include_str!("../../examples/squares.qasm");
+const SQUARES: &str = include_str!("../../../examples/squares.qasm");
 
 fn folder() -> Folder {
     let folder = Folder::new();
