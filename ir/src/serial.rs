@@ -75,6 +75,12 @@ mod tests {
         assert_eq!(from_bytes(&to_bytes(&sample())).unwrap(), compacted(sample()));
     }
 
+    /// If this fails, raise `VERSION` and write the new bytes to the fixture.
+    #[test]
+    fn the_format_of_this_version_is_fixed() {
+        assert_eq!(to_bytes(&sample()), include_bytes!("fixtures/everything.bin"));
+    }
+
     #[test]
     fn damage_is_named() {
         let bytes = to_bytes(&sample());

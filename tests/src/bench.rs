@@ -47,7 +47,7 @@ macro_rules! case {
     ($name:literal, $global:expr, $inputs:expr) => {
         Case {
             name: $name,
-            source: include_str!(concat!("../kernels/bench/", $name, ".cl")),
+            source: include_str!(concat!("../../bench/kernels/", $name, ".cl")),
             inputs: $inputs.into(),
             global: $global.into(),
             local: None,

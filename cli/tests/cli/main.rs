@@ -3,6 +3,7 @@
 mod compile;
 mod qpu_tools;
 mod run;
+mod set_up;
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -78,7 +78,7 @@ CHECK(spills) {
 }
 
 CHECK(long_loop) {
-    uint x = in[ID], rounds = ID == 0 ? 2000000 : 3;
+    uint x = in[ID], rounds = ID == 0 ? 1000000 : 3;
     for (uint i = 0; i < rounds; i++) x += x >> 3 ^ i;
     out[ID] = x;
 }

@@ -112,6 +112,13 @@ fn narrow_dma(script: &mut Script) {
         script.store(qpu, DmaStore { width, part, ..DmaStore::rows(y, 1, length) }, 0, place + skew);
         script.load(qpu, DmaLoad { width, part, ..DmaLoad::rows(y, 1, length) }, 64 * round + skew);
         script.store(qpu, row(y), 0, place + 64);
+
+        // Down columns, as a work-item's own run of elements is moved.
+        (0..4).for_each(|index| script.fill(qpu, y + index, place + 1 + index));
+        let (horizontal, x) = (false, round % 12);
+        script.load(qpu, DmaLoad { horizontal, x: x + 1, ..DmaLoad::rows(y, 1, 4) }, 16 * round);
+        let columns = DmaStore { horizontal, x, width, ..DmaStore::rows(y, 4, 1 + round % (16 / size)) };
+        script.store(qpu, columns, 2 * size, place + 128 + skew);
     }
 }
 

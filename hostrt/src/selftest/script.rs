@@ -100,7 +100,7 @@ impl Script {
         self.write(qpu, row, sums);
     }
 
-    /// A horizontal store, with `gap` bytes between its rows.
+    /// A store with `gap` bytes between its rows.
     pub fn store(&mut self, qpu: usize, dma: DmaStore, gap: u32, offset: u32) {
         let (stride, address) = (DmaStoreStride { gap, block_mode: false }.word(), self.address + offset);
         self.emit(
@@ -110,21 +110,28 @@ impl Script {
                 dma.word()
             ),
         );
-        let (start, bytes) = (4 * dma.x + dma.part * dma.width.bytes(), dma.length * dma.width.bytes());
-        for row in 0..dma.rows {
-            let from = &bytemuck::bytes_of(&self.vpm[(dma.y + row) as usize])[start as usize..][..bytes as usize];
-            self.memory[(offset + row * (bytes + gap)) as usize..][..from.len()].copy_from_slice(from);
+        let (skipped, bytes) = (dma.part * dma.width.bytes(), dma.length * dma.width.bytes());
+        for (row, byte) in (0..dma.rows).flat_map(|row| (0..bytes).map(move |byte| (row, byte))) {
+            let value = *self.vpm_byte(dma.horizontal, (dma.y, dma.x), row, skipped + byte);
+            self.memory[(offset + row * (bytes + gap) + byte) as usize] = value;
         }
     }
 
-    /// A horizontal load of one row, under the mutex.
+    /// The VPM's side of one byte of a DMA that starts at `(y, x)`.
+    fn vpm_byte(&mut self, is_horizontal: bool, (y, x): (u32, u32), row: u32, byte: u32) -> &mut u8 {
+        let (y, x) = if is_horizontal { (y + row, x + byte / 4) } else { (y + byte / 4, x + row) };
+        &mut bytemuck::bytes_of_mut(&mut self.vpm[y as usize][x as usize])[byte as usize % 4]
+    }
+
+    /// A load of one row, under the mutex.
     pub fn load(&mut self, qpu: usize, dma: DmaLoad, offset: u32) {
         let transfer =
             format!("ldi vr_setup, {:#x}; ldi vr_addr, {:#x}; read vr_wait", dma.word(), self.address + offset);
         self.emit(qpu, &format!("mov -, mutex; {transfer}; mov mutex, 0"));
-        let (start, bytes) = (4 * dma.x + dma.part * dma.width.bytes(), dma.length * dma.width.bytes());
-        let from = &self.memory[offset as usize..][..bytes as usize];
-        bytemuck::bytes_of_mut(&mut self.vpm[dma.y as usize])[start as usize..][..from.len()].copy_from_slice(from);
+        for byte in 0..dma.length * dma.width.bytes() {
+            let value = self.memory[(offset + byte) as usize];
+            *self.vpm_byte(dma.horizontal, (dma.y, dma.x), 0, dma.part * dma.width.bytes() + byte) = value;
+        }
     }
 
     /// The first program waits for all the others.
