@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::abi::ROW_BYTES;
+use super::lower::Replaced;
 use crate::pipeline::BuildError;
 
 /// The most memory of one kind that a kernel may declare. The device has less; this keeps the sums in range.
@@ -16,6 +17,7 @@ const MAX_STATIC_BYTES: u64 = 1 << 26;
 pub struct Body {
     pub tree: Region,
     pub ranges: Ranges,
+    pub replaced: Replaced,
     /// The values that something uses.
     pub read: EntitySet<Value>,
 }
@@ -81,7 +83,7 @@ impl Analysed {
                 read.extend(block.terminator.operands());
             }
             let tree = if function.is_defined() { structurize(function) } else { Region::default() };
-            Body { tree, ranges, read }
+            Body { replaced: Replaced::of(function, &tree), tree, ranges, read }
         });
         let bodies = bodies.collect();
 

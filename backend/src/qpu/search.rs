@@ -67,7 +67,7 @@ pub fn generate(source: &Analysed, options: &Options) -> Result<Generated, Build
         return search.best(first);
     }
     let whole = search.allocate(search.candidate(first.plan.tiling, false)?)?;
-    if options.lanes.is_some() || whole.code.spill_ram_bytes == 0 || cooperates {
+    if options.lanes.is_some() || whole.code.spill_ram_bytes == 0 {
         return Ok(whole);
     }
     let halved = search.allocate(search.candidate(search.tilings(LANES / 2)[0], false)?)?;

@@ -37,6 +37,10 @@ impl LowBits {
         (divisor.trailing_zeros() <= self.count).then_some(self.value % divisor)
     }
 
+    pub fn is_known(self) -> bool {
+        self.count > 0
+    }
+
     /// A word that has these bits.
     pub fn example(self) -> u32 {
         self.value

@@ -1,31 +1,27 @@
-//! `if`s and loops: branches where work-items agree, and masks where they do not.
+//! Regions and `if`s: branches where work-items agree, and masks where they do not.
 
-use quadrille_ir::analysis::Shape;
 use quadrille_ir::structured::{Region, Statement};
-use quadrille_ir::{Block, Op, Value};
-use quadrille_regalloc::mir::{Operand, Spread};
+use quadrille_ir::{Op, Value};
+use quadrille_regalloc::mir::Operand;
 
 use super::team::Clock;
-use super::{Lowerer, Words, words_in};
-use crate::qpu::emit::{FALSE, Quantifier, Span, TRUE, ZERO};
+use super::{Activity, Lowerer, Words, words_in};
+use crate::qpu::emit::{FALSE, Quantifier, TRUE, ZERO};
 
 /// Up to this many instructions cost less than a branch around them.
 const BRANCH_WORTH: usize = 12;
-
-/// Where a divergent loop keeps a value for the lanes that have left.
-enum Keeper {
-    /// In the parameter that the value is passed to anyway.
-    Param(usize),
-    Own,
-}
 
 impl Lowerer<'_, '_> {
     pub(super) fn region(&mut self, region: &Region) {
         for statement in &region.statements {
             match statement {
-                Statement::Inst(value) => self.inst(*value),
+                Statement::Inst(value) => {
+                    self.inst(*value);
+                    self.blend_if_planned(*value, true);
+                }
                 Statement::If { condition, then, otherwise, results } => {
-                    self.branch(*condition, then, otherwise, results)
+                    self.branch(*condition, then, otherwise, results);
+                    results.iter().for_each(|&result| self.blend_if_planned(result, false));
                 }
                 Statement::Loop { params, initial, body, repeat, header } => {
                     self.repeat(params, initial, body, *repeat, *header);
@@ -68,7 +64,7 @@ impl Lowerer<'_, '_> {
     }
 
     /// The words that `source` passes to `target`, in the batches that `target` keeps apart.
-    fn passed(&mut self, source: Value, target: Value) -> Vec<Words> {
+    pub(super) fn passed(&mut self, source: Value, target: Value) -> Vec<Words> {
         if self.is_undefined(source) {
             return self.placeholder(target);
         }
@@ -79,11 +75,16 @@ impl Lowerer<'_, '_> {
         sources.iter().zip(targets).flat_map(|(&source, &target)| self.passed(source, target)).flatten().collect()
     }
 
-    fn take_words(&self, value: Value, batches: usize, words: &mut impl Iterator<Item = Operand>) -> Vec<Words> {
+    pub(super) fn take_words(
+        &self,
+        value: Value,
+        batches: usize,
+        words: &mut impl Iterator<Item = Operand>,
+    ) -> Vec<Words> {
         (0..batches).map(|_| words.take(words_in(self.function.type_of(value))).collect()).collect()
     }
 
-    fn bind_all(&mut self, targets: &[Value], words: &mut impl Iterator<Item = Operand>) {
+    pub(super) fn bind_all(&mut self, targets: &[Value], words: &mut impl Iterator<Item = Operand>) {
         for &target in targets {
             let batches = self.take_words(target, self.distinct_batches(self.shape(target)), words);
             self.bind(target, batches);
@@ -100,25 +101,11 @@ impl Lowerer<'_, '_> {
         let shape = self.shape(condition);
         let outer = self.active.clone();
         self.active.whole_group &= shape.per_group;
-        let is_small = self.spend_idle(then, BRANCH_WORTH).and_then(|left| self.spend_idle(otherwise, left)).is_some();
         let words = match self.word(condition, 0) {
-            known @ (TRUE | FALSE) if shape.is_uniform() => {
-                let arm = if known == TRUE { then } else { otherwise };
-                self.region(arm);
-                self.all_passed(&arm.results, results)
-            }
-            test if shape.is_uniform() && !is_small => {
-                let before = self.clock;
-                let mut fork = self.e.begin_if(test, Quantifier::Any);
-                let first = self.arm(then, results);
-                self.e.begin_else(&mut fork, first, false);
-                self.clock = before;
-                let second = self.arm(otherwise, results);
-                let mut merged = self.e.end_if(fork, &second);
-                self.clock = Clock::take(&mut merged);
-                merged
-            }
-            _ => self.blend_arms(condition, then, otherwise, results),
+            _ if !shape.is_uniform() => self.masked_arms(condition, [then, otherwise], results),
+            TRUE => self.arm(then, results),
+            FALSE => self.arm(otherwise, results),
+            test => self.uniform_arms(test, [then, otherwise], results),
         };
         self.active = outer;
         self.bind_all(results, &mut words.into_iter());
@@ -126,157 +113,136 @@ impl Lowerer<'_, '_> {
 
     fn arm(&mut self, arm: &Region, results: &[Value]) -> Vec<Operand> {
         self.region(arm);
-        let words = self.all_passed(&arm.results, results);
-        self.with_clock(words)
+        self.all_passed(&arm.results, results)
+    }
+
+    /// Branches, or for a few harmless instructions runs both arms and chooses.
+    fn uniform_arms(&mut self, test: Operand, [then, otherwise]: [&Region; 2], results: &[Value]) -> Vec<Operand> {
+        let is_small = self.spend_idle(then, BRANCH_WORTH).and_then(|left| self.spend_idle(otherwise, left)).is_some();
+        let (first, second, merged);
+        if is_small {
+            let outer = self.active.clone();
+            let inverse = self.e.not(test);
+            [first, second] = [(then, test), (otherwise, inverse)].map(|(arm, test)| {
+                self.narrow(&outer, &vec![test; self.batches()]);
+                self.arm(arm, results)
+            });
+            self.active = outer;
+            merged = first.iter().zip(&second).map(|(&a, &b)| self.e.select(test, a, b)).collect();
+        } else {
+            let before = self.clock;
+            let mut fork = self.e.begin_if(test, Quantifier::Any);
+            first = self.arm(then, results);
+            self.e.begin_else(&mut fork, self.with_clock(first.clone()), false);
+            self.clock = before;
+            second = self.arm(otherwise, results);
+            let mut words = self.e.end_if(fork, &self.with_clock(second.clone()));
+            self.clock = Clock::take(&mut words);
+            merged = words;
+        }
+        self.record_merges(results, &merged, [&first, &second]);
+        merged
+    }
+
+    /// The batch of each word that these values are passed in.
+    pub(super) fn batches_of_words(&self, values: &[Value]) -> Vec<usize> {
+        let batches = |&value: &Value| {
+            let words = words_in(self.function.type_of(value));
+            (0..self.distinct_batches(self.shape(value))).flat_map(move |batch| std::iter::repeat_n(batch, words))
+        };
+        values.iter().flat_map(batches).collect()
+    }
+
+    fn record_merges(&mut self, results: &[Value], merged: &[Operand], [first, second]: [&[Operand]; 2]) {
+        for (index, batch) in self.batches_of_words(results).into_iter().enumerate() {
+            self.blends.record_merge(batch, merged[index], [first[index], second[index]], self.active.scope);
+        }
+    }
+
+    /// Makes active those of `outer` for whom a condition holds, which may be nobody.
+    fn narrow(&mut self, outer: &Activity, conditions: &[Operand]) {
+        let masks: Vec<Operand> =
+            outer.masks.iter().zip(conditions).map(|(&mask, &own)| self.e.and(mask, own)).collect();
+        let is_certain = masks.iter().any(|&mask| self.e.is_inhabited(mask));
+        self.active = Activity { masks, is_certain, scope: self.blends.open_scope(), ..*outer };
     }
 
     /// Runs both arms under masks. Each overwrites the results in its own lanes, and is skipped if it has none.
-    fn blend_arms(&mut self, condition: Value, then: &Region, otherwise: &Region, results: &[Value]) -> Vec<Operand> {
+    fn masked_arms(&mut self, condition: Value, arms: [&Region; 2], results: &[Value]) -> Vec<Operand> {
         let outer = self.active.clone();
-        let mut arms = [(then, true), (otherwise, false)];
+        // A result that one arm leaves undefined is simply the other's.
+        let replaced = |(index, &result): (usize, &Value)| {
+            self.body.replaced.by(result).filter(|_| !arms.iter().any(|arm| self.is_undefined(arm.results[index])))
+        };
+        let replaced: Vec<Option<Value>> = results.iter().enumerate().map(replaced).collect();
+        let mut merged: Vec<Option<Vec<Words>>> =
+            replaced.iter().map(|old| old.map(|old| self.all_words(old))).collect();
+        let mut arms = [(arms[0], true), (arms[1], false)];
         arms.sort_by_key(|(arm, _)| arm.statements.len());
-        let mut blended: Vec<Option<Vec<Words>>> = vec![None; results.len()];
         for (arm, holds) in arms {
-            let mut choices: Vec<Operand> = (0..self.batches()).map(|batch| self.word(condition, batch)).collect();
-            if !holds {
-                choices.iter_mut().for_each(|choice| *choice = self.e.not(*choice));
-            }
-            self.active.masks =
-                outer.masks.iter().zip(&choices).map(|(&mask, &choice)| self.e.and(mask, choice)).collect();
+            let conditions = (0..self.batches()).map(|batch| self.word(condition, batch));
+            let conditions: Vec<Operand> = conditions.collect();
+            let conditions: Vec<Operand> =
+                conditions.into_iter().map(|own| if holds { own } else { self.e.not(own) }).collect();
+            self.narrow(&outer, &conditions);
             if self.active.masks.iter().all(|&mask| mask == FALSE) {
                 continue;
             }
-            let is_inhabited = self.active.masks.iter().any(|&mask| self.e.is_inhabited(mask));
-            let is_skipped = !is_inhabited && self.spend_idle(arm, BRANCH_WORTH).is_none();
-            self.active.is_certain = is_inhabited || is_skipped;
-            let skip = is_skipped.then(|| {
-                choices.clone_from(&self.active.masks);
-                let earlier = blended.iter().zip(results).map(|(earlier, &result)| match earlier {
-                    Some(words) => words.clone(),
-                    None => self.placeholder(result),
-                });
-                let earlier = earlier.flatten().flatten().collect();
-                let anyone = self.e.any_of(&choices);
+            let skip = (!self.active.is_certain && self.spend_idle(arm, BRANCH_WORTH).is_none()).then(|| {
+                let (earlier, anyone) = (self.or_placeholders(&merged, results), self.e.any_of(&self.active.masks));
+                self.active.is_certain = true;
                 (self.with_clock(earlier), self.e.begin_if(anyone, Quantifier::Any))
             });
-            self.region(arm);
-            for ((slot, &source), &result) in blended.iter_mut().zip(&arm.results).zip(results) {
-                if !self.is_undefined(source) {
-                    let new = self.passed(source, result);
-                    *slot = Some(match slot.take() {
-                        Some(old) => self.blend(&choices, new, &old),
-                        None => new,
-                    });
-                }
-            }
+            self.masked_arm(arm, results, &replaced, &mut merged);
             if let Some((earlier, fork)) = skip {
-                let ran = self.or_placeholders(&blended, results);
-                let mut merged = self.e.end_if_or(fork, self.with_clock(ran), &earlier);
-                self.clock = Clock::take(&mut merged);
-                let mut merged = merged.into_iter();
-                for (slot, &result) in blended.iter_mut().zip(results) {
-                    let words = self.take_words(result, self.distinct_batches(self.shape(result)), &mut merged);
+                let ran = self.or_placeholders(&merged, results);
+                let mut words = self.e.end_if_or(fork, self.with_clock(ran.clone()), &earlier);
+                self.clock = Clock::take(&mut words);
+                self.record_merges(results, &words, [&ran, &earlier]);
+                let mut words = words.into_iter();
+                for (slot, &result) in merged.iter_mut().zip(results) {
+                    let words = self.take_words(result, self.distinct_batches(self.shape(result)), &mut words);
                     *slot = slot.is_some().then_some(words);
                 }
             }
         }
-        self.or_placeholders(&blended, results)
+        self.or_placeholders(&merged, results)
+    }
+
+    fn masked_arm(
+        &mut self,
+        arm: &Region,
+        results: &[Value],
+        replaced: &[Option<Value>],
+        merged: &mut [Option<Vec<Words>>],
+    ) {
+        let changes =
+            |index: &usize| !self.is_undefined(arm.results[*index]) && replaced[*index] != Some(arm.results[*index]);
+        let changed: Vec<usize> = (0..results.len()).filter(changes).collect();
+        // The other arm has left this one's lanes alone, so its results can stand for what they replace.
+        let mut shadowed = Vec::new();
+        for (old, words) in replaced.iter().zip(&*merged) {
+            if let Some((old, words)) = old.filter(|&old| self.can_blend(old)).zip(words.clone()) {
+                shadowed.push((old, std::mem::replace(&mut self.words[old], words)));
+            }
+        }
+        self.plan_blends(
+            arm,
+            changed.iter().filter_map(|&index| Some((arm.results[index], merged[index].clone()?))).collect(),
+        );
+        self.region(arm);
+        for index in changed {
+            merged[index] = Some(match &merged[index] {
+                Some(old) => self.blend(arm.results[index], old, false),
+                None => self.passed(arm.results[index], results[index]),
+            });
+        }
+        shadowed.into_iter().rev().for_each(|(old, words)| self.words[old] = words);
     }
 
     fn or_placeholders(&mut self, words: &[Option<Vec<Words>>], results: &[Value]) -> Vec<Operand> {
         let filled =
             words.iter().zip(results).map(|(words, &result)| words.clone().unwrap_or_else(|| self.placeholder(result)));
         filled.flatten().flatten().collect()
-    }
-
-    fn blend(&mut self, masks: &[Operand], mut new: Vec<Words>, old: &[Words]) -> Vec<Words> {
-        for ((new, old), &mask) in new.iter_mut().zip(old).zip(masks) {
-            new.iter_mut().zip(old).for_each(|(new, &old)| *new = self.e.select(mask, *new, old));
-        }
-        new
-    }
-
-    fn keepers(&self, params: &[Value], body: &Region) -> Vec<(Value, Keeper)> {
-        let varies = |shape: Shape| shape.lane_step.is_none() && self.distinct_batches(shape) == self.batches();
-        let passed_to: rustc_hash::FxHashMap<Value, usize> =
-            body.results.iter().copied().zip(0..).filter(|&(_, index)| varies(self.shape(params[index]))).collect();
-        let keeper = |value| passed_to.get(value).map_or(Keeper::Own, |&index| Keeper::Param(index));
-        self.uniformity.live_out(body).iter().map(|value| (*value, keeper(value))).collect()
-    }
-
-    fn repeat(&mut self, params: &[Value], initial: &[Value], body: &Region, repeat: Value, header: Option<Block>) {
-        let shape = self.uniformity.repeat(body);
-        let diverges = !shape.is_uniform();
-        self.program.findings.has_divergent_loop |= diverges;
-        let keepers = if diverges { self.keepers(params, body) } else { Vec::new() };
-        let outer = self.active.clone();
-        self.active.whole_group &= shape.per_group;
-
-        let mut carried = Vec::new();
-        for (&param, &value) in params.iter().zip(initial) {
-            let spread = self.spread_of(self.shape(param));
-            carried.extend(self.passed(value, param).into_iter().flatten().map(|word| (word, spread)));
-        }
-        if diverges {
-            let own = keepers.iter().filter(|(_, keeper)| matches!(keeper, Keeper::Own));
-            let kept_words =
-                self.batches() * own.map(|&(value, _)| words_in(self.function.type_of(value))).sum::<usize>();
-            let words = outer.masks.iter().copied().chain(std::iter::repeat_n(ZERO, kept_words));
-            carried.extend(words.map(|word| (word, self.item_spread())));
-        }
-        let round = self.begin_round(carried);
-        let mut bound = round.params().to_vec().into_iter();
-        self.bind_all(params, &mut bound);
-        params.iter().for_each(|&param| self.bound_counter(param));
-        if diverges {
-            self.active.masks = bound.by_ref().take(self.batches()).collect();
-        }
-
-        self.region(body);
-
-        let masks = self.active.masks.clone();
-        let mut next: Vec<Vec<Words>> =
-            body.results.iter().zip(params).map(|(&value, &param)| self.passed(value, param)).collect();
-        let mut own = Vec::new();
-        let mut escaping = Vec::new();
-        for (value, keeper) in keepers {
-            let new = (0..self.batches()).map(|batch| self.words(value, batch)).collect();
-            let old = match keeper {
-                Keeper::Param(index) => self.words[params[index]].clone(),
-                Keeper::Own => self.take_words(value, self.batches(), &mut bound),
-            };
-            let kept = self.blend(&masks, new, &old);
-            match keeper {
-                Keeper::Param(index) => next[index].clone_from(&kept),
-                Keeper::Own => own.extend(kept.iter().flatten()),
-            }
-            escaping.push((value, kept));
-        }
-        let mut next: Vec<Operand> = next.into_iter().flatten().flatten().collect();
-        let mut again = self.word(repeat, 0);
-        if diverges {
-            let staying: Vec<Operand> =
-                masks.iter().enumerate().map(|(batch, &mask)| self.e.and(mask, self.word(repeat, batch))).collect();
-            again = self.e.any_of(&staying);
-            next.extend(staying.into_iter().chain(own));
-        }
-        let trips = header.and_then(|header| self.body.ranges.max_trips(header));
-        self.end_round(round, again, next, trips, self.program.policy.fuel / 16);
-
-        self.active = outer;
-        for (value, kept) in escaping {
-            self.escaped.insert(value);
-            self.words[value] = kept;
-        }
-    }
-
-    /// Some work-item runs every round, so its bounds on a uniform parameter hold in all lanes.
-    fn bound_counter(&mut self, param: Value) {
-        let word = self.word(param, 0);
-        if self.shape(param).is_uniform() && self.function.type_of(param) == quadrille_ir::Type::I32 {
-            let range = self.body.ranges.of(param);
-            debug_assert_eq!(self.e.spread(word), Spread::Uniform);
-            self.e.assume_span(word, Span::new(range.min, range.max));
-        }
     }
 }

@@ -3,8 +3,10 @@
 //! Each IR value becomes one or more words in each batch. The bits of a word above a narrow integer are junk. Idle
 //! lanes compute along with the others, and only memory accesses look at the masks.
 
+mod blend;
 mod calls;
 mod control;
+mod loops;
 mod program;
 mod scalar;
 mod team;
@@ -22,6 +24,8 @@ use super::abi::{ContextWord, Extent, POINTER_ORIGIN, Parameter};
 use super::analysed::{Analysed, Body};
 use super::emit::{Emitter, LANES, ZERO};
 use super::plan::Plan;
+pub use blend::Replaced;
+use blend::{Blends, Scope};
 pub use program::{Lowered, Policy, ProgramBuilder, lower};
 use team::Clock;
 
@@ -46,6 +50,7 @@ pub struct Activity {
     pub is_certain: bool,
     /// The whole group does, if any of it does.
     whole_group: bool,
+    scope: Scope,
 }
 
 /// Lowers one function.
@@ -60,6 +65,7 @@ pub struct Lowerer<'a, 'p> {
     /// Values of divergent loops that have ended.
     escaped: EntitySet<Value>,
     words: SecondaryMap<Value, Vec<Words>>,
+    blends: Blends,
     pub e: Emitter,
     /// The address of the QPU's table of [`ContextWord`]s.
     context: Operand,
@@ -87,9 +93,10 @@ impl<'a, 'p> Lowerer<'a, 'p> {
             e: Emitter::new(program.policy.hoists),
             escaped: EntitySet::new(),
             words: SecondaryMap::new(),
+            blends: Blends::default(),
             context: ZERO,
             items: Vec::new(),
-            active: Activity { masks: Vec::new(), is_certain: true, whole_group: id == source.kernel },
+            active: Activity { masks: Vec::new(), is_certain: true, whole_group: id == source.kernel, scope: 0 },
             occupied: Vec::new(),
             clock: Clock::start(program.policy.fuel),
             row_cache: FxHashMap::default(),

@@ -1,0 +1,116 @@
+//! Loops. A divergent one goes round under a shrinking mask until its last work-item has left.
+
+use quadrille_ir::analysis::Shape;
+use quadrille_ir::structured::Region;
+use quadrille_ir::{Block, Value};
+use quadrille_regalloc::mir::{Operand, Spread};
+
+use super::{Lowerer, Words, words_in};
+use crate::qpu::emit::{Span, ZERO};
+
+/// Where a divergent loop keeps a value for the lanes that have left.
+enum Keeper {
+    /// In the parameter that the value is passed to anyway.
+    Param(usize),
+    Own,
+}
+
+impl Lowerer<'_, '_> {
+    fn keepers(&self, params: &[Value], body: &Region) -> Vec<(Value, Keeper)> {
+        let varies = |shape: Shape| shape.lane_step.is_none() && self.distinct_batches(shape) == self.batches();
+        let passed_to: rustc_hash::FxHashMap<Value, usize> =
+            body.results.iter().copied().zip(0..).filter(|&(_, index)| varies(self.shape(params[index]))).collect();
+        let keeper = |value| passed_to.get(value).map_or(Keeper::Own, |&index| Keeper::Param(index));
+        self.uniformity.live_out(body).iter().map(|value| (*value, keeper(value))).collect()
+    }
+
+    pub(super) fn repeat(
+        &mut self,
+        params: &[Value],
+        initial: &[Value],
+        body: &Region,
+        repeat: Value,
+        header: Option<Block>,
+    ) {
+        let shape = self.uniformity.repeat(body);
+        let diverges = !shape.is_uniform();
+        self.program.findings.has_divergent_loop |= diverges;
+        let keepers = if diverges { self.keepers(params, body) } else { Vec::new() };
+        let outer = self.active.clone();
+        self.active.whole_group &= shape.per_group;
+
+        let mut carried = Vec::new();
+        for (&param, &value) in params.iter().zip(initial) {
+            let spread = self.spread_of(self.shape(param));
+            carried.extend(self.passed(value, param).into_iter().flatten().map(|word| (word, spread)));
+        }
+        if diverges {
+            let own = keepers.iter().filter(|(_, keeper)| matches!(keeper, Keeper::Own));
+            let kept_words =
+                self.batches() * own.map(|&(value, _)| words_in(self.function.type_of(value))).sum::<usize>();
+            let words = outer.masks.iter().copied().chain(std::iter::repeat_n(ZERO, kept_words));
+            carried.extend(words.map(|word| (word, self.item_spread())));
+        }
+        let entering: Vec<Operand> = carried.iter().map(|word| word.0).collect();
+        let round = self.begin_round(carried);
+        let mut bound = round.params().to_vec().into_iter();
+        self.bind_all(params, &mut bound);
+        params.iter().for_each(|&param| self.bound_counter(param));
+        if diverges {
+            self.active.masks = bound.by_ref().take(self.batches()).collect();
+            self.active.scope = self.blends.open_scope();
+        }
+        let olds: Vec<Vec<Words>> = (keepers.iter())
+            .map(|&(value, ref keeper)| match *keeper {
+                Keeper::Param(index) => self.all_words(params[index]),
+                Keeper::Own => self.take_words(value, self.batches(), &mut bound),
+            })
+            .collect();
+        self.plan_blends(body, keepers.iter().map(|keeper| keeper.0).zip(olds.clone()).collect());
+
+        self.region(body);
+
+        let masks = self.active.masks.clone();
+        let mut next: Vec<Vec<Words>> =
+            body.results.iter().zip(params).map(|(&value, &param)| self.passed(value, param)).collect();
+        let mut own = Vec::new();
+        let mut escaping = Vec::new();
+        for ((value, keeper), old) in keepers.into_iter().zip(olds) {
+            let kept = self.blend(value, &old, false);
+            match keeper {
+                Keeper::Param(index) => next[index].clone_from(&kept),
+                Keeper::Own => own.extend(kept.iter().flatten()),
+            }
+            escaping.push((value, kept));
+        }
+        let mut next: Vec<Operand> = next.into_iter().flatten().flatten().collect();
+        let mut again = self.word(repeat, 0);
+        if diverges {
+            let staying: Vec<Operand> =
+                masks.iter().enumerate().map(|(batch, &mask)| self.e.and(mask, self.word(repeat, batch))).collect();
+            again = self.e.any_of(&staying);
+            next.extend(staying.into_iter().chain(own));
+        }
+        for (index, batch) in self.batches_of_words(params).into_iter().enumerate() {
+            self.blends.record_loop(batch, round.params()[index], [entering[index], next[index]], outer.scope);
+        }
+        let trips = header.and_then(|header| self.body.ranges.max_trips(header));
+        self.end_round(round, again, next, trips, self.program.policy.fuel / 16);
+
+        self.active = outer;
+        for (value, kept) in escaping {
+            self.escaped.insert(value);
+            self.words[value] = kept;
+        }
+    }
+
+    /// Some work-item runs every round, so its bounds on a uniform parameter hold in all lanes.
+    fn bound_counter(&mut self, param: Value) {
+        let word = self.word(param, 0);
+        if self.shape(param).is_uniform() && self.function.type_of(param) == quadrille_ir::Type::I32 {
+            let range = self.body.ranges.of(param);
+            debug_assert_eq!(self.e.spread(word), Spread::Uniform);
+            self.e.assume_span(word, Span::new(range.min, range.max));
+        }
+    }
+}
