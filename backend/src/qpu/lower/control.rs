@@ -42,8 +42,8 @@ impl Lowerer<'_, '_> {
                 };
                 budget.checked_sub(weight * words_in(inst.ty) * self.distinct_batches(self.shape(*value)))
             }
-            Statement::If { then, otherwise, .. } => {
-                self.spend_idle(otherwise, self.spend_idle(then, budget.checked_sub(1)?)?)
+            Statement::If { then, otherwise, results, .. } => {
+                self.spend_idle(otherwise, self.spend_idle(then, budget.checked_sub(1 + results.len())?)?)
             }
             Statement::Loop { .. } => None,
         })
@@ -118,7 +118,8 @@ impl Lowerer<'_, '_> {
 
     /// Branches, or for a few harmless instructions runs both arms and chooses.
     fn uniform_arms(&mut self, test: Operand, [then, otherwise]: [&Region; 2], results: &[Value]) -> Vec<Operand> {
-        let is_small = self.spend_idle(then, BRANCH_WORTH).and_then(|left| self.spend_idle(otherwise, left)).is_some();
+        let left = self.spend_idle(then, BRANCH_WORTH).and_then(|left| self.spend_idle(otherwise, left));
+        let is_small = left.is_some_and(|left| results.len() <= left);
         let (first, second, merged);
         if is_small {
             let outer = self.active.clone();
@@ -188,12 +189,17 @@ impl Lowerer<'_, '_> {
             if self.active.masks.iter().all(|&mask| mask == FALSE) {
                 continue;
             }
-            let skip = (!self.active.is_certain && self.spend_idle(arm, BRANCH_WORTH).is_none()).then(|| {
+            let changes =
+                |&index: &usize| !self.is_undefined(arm.results[index]) && replaced[index] != Some(arm.results[index]);
+            let changed: Vec<usize> = (0..results.len()).filter(changes).collect();
+            let blends = changed.iter().filter_map(|&index| merged[index].as_ref()).flatten().flatten().count();
+            let is_small = self.spend_idle(arm, BRANCH_WORTH).is_some_and(|left| blends <= left + BRANCH_WORTH / 2);
+            let skip = (!self.active.is_certain && !is_small).then(|| {
                 let (earlier, anyone) = (self.or_placeholders(&merged, results), self.e.any_of(&self.active.masks));
                 self.active.is_certain = true;
                 (self.with_clock(earlier), self.e.begin_if(anyone, Quantifier::Any))
             });
-            self.masked_arm(arm, results, &replaced, &mut merged);
+            self.masked_arm(arm, results, &replaced, &changed, &mut merged);
             if let Some((earlier, fork)) = skip {
                 let ran = self.or_placeholders(&merged, results);
                 let mut words = self.e.end_if_or(fork, self.with_clock(ran.clone()), &earlier);
@@ -214,11 +220,9 @@ impl Lowerer<'_, '_> {
         arm: &Region,
         results: &[Value],
         replaced: &[Option<Value>],
+        changed: &[usize],
         merged: &mut [Option<Vec<Words>>],
     ) {
-        let changes =
-            |index: &usize| !self.is_undefined(arm.results[*index]) && replaced[*index] != Some(arm.results[*index]);
-        let changed: Vec<usize> = (0..results.len()).filter(changes).collect();
         // The other arm has left this one's lanes alone, so its results can stand for what they replace.
         let mut shadowed = Vec::new();
         for (old, words) in replaced.iter().zip(&*merged) {
@@ -231,7 +235,7 @@ impl Lowerer<'_, '_> {
             changed.iter().filter_map(|&index| Some((arm.results[index], merged[index].clone()?))).collect(),
         );
         self.region(arm);
-        for index in changed {
+        for &index in changed {
             merged[index] = Some(match &merged[index] {
                 Some(old) => self.blend(arm.results[index], old, false),
                 None => self.passed(arm.results[index], results[index]),
