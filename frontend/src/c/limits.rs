@@ -20,7 +20,9 @@ impl Limit {
 pub const SOURCE_SIZE: Limit = Limit { name: "source size", most: 16 << 20, unit: "bytes" };
 pub const SMALLEST_INCLUDE: usize = 512;
 pub const INCLUDE_DEPTH: Limit = Limit { name: "include depth", most: 200, unit: "files" };
-pub const PROGRAM_LENGTH: Limit = Limit { name: "program length", most: 4 << 20, unit: "tokens" };
+pub const PROGRAM_LENGTH: Limit = Limit { name: "program length", most: 2 << 20, unit: "tokens" };
+/// Operands and operators, with the conversions between them.
+pub const PROGRAM_SIZE: Limit = Limit { name: "program size", most: 2 << 20, unit: "operations" };
 /// Tokens that macros hold, read and write, and bytes that they paste or quote.
 pub const MACRO_EXPANSION: Limit = Limit { name: "macro expansion", most: 8 << 20, unit: "tokens" };
 pub const MACRO_PARAMETERS: Limit = Limit { name: "macro parameter", most: 4096, unit: "parameters" };

@@ -1,9 +1,9 @@
 //! Tokens and their interned spellings.
 
 use std::borrow::Cow;
-use std::rc::Rc;
+use std::hash::BuildHasher;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 
 use super::source::Location;
 
@@ -118,37 +118,59 @@ impl Name {
     }
 }
 
+/// All spellings lie in one buffer, so that a name costs no allocation.
 pub struct Names {
-    spellings: Vec<Rc<[u8]>>,
-    by_spelling: FxHashMap<Rc<[u8]>, Name>,
+    text: Vec<u8>,
+    /// Where each spelling starts, and where the last ends.
+    bounds: Vec<u32>,
+    /// An open hash table, at most half full.
+    table: Vec<Option<Name>>,
 }
 
 impl Names {
     pub fn new() -> Self {
-        let by_spelling = FxHashMap::with_capacity_and_hasher(800, Default::default());
-        let mut names = Self { spellings: Vec::with_capacity(800), by_spelling };
+        let mut names = Self { text: Vec::with_capacity(8192), bounds: vec![0], table: vec![None; 2048] };
         for text in FIXED {
             names.intern(text.as_bytes());
         }
         names
     }
 
+    /// The entry of the table that has this spelling, or would get it.
+    fn entry(&self, spelling: &[u8]) -> usize {
+        let mask = self.table.len() - 1;
+        let mut index = FxBuildHasher.hash_one(spelling) as usize & mask;
+        while self.table[index].is_some_and(|name| self.bytes(name) != spelling) {
+            index = (index + 1) & mask;
+        }
+        index
+    }
+
     pub fn intern(&mut self, spelling: &[u8]) -> Name {
-        if let Some(name) = self.find(spelling) {
+        let entry = self.entry(spelling);
+        if let Some(name) = self.table[entry] {
             return name;
         }
-        let name = Name(self.spellings.len() as u32);
-        self.spellings.push(spelling.into());
-        self.by_spelling.insert(self.spellings[name.index()].clone(), name);
+        let name = Name(self.all().len() as u32);
+        self.text.extend_from_slice(spelling);
+        self.bounds.push(self.text.len() as u32);
+        self.table[entry] = Some(name);
+        if 2 * self.bounds.len() > self.table.len() {
+            self.table = vec![None; 2 * self.table.len()];
+            for name in self.all() {
+                let entry = self.entry(self.bytes(name));
+                self.table[entry] = Some(name);
+            }
+        }
         name
     }
 
     pub fn find(&self, spelling: &[u8]) -> Option<Name> {
-        self.by_spelling.get(spelling).copied()
+        self.table[self.entry(spelling)]
     }
 
     pub fn bytes(&self, name: Name) -> &[u8] {
-        &self.spellings[name.index()]
+        &self.text[self.bounds[name.index()] as usize..self.bounds[name.index() + 1] as usize]
     }
 
     pub fn text(&self, name: Name) -> Cow<'_, str> {
@@ -156,7 +178,7 @@ impl Names {
     }
 
     pub fn all(&self) -> impl ExactSizeIterator<Item = Name> + use<> {
-        (0..self.spellings.len() as u32).map(Name)
+        (0..self.bounds.len() as u32 - 1).map(Name)
     }
 }
 

@@ -98,7 +98,8 @@ fn objects() {
     assert_refused("typedef int Huge[1 << 20][1 << 20];", "type size");
     assert_refused("struct S { char a[1 << 30], b[1 << 30]; };", "type size");
     assert_refused("constant char a[] = {[1 << 30] = 1};", "object size");
-    assert_refused("constant char a[] = {[0 ... 1 << 30] = 1};", "program length");
+    assert_refused("constant char a[] = {[0 ... 1 << 30] = 1};", "program size");
+    assert_refused(&format!("constant char a[] = \"{}\";", "a".repeat(3 << 20)), "program size");
     assert_refused(&function("int big[1 << 23]"), "object size");
     let tables: String = (0..9).map(|index| format!("constant char t{index}[1 << 23] = {{1}};")).collect();
     assert_refused(&tables, "constant data");

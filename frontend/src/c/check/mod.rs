@@ -21,7 +21,7 @@ use smallvec::SmallVec;
 
 pub use self::call::Argument;
 pub use self::gnu::is_compiler_builtin;
-use super::limits::EXPRESSION_DEPTH;
+use super::limits::{EXPRESSION_DEPTH, PROGRAM_SIZE};
 use super::report::{Checked, Report, Reported};
 use super::source::Location;
 use super::token::{Name, Names};
@@ -129,12 +129,13 @@ impl<'a> Checker<'a> {
         expr
     }
 
-    /// Passing the limit is fatal, which the parser notices before it goes further.
+    /// Passing a limit is fatal, which the parser notices before it goes further.
     fn stack_on(&mut self, expr: ExprId, height: u16) {
         let height = height.saturating_add(1);
         self.program.exprs[expr].height = height;
         self.tallest = self.tallest.max(height);
         _ = self.report.within(EXPRESSION_DEPTH, height.into(), self.at);
+        _ = self.report.within(PROGRAM_SIZE, self.program.exprs.len(), self.at);
     }
 
     pub fn constant(&mut self, ty: Ty, bits: u64) -> ExprId {

@@ -7,7 +7,7 @@ use super::Parser;
 use super::scope::Binding;
 use crate::builtins::Primitive;
 use crate::c::check::Argument;
-use crate::c::limits::OBJECT_SIZE;
+use crate::c::limits::{EXPRESSION_DEPTH, OBJECT_SIZE};
 use crate::c::literal;
 use crate::c::report::{Checked, Reported};
 use crate::c::source::Location;
@@ -73,6 +73,7 @@ impl Parser<'_> {
             let first = (!self.is(COLON)).then(|| self.nested(Self::expression)).transpose()?;
             self.expect(COLON)?;
             arms.push((at, last, first));
+            self.check.report.within(EXPRESSION_DEPTH, arms.len(), at)?;
             last = self.binary(1)?;
         }
         arms.into_iter()

@@ -1,7 +1,7 @@
 //! Initialisers, with designators and elided braces.
 
 use super::Parser;
-use crate::c::limits::{NESTING, PROGRAM_LENGTH};
+use crate::c::limits::{NESTING, PROGRAM_SIZE};
 use crate::c::report::Checked;
 use crate::c::token::{Kind, word::*};
 use crate::c::tree::{ExprId, Initializer};
@@ -94,6 +94,7 @@ impl Parser<'_> {
         for (offset, &byte) in (offset..).zip(text.iter().take(room)) {
             let value = self.check.constant(Ty::CHAR, byte.into());
             self.put(offset, value, target);
+            self.check.report.within(PROGRAM_SIZE, self.check.program.exprs.len(), at)?;
         }
         Ok(text.len() as u32 + 1)
     }
@@ -143,7 +144,7 @@ impl Parser<'_> {
         let stride = self.check.program.types.as_array(levels[0].ty).map_or(0, |array| array.element_layout.bytes);
         let parts = target.initializer.parts[first_part..].to_vec();
         self.repeated_parts = self.repeated_parts.saturating_add(parts.len().max(1).saturating_mul(extra as usize));
-        self.check.report.within(PROGRAM_LENGTH, self.repeated_parts, at)?;
+        self.check.report.within(PROGRAM_SIZE, self.repeated_parts, at)?;
         if parts.iter().any(|&(_, value)| !self.check.program.exprs[value].is_harmless) {
             return Err(self.error(at, "the value for a range of elements must be a constant or a simple expression"));
         }
