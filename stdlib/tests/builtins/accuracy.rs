@@ -3,15 +3,19 @@
 use crate::math::{FUNCTIONS, Trial};
 use crate::support::{Machine, Number, Random, columns, samples};
 
-fn check_bounds(ty: Number, machines: &[Machine], count: usize) {
+fn check_bounds(ty: Number, count: usize) {
     let only = std::env::var("QUADRILLE_FUNCTIONS").ok();
     let is_chosen = |name| only.as_ref().is_none_or(|names| names.split(',').any(|chosen| chosen == name));
     let mut failures = Vec::new();
     for function in FUNCTIONS.iter().filter(|function| function.exists_for(ty) && is_chosen(function.name())) {
         let trial = Trial::new(function, ty, samples(count));
-        for &machine in machines {
-            let worst = trial.worst(machine);
-            let line = format!("{ty} {} for {:?}: {worst}", function.call, machine.target);
+        let results = [
+            ("the QPU's arithmetic", Machine::QPU, trial.worst(Machine::QPU)),
+            ("the emulator", Machine::QPU, trial.worst_emulated()),
+            ("IEEE arithmetic", Machine::IEEE, trial.worst(Machine::IEEE)),
+        ];
+        for (place, machine, worst) in results {
+            let line = format!("{ty} {} on {place}: {worst}", function.call);
             println!("{line}");
             failures.extend((worst.error > function.bound(machine, ty)).then_some(line));
         }
@@ -21,12 +25,12 @@ fn check_bounds(ty: Number, machines: &[Machine], count: usize) {
 
 #[test]
 fn float_functions_keep_their_bounds() {
-    check_bounds(Number::Float, &Machine::BOTH, 4000);
+    check_bounds(Number::Float, 4000);
 }
 
 #[test]
 fn double_functions_keep_their_bounds() {
-    check_bounds(Number::Double, &Machine::BOTH, 400);
+    check_bounds(Number::Double, 400);
 }
 
 /// `(x, y)` rows for `call`, and its results.

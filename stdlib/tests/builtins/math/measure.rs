@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use quadrille_hostrt::Settings;
+
 use super::{Function, reference};
-use crate::support::{Machine, Number, Random, columns};
+use crate::support::{Machine, Number, Random, columns, emulate};
 
 /// The inputs of one function in one type, with the right results.
 pub struct Trial {
@@ -71,19 +73,31 @@ impl Trial {
     /// The worst error with the hardware's approximations erring up, down and either way.
     pub fn worst(&self, machine: Machine) -> Worst {
         let mut prepared = machine.prepare(&self.function.source(self.ty));
-        let mut worst = Worst::default();
-        for seed in if self.ty == Number::Double { 1..2 } else { 0..3 } {
+        let seeds = if self.ty == Number::Double { 1..2 } else { 0..3 };
+        let runs = seeds.map(|seed| {
             prepared.float_env.seed = seed;
-            let results = prepared.map(&self.function.params(self.ty), &self.inputs, &[self.ty], 1).remove(0);
-            for ((args, &expected), bits) in self.rows.iter().zip(&self.expected).zip(results) {
-                let actual = self.ty.real(bits);
-                let mut error = self.error(machine, args, expected, actual);
-                if machine.truncates(self.ty) && error > worst.error {
-                    error = error.min(self.error_without_denormals(machine, args, actual));
-                }
-                if error > worst.error {
-                    worst = Worst { error, args: args.clone(), actual, expected: expected.0 };
-                }
+            prepared.map(&self.function.params(self.ty), &self.inputs, &[self.ty], 1).remove(0)
+        });
+        self.worst_of(machine, runs.flatten())
+    }
+
+    /// The worst error of the QPU's code.
+    pub fn worst_emulated(&self) -> Worst {
+        let (source, params) = (self.function.source(self.ty), self.function.params(self.ty));
+        self.worst_of(Machine::QPU, emulate(&source, "", Settings::default(), &params, &self.inputs, self.ty).0)
+    }
+
+    /// `results` go through the inputs any number of times.
+    fn worst_of(&self, machine: Machine, results: impl IntoIterator<Item = u64>) -> Worst {
+        let mut worst = Worst::default();
+        for ((args, &expected), bits) in self.rows.iter().zip(&self.expected).cycle().zip(results) {
+            let actual = self.ty.real(bits);
+            let mut error = self.error(machine, args, expected, actual);
+            if machine.truncates(self.ty) && error > worst.error {
+                error = error.min(self.error_without_denormals(machine, args, actual));
+            }
+            if error > worst.error {
+                worst = Worst { error, args: args.clone(), actual, expected: expected.0 };
             }
         }
         worst

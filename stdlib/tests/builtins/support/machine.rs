@@ -118,16 +118,12 @@ pub struct Prepared {
 impl Prepared {
     /// Runs the kernel on one buffer for each argument.
     pub fn run(&self, range: &NdRange, buffers: &mut [(Number, Vec<u64>)]) {
-        let pack = |(ty, values): &(Number, Vec<u64>)| {
-            values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(ty.bytes())).collect()
-        };
-        let mut memory: Vec<Vec<u8>> = buffers.iter().map(pack).collect();
+        let mut memory: Vec<Vec<u8>> = buffers.iter().map(|(ty, values)| ty.pack(values)).collect();
         let args: Vec<Arg> = memory.iter_mut().map(|bytes| Arg::buffer(bytes)).collect();
         let program = Program::new(&self.module, self.kernel, &self.float_env).unwrap();
         program.run(range, &args, &mut || false).unwrap_or_else(|error| panic!("{error}"));
         for ((ty, values), bytes) in buffers.iter_mut().zip(&memory) {
-            let unpack = |bytes: &[u8]| bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
-            *values = bytes.chunks(ty.bytes()).map(unpack).collect();
+            *values = ty.unpack(bytes);
         }
     }
 

@@ -1,9 +1,11 @@
 //! Running expressions on many inputs.
 
+mod emulated;
 mod inputs;
 mod machine;
 mod number;
 
+pub use emulated::emulate;
 pub use inputs::{Random, columns, samples};
 pub use machine::{Machine, Prepared};
 pub use number::{Mode, Number, round};

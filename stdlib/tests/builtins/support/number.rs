@@ -85,6 +85,14 @@ impl Number {
         a == b || (self.real(a).is_nan() && self.real(b).is_nan())
     }
 
+    pub fn pack(self, values: &[u64]) -> Vec<u8> {
+        values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(self.bytes())).collect()
+    }
+
+    pub fn unpack(self, bytes: &[u8]) -> Vec<u64> {
+        bytes.chunks(self.bytes()).map(quadrille_backend::pipeline::little_endian).collect()
+    }
+
     pub fn vector(self, width: usize) -> String {
         if width == 1 { self.to_string() } else { format!("{self}{width}") }
     }
