@@ -16,7 +16,8 @@ ROUNDS_UP(ulong)
         const int precision = FRACTION_BITS_##F + 1; \
         bool truncates = sizeof(F) == 4 && !IEEE; \
         if (BITS(T) <= precision || mode == (truncates ? TOWARD_ZERO : TO_NEAREST)) return (F)x; \
-        U magnitude = abs(x), zeros = clz(magnitude), normalized = magnitude << zeros; \
+        U magnitude = abs(x), zeros = min(clz(magnitude), (U)(BITS(U) - precision)); \
+        U normalized = magnitude << zeros; \
         U kept = normalized >> (BITS(U) - precision); \
         F truncated = (F)x; \
         if (!truncates) { \

@@ -4,6 +4,8 @@
 
 #define magnitude(x) (as_long(x) & MAGNITUDE_double)
 #define is_negative(x) (as_long(x) < 0)
+#define exponent_field(x) ((int)(as_long(x) >> 32) & 0x7ff00000)
+#define is_special(x) (exponent_field(x) == 0x7ff00000)
 
 // The value significand * 2^(exponent - 61). Bit 0 of the significand may stand for anything nonzero below it.
 typedef struct {
@@ -15,16 +17,32 @@ typedef struct {
 // Far below any sum of two exponents, so that a zero never leads an addition.
 #define ZERO_EXPONENT (-8192)
 
-// For a finite number. Bit 61 of the significand is its highest.
+// For a finite number. Bit 61 of the significand is its highest, but `loose` leaves a denormal's lower.
 #define UNPACK(F, S, U) \
+    INLINE static Unpacked loose_##F(F x) { \
+        int field = (int)(as_##U(x) >> FRACTION_BITS_##F) & (2 * BIAS_##F + 1); \
+        ulong significand = (as_##U(x) & FRACTION_##F) | (U)min(field, 1) << FRACTION_BITS_##F; \
+        return (Unpacked){as_##S(x) < 0, max(field, 1) - BIAS_##F, significand << (61 - FRACTION_BITS_##F)}; \
+    } \
     INLINE static Unpacked unpack_##F(F x) { \
-        U size = as_##S(x) & MAGNITUDE_##F; \
-        int shift = max((int)clz(size) - (BITS(U) - 1 - FRACTION_BITS_##F), 0); \
-        int exponent = max((int)(size >> FRACTION_BITS_##F), 1) - BIAS_##F - shift; \
-        ulong significand = (ulong)((size << shift & FRACTION_##F) | MIN_NORMAL_##F) << (61 - FRACTION_BITS_##F); \
-        return (Unpacked){as_##S(x) < 0, size ? exponent : ZERO_EXPONENT, size ? significand : 0}; \
+        Unpacked a = loose_##F(x); \
+        int shift = clz(a.significand) - 2; \
+        return (Unpacked){a.negative, a.significand ? a.exponent - shift : ZERO_EXPONENT, a.significand << shift}; \
     }
 FLOAT_TYPES(UNPACK)
+
+OUTLINE static ulong2 unpack_tiny(double x) {
+    Unpacked a = unpack_double(x);
+    return (ulong2)(a.exponent, a.significand);
+}
+
+// Like unpack_double, but a normal number does not pay for being normalized.
+INLINE static Unpacked operand(double x) {
+    Unpacked a = loose_double(x);
+    if (exponent_field(x) != 0) return a;
+    ulong2 tiny = unpack_tiny(x);
+    return (Unpacked){a.negative, (int)tiny.x, tiny.y};
+}
 
 // For a significand below 2^63.
 INLINE static ulong pack(Unpacked x, int fraction_bits, int exponent_bits, int mode) {
@@ -32,8 +50,18 @@ INLINE static ulong pack(Unpacked x, int fraction_bits, int exponent_bits, int m
     return __pack(x.negative, x.significand ? field : 0, x.significand << shift, 62, fraction_bits, exponent_bits, mode);
 }
 
-OUTLINE static double to_double(bool negative, int exponent, ulong significand) {
+OUTLINE static double extreme_double(bool negative, int exponent, ulong significand) {
     return as_double(pack((Unpacked){negative, exponent, significand}, 52, 11, TO_NEAREST));
+}
+
+// The usual case is a normal result whose significand moves up by less than a word.
+INLINE static double to_double(bool negative, int exponent, ulong significand) {
+    uint high = significand >> 32, low = significand, shift = clz(high) - 1;
+    uint field = exponent + BIAS_double - shift;
+    if ((high == 0) | (field >= 2 * BIAS_double)) return extreme_double(negative, exponent, significand);
+    ulong aligned = upsample(high << shift | low >> 1 >> (31 - shift), low << shift);
+    ulong rounded = (aligned + (0x1ff + ((uint)aligned >> 10 & 1))) >> 10;
+    return as_double(rounded + upsample(field << 20 | (uint)negative << 31, 0u));
 }
 
 INLINE static ulong sticky_shift(ulong x, int count) {
@@ -73,8 +101,8 @@ OUTLINE float __integer_fma(float x, float y, float z) {
 OUTLINE static double special_fma(double x, double y, double z) { return special_fma_double(x, y, z); }
 
 OUTLINE double __soft_fadd_f64(double x, double y) {
-    if (!(isfinite(x) & isfinite(y))) return special_fma(x, 1, y);
-    Unpacked total = sum(unpack_double(x), unpack_double(y));
+    if (is_special(x) | is_special(y)) return special_fma(x, 1, y);
+    Unpacked total = sum(loose_double(x), loose_double(y));
     return to_double(total.negative, total.exponent, total.significand);
 }
 
@@ -88,8 +116,8 @@ INLINE static ulong2 wide_product(ulong x, ulong y) {
 }
 
 OUTLINE double __soft_fmul_f64(double x, double y) {
-    if (!(isfinite(x) & isfinite(y))) return special_fma(x, y, 0);
-    Unpacked a = unpack_double(x), b = unpack_double(y);
+    if (is_special(x) | is_special(y)) return special_fma(x, y, 0);
+    Unpacked a = operand(x), b = operand(y);
     ulong2 product = wide_product(a.significand, b.significand);
     return to_double(a.negative ^ b.negative, a.exponent + b.exponent + 3, product.y | (product.x != 0));
 }
@@ -103,8 +131,8 @@ INLINE static ulong2 wide_sticky_shift(ulong2 x, int count) {
 INLINE static ulong2 wide_negated_if(bool negate, ulong2 x) { return negate ? (ulong2)(-x.x, ~x.y + (x.x == 0)) : x; }
 
 OUTLINE double __soft_fma_f64(double x, double y, double z) {
-    if (!(isfinite(x) & isfinite(y) & isfinite(z))) return special_fma(x, y, z);
-    Unpacked a = unpack_double(x), b = unpack_double(y), c = unpack_double(z);
+    if (is_special(x) | is_special(y) | is_special(z)) return special_fma(x, y, z);
+    Unpacked a = operand(x), b = operand(y), c = operand(z);
     ulong2 product = wide_product(a.significand, b.significand), addend = (ulong2)(0, c.significand >> 3);
     int exponent = a.exponent + b.exponent;
     bool product_leads = exponent >= c.exponent, product_negative = a.negative ^ b.negative;
@@ -129,7 +157,7 @@ OUTLINE double __soft_fdiv_f64(double x, double y) {
         bool invalid = (max(above, below) > INFINITY_double) | (above == below);
         return as_double(invalid ? NAN_double : above > below ? sign | INFINITY_double : sign);
     }
-    Unpacked a = unpack_double(x), b = unpack_double(y);
+    Unpacked a = operand(x), b = operand(y);
     ulong rest = a.significand >> 9, divisor = b.significand >> 9, quotient = 0;
     float inverse = __low_reciprocal((float)(int)(divisor >> 24)) * 0x1p14f;
     for (int i = 0; i < 4; i++) {
@@ -144,7 +172,7 @@ OUTLINE double __soft_fdiv_f64(double x, double y) {
 // The root grows from below by 14 bits a round, and `rest` is what its square still lacks.
 OUTLINE double __soft_sqrt_f64(double x) {
     if (as_ulong(x) - 1 >= INFINITY_double - 1) return is_negative(x) & (magnitude(x) != 0) ? as_double(NAN_double) : x;
-    Unpacked a = unpack_double(x);
+    Unpacked a = operand(x);
     ulong square = a.significand >> (9 - (a.exponent & 1));
     float leading = (float)(int)(square >> 24), inverse = __ir_approx_rsqrt(leading);
     inverse *= (1.5f - 0x1p-20f) - 0.5f * (leading * inverse * inverse);

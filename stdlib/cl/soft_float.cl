@@ -10,14 +10,18 @@
 // correction that follows is then zero: 6 / 3 is 2 and sqrt(9) is 3.
 INLINE float __short_float(float x) { return as_float((as_uint(x) + 0x1000) & -0x2000); }
 
-INLINE static float refined_quotient(float x, float y, float estimate, float inverse) {
-    return estimate + (x - estimate * y) * inverse;
+INLINE static float estimated_quotient(float x, float y) { return __short_float(x * __ir_approx_recip(y)); }
+
+// For operands and a quotient of moderate size.
+INLINE float __soft_relaxedfdiv_f32(float x, float y) {
+    float estimate = estimated_quotient(x, y);
+    return estimate + (x - estimate * y) * __ir_approx_recip(y);
 }
 
 // Divides the significands, then applies the exponents in the order that cannot overflow too soon.
 OUTLINE static float extreme_quotient(float x, float y) {
     float a = as_float((as_int(x) & FRACTION_float) | binade(-1)), b = as_float((as_int(y) & FRACTION_float) | ONE_float);
-    float inverse = __ir_approx_recip(b), q = refined_quotient(a, b, __short_float(a * inverse), inverse);
+    float q = __soft_relaxedfdiv_f32(a, b);
     int up = as_int(x) & INFINITY_float, down = INFINITY_float - (as_int(y) & INFINITY_float);
     int result = as_int(q * as_float(max(up, down)) * as_float(min(up, down)));
     bool invalid = (abs_diff(up, down) == INFINITY_float) | (max(magnitude(x), magnitude(y)) > INFINITY_float);
@@ -25,30 +29,29 @@ OUTLINE static float extreme_quotient(float x, float y) {
 }
 
 INLINE float __soft_fdiv_f32(float x, float y) {
-    float inverse = __ir_approx_recip(y), estimate = __short_float(x * inverse);
-    float result = refined_quotient(x, y, estimate, inverse);
+    float result = __soft_relaxedfdiv_f32(x, y), estimate = estimated_quotient(x, y);
     // Bit 30 of the sum is set for magnitudes from 2^-63 to 2^65.
     bool moderate = (as_uint(x) + 0x20000000) & (as_uint(estimate) + 0x20000000) & 0x40000000;
-    return RELAXED | moderate ? result : extreme_quotient(x, y);
+    return moderate ? result : extreme_quotient(x, y);
 }
 
 // `positive` is x, or anything finite if x is zero.
-INLINE static float moderate_root(float x, float positive) {
+INLINE float __moderate_root(float x, float positive) {
     float inverse = __ir_approx_rsqrt(positive), estimate = __short_float(x * inverse);
     return estimate + (x - estimate * estimate) * (0.5f * inverse);
 }
 
 OUTLINE static float extreme_root(float x) {
     bool small = as_int(x) < ONE_float;
-    float scaled = x * (small ? 0x1p64f : 0x1p-64f), result = moderate_root(scaled, scaled) * (small ? 0x1p-32f : 0x1p32f);
+    float scaled = x * (small ? 0x1p64f : 0x1p-64f), result = __moderate_root(scaled, scaled) * (small ? 0x1p-32f : 0x1p32f);
     int special = magnitude(x) < MIN_NORMAL_float ? sign_of(x) : as_int(x) < 0 ? NAN_float : as_int(x);
     return IN_RANGE(as_int(x), MIN_NORMAL_float, INFINITY_float) ? result : as_float(special);
 }
 
 INLINE float __soft_sqrt_f32(float x) {
     int positive = as_int(x) == 0 ? ONE_float : as_int(x);
-    float result = moderate_root(x, RELAXED ? x : as_float(positive));
-    return RELAXED | IN_RANGE(positive, binade(-100), binade(126)) ? result : extreme_root(x);
+    float result = __moderate_root(x, as_float(positive));
+    return IN_RANGE(positive, binade(-100), binade(126)) ? result : extreme_root(x);
 }
 
 // x * y + z is exactly big + small + product.y. Truncating the two lesser terms first cannot carry the whole sum

@@ -93,6 +93,9 @@ impl Expander<'_> {
         let operand = builder.function.type_of(inst.args[0]);
         let (name, result) = match inst.op {
             Op::Unary(op) => (format!("{op:?}_{operand}"), inst.ty),
+            Op::Binary(BinaryOp::FDiv) if operand == Type::F32 && inst.flags.contains(Flags::RELAXED) => {
+                ("relaxedfdiv_f32".into(), inst.ty)
+            }
             Op::Binary(op) => (format!("{op:?}_{operand}"), inst.ty),
             Op::Compare(comparison) => (format!("{comparison:?}_{operand}"), Type::I32),
             Op::Cast(cast) => (format!("{cast:?}_{operand}_{}", inst.ty), inst.ty),

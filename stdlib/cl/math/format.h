@@ -40,6 +40,7 @@ INLINE static F magnitude_up_to(F x, F limit) { return from_bits(min(magnitude(x
 // The bits of |x| as if the exponent field went on below 1, so that a denormal looks like any other number.
 INLINE static S normal_bits(F x) {
     if (TRUNCATES) return magnitude(x);
+    if (IEEE) return magnitude(x) < MIN_NORMAL ? bits(fabs(x) * 0x1p64f) - ((S)64 << FRACTION_BITS) : magnitude(x);
     S shift = max(clz(magnitude(x)) - (BITS(F) - 1 - FRACTION_BITS), (S)0);
     return (magnitude(x) << shift) - (shift << FRACTION_BITS);
 }

@@ -59,7 +59,9 @@ OUTLINE static F powr_edges(F x, F y, F result) {
     return nan_if(negative | indeterminate | is_nan(x), with_power_edges(x, y, result, true, false));
 }
 
-INLINE static F power(F x, F y) { return QUICK ? exp2(y * log2(fabs(x))) : exp2_of_pair(log2_of_power(x, y)); }
+INLINE static F power(F x, F y) {
+    return QUICK ? __ir_approx_exp2((float)(y * log2(fabs(x)))) : exp2_of_pair(log2_of_power(x, y));
+}
 
 // The commonest exponent is a constant 2, and then nothing else of the function remains.
 #define RETURN_IF_SQUARE(x, is_square) \

@@ -22,7 +22,12 @@ INLINE static F inverse_root(F x) {
 #endif
 }
 
-ELEMENTWISE F sqrt(F x) { return __ir_sqrt(x); }
+ELEMENTWISE F sqrt(F x) {
+#if SINGLE
+    if (TRUNCATES && RELAXED) return __moderate_root(x, x);
+#endif
+    return __ir_sqrt(x);
+}
 
 ELEMENTWISE F rsqrt(F x) {
 #if SINGLE
