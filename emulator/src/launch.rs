@@ -72,7 +72,7 @@ impl Emulator {
             self.qpus[qpu_for(program)].begin(entry, start, &mut self.chip);
         }
         self.run_vectorised(memory, start, options)?;
-        Ok(self.report(start, entries.len()))
+        Ok(Report { stray_load: memory.take_stray_reader(), ..self.report(start, entries.len()) })
     }
 
     fn run_vectorised(&mut self, memory: &mut Memory, start: Time, options: &RunOptions) -> Result<(), Error> {

@@ -49,7 +49,7 @@ impl Context {
         &self.0.settings
     }
 
-    /// Sends the message of each failed launch to `handler` instead of standard error.
+    /// Sends the message of each failed launch, and warnings, to `handler` instead of standard error.
     pub fn on_fault(&self, handler: impl Fn(&str) + Send + Sync + 'static) {
         *lock(&self.0.on_fault) = Arc::new(handler);
     }

@@ -11,6 +11,8 @@ pub struct Outcome {
     pub duration: Option<Duration>,
     /// Present after a QPU launch.
     pub stats: Option<LaunchStats>,
+    /// A mistake of the kernel's that did not stop it.
+    pub warning: Option<String>,
 }
 
 /// One line of `QUADRILLE_STATS`. Only the emulator counts instructions and slots.

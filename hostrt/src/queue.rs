@@ -210,7 +210,7 @@ impl Task {
         self.promise.start_at(started);
         let panicked = |_| Err(Error::Device("internal error: a command panicked".into()));
         match catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked) {
-            Ok(Outcome { duration, stats }) => {
+            Ok(Outcome { duration, stats, .. }) => {
                 let ended = started + duration.map_or_else(|| now() - host_started, |time| time.as_nanos() as u64);
                 *lock(&queue.clock) = ended;
                 self.promise.finish_at(ended, Ok(()), stats);

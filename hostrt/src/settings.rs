@@ -20,6 +20,8 @@ pub struct Settings {
     pub listing_file: Option<PathBuf>,
     /// Runs every verifier and checker of the compiler: `QUADRILLE_VERIFY`.
     pub verify: bool,
+    /// Fails a launch on the emulator for any out-of-bounds load, however near its buffer. `verify` does so too.
+    pub strict_loads: bool,
     /// Compiles variants for the sizes and arguments of each launch: `QUADRILLE_SPECIALIZE`.
     pub specialize: bool,
     /// Keeps fused multiply-adds out of PTX and OpenCL C: `QUADRILLE_NO_FMA`.
@@ -37,6 +39,7 @@ impl Default for Settings {
             stats_file: None,
             listing_file: None,
             verify: false,
+            strict_loads: false,
             specialize: true,
             no_fma: false,
             profile_lines: false,

@@ -28,6 +28,8 @@ pub use target::{FLOAT_ENV, supports};
 
 /// The alignment of every buffer and of the workspace.
 pub const BUFFER_ALIGNMENT: u32 = 128;
+/// How many bytes before and after a buffer a load may reach. One from further away is moved to that limit.
+pub const LOAD_MARGIN: u32 = 64;
 
 /// The defaults give the best code. The rest is for testing the compiler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

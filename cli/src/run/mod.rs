@@ -66,7 +66,7 @@ pub struct Arguments {
 pub fn main(arguments: Arguments) -> Result {
     let bytes = files::read(&arguments.file)?;
     let devices = arguments.device.map_or_else(Device::all, Device::of_kind)?;
-    let settings = Settings { profile_lines: arguments.profile, ..Settings::from_environment()? };
+    let settings = Settings { profile_lines: arguments.profile, strict_loads: true, ..Settings::from_environment()? };
     let context = Context::with_settings(devices.first().ok_or("there is no device")?, settings);
     let kernel = choose_kernel(&load(&context, &bytes, &arguments)?, arguments.kernel.as_deref())?;
     let bindings = bind::bind(&context, &kernel, &arguments.args)?;

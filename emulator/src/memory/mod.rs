@@ -9,6 +9,7 @@ pub(crate) use cache::Cache;
 pub(crate) use dram::{BURST_BYTES, Direction};
 pub(crate) use hierarchy::Hierarchy;
 
+use std::cell::Cell;
 use std::ops::Range;
 
 pub(crate) const LINE_BYTES: u32 = 64;
@@ -74,6 +75,9 @@ pub struct Memory<'a> {
     regions: Vec<(u32, &'a mut [u8])>,
     readable: Ranges,
     writable: Ranges,
+    excused: Ranges,
+    /// The instruction that made the first excused read.
+    stray_reader: Cell<Option<u32>>,
 }
 
 impl Default for Memory<'_> {
@@ -89,7 +93,8 @@ fn span(address: u32, bytes: usize) -> Range<u64> {
 impl<'a> Memory<'a> {
     pub fn new() -> Memory<'a> {
         let everything = || Ranges(std::iter::once(0..1 << 32).collect());
-        Memory { regions: Vec::new(), readable: everything(), writable: everything() }
+        let (readable, writable, excused) = (everything(), everything(), Ranges::new(&[]));
+        Memory { regions: Vec::new(), readable, writable, excused, stray_reader: Cell::new(None) }
     }
 
     /// Bus aliases are distinct addresses: a program must use the one given here.
@@ -117,6 +122,27 @@ impl<'a> Memory<'a> {
         let words = |range: &Range<u32>| range.start & !3..range.end.saturating_add(3) & !3;
         self.readable = Ranges::new(&readable.iter().filter(|range| !range.is_empty()).map(words).collect::<Vec<_>>());
         self.writable = Ranges::new(writable);
+    }
+
+    /// Lets the run go on after a forbidden load of data that lies wholly in these ranges. What is not mapped reads
+    /// as 0, and [`Report::stray_load`](crate::Report::stray_load) names the instruction.
+    pub fn excuse_loads(&mut self, ranges: &[Range<u32>]) {
+        self.excused = Ranges::new(ranges);
+    }
+
+    /// Notes a forbidden load by the instruction at `reader`, and says whether the run may go on.
+    #[cold]
+    pub(crate) fn excuse(&self, address: u32, length: usize, reader: u32) -> bool {
+        self.stray_reader.set(self.stray_reader.get().or(Some(reader)));
+        self.excused.gap(span(address, length)).is_none()
+    }
+
+    pub(crate) fn excused_word(&self, address: u32, reader: u32) -> Option<u32> {
+        self.excuse(address & !3, 4, reader).then(|| self.word(address & !3))
+    }
+
+    pub(crate) fn take_stray_reader(&self) -> Option<u32> {
+        self.stray_reader.take()
     }
 
     /// The region that may hold `address`, and the offset in it.

@@ -109,7 +109,7 @@ impl Qpu {
                 break;
             }
             while let Some(&address) = request.addresses.0.get(lane).filter(|&address| address / LINE_BYTES == line) {
-                let word = entry.value.word(address as usize / 4);
+                let word = entry.value.word(address as usize / 4).or_else(|| memory.excused_word(address, self.pc));
                 request.words.0[lane] =
                     word.ok_or_else(|| Box::new(Rule::OutOfBounds { unit: Unit::Tmu(lane), address }))?;
                 lane += 1;

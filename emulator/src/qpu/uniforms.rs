@@ -58,7 +58,7 @@ impl Qpu {
         if self.uniforms.line.readable == 0 {
             self.seek_uniforms(address, chip, memory);
         }
-        let word = self.uniforms.line.word(address as usize / 4);
+        let word = self.uniforms.line.word(address as usize / 4).or_else(|| memory.excused_word(address, self.pc));
         self.wait_until(self.uniforms.ready, Stall::Uniform);
         self.uniforms.address = address.wrapping_add(4);
         if self.uniforms.address % LINE_BYTES < 4 {

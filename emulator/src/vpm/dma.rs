@@ -53,7 +53,7 @@ impl Transfer {
         }))
     }
 
-    fn check_memory(&self, memory: &Memory) -> Checked {
+    fn check_memory(&self, memory: &Memory, issuer: u32) -> Checked {
         let unit = if self.direction == Direction::Read { Unit::DmaLoad } else { Unit::DmaStore };
         for address in (0..self.rows.min(2)).map(|row| self.address_of(row)) {
             require(address & (self.element_bytes - 1) == 0, || Rule::Misaligned { unit, address })?;
@@ -62,8 +62,12 @@ impl Transfer {
         if check(self.address, self.span()).is_ok() {
             return Ok(());
         }
+        let is_excused = |start| unit == Unit::DmaLoad && memory.excuse(start, self.row_bytes as usize, issuer);
         (0..self.rows)
-            .try_for_each(|row| check(self.address_of(row), self.row_bytes))
+            .map(|row| self.address_of(row))
+            .try_for_each(|start| {
+                check(start, self.row_bytes).or_else(|gap| is_excused(start).then_some(()).ok_or(gap))
+            })
             .map_err(|address| Box::new(Rule::OutOfBounds { unit, address }))
     }
 
@@ -80,7 +84,15 @@ impl Transfer {
                 .for_each(|row| self.copy_row(row, vpm, &mut bytes[(row * self.pitch) as usize..][..length]));
         }
         for row in 0..self.rows {
-            self.copy_row(row, vpm, memory.bytes_mut(self.address_of(row), length).unwrap_or_default());
+            let start = self.address_of(row);
+            match memory.bytes_mut(start, length) {
+                Some(bytes) => self.copy_row(row, vpm, bytes),
+                None => {
+                    // An excused load, which is mapped only in part.
+                    let mut bytes = Vec::from_iter((0..self.row_bytes).map(|at| memory.word(start + at) as u8));
+                    self.copy_row(row, vpm, &mut bytes);
+                }
+            }
         }
     }
 
@@ -186,7 +198,7 @@ impl Qpu {
         let area = transfer.area()?;
         chip.vpm.check(self.number, area, true)?;
         self.check_pending_reads(area)?;
-        transfer.check_memory(memory)?;
+        transfer.check_memory(memory, self.pc)?;
         chip.vpm.loading.add(self.number, area);
         transfer.copy(&mut chip.vpm, memory);
         self.wait_until(self.port.load_done, Stall::DmaLoad);
@@ -228,7 +240,7 @@ impl Qpu {
         };
         let area = transfer.area()?;
         chip.vpm.check(self.number, area, false)?;
-        transfer.check_memory(memory)?;
+        transfer.check_memory(memory, self.pc)?;
         chip.vpm.unflushed.release(self.number);
         chip.vpm.storing.add(self.number, area);
         self.finish_store(chip, memory);

@@ -1,6 +1,7 @@
 //! From a kernel and its arguments to a command.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use quadrille_backend::pipeline::{guarded, little_endian};
@@ -118,6 +119,11 @@ impl Launch {
         }
         let outcome = result?;
         printed?;
+        if let Some(warning) = &outcome.warning
+            && !self.kernel.0.has_warned.swap(true, Ordering::Relaxed)
+        {
+            self.kernel.0.context.report(&format!("kernel `{}`: {warning}", self.kernel.name()));
+        }
         outcome.stats.iter().for_each(|stats| self.record(stats));
         Ok(outcome)
     }

@@ -5,6 +5,7 @@ mod geometry;
 mod launch;
 mod variants;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 pub use args::{Arg, Param, ParamType};
@@ -37,6 +38,8 @@ struct Shared {
     printf_buffer: Option<Buffer>,
     /// Shared with the program.
     launch_log: Arc<Mutex<String>>,
+    /// A kernel's warning is given once, however often it runs.
+    has_warned: AtomicBool,
 }
 
 impl Kernel {
@@ -73,6 +76,7 @@ impl Kernel {
             generic_code,
             printf_buffer: printf_buffer.transpose()?,
             launch_log: launch_log.clone(),
+            has_warned: AtomicBool::new(false),
         })))
     }
 

@@ -115,6 +115,7 @@ impl Machine for Emulated {
             memory.map(range.start, bytes).expect("the ranges are disjoint and aligned");
         }
         memory.restrict(piece.ranges, piece.ranges);
+        memory.excuse_loads(piece.excused);
         let entries: Vec<_> = piece.entries.iter().map(|&(code, uniforms)| Entry { code, uniforms }).collect();
         let options = RunOptions { stop: Some(piece.is_late), profile: piece.profile, ..RunOptions::default() };
         let report = lock(&self.emulator).run(&mut memory, &entries, &options);

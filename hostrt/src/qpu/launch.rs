@@ -34,7 +34,10 @@ impl Executable for Code {
         let workspace = self.chip.workspace(bytes as usize)?;
         workspace.claim(dispatch.context, bytes as usize)?;
         let mut workspace = &*workspace;
-        let ranges = ranges(&args, workspace.address()..workspace.address() + bytes);
+        let ranges = Vec::from_iter(buffers(&args).chain([workspace.address()..workspace.address() + bytes]));
+        let is_strict = dispatch.settings.strict_loads || dispatch.settings.verify;
+        let excused = if is_strict { Vec::new() } else { buffers(&args).map(surroundings).collect() };
+        let mut stray_load = None;
 
         let mut tally = Tally::new(&self.kernel);
         let (is_late, profile) = (&|| dispatch.check_time().is_err(), dispatch.settings.profile_lines);
@@ -42,13 +45,24 @@ impl Executable for Code {
         while let Step::Run(entries) = launch.step(&mut workspace).map_err(stray)? {
             dispatch.check_time()?;
             let entries: Vec<_> = entries.iter().map(|entry| (entry.code, entry.uniforms)).collect();
-            match self.chip.machine.execute(&Piece { entries: &entries, ranges: &ranges, is_late, profile }) {
-                Ok(report) => tally.add_piece(report.as_ref(), &launch),
+            match self.chip.machine.execute(&Piece {
+                entries: &entries,
+                ranges: &ranges,
+                excused: &excused,
+                is_late,
+                profile,
+            }) {
+                Ok(report) => {
+                    stray_load = stray_load.or(report.as_ref().and_then(|report| report.stray_load));
+                    tally.add_piece(report.as_ref(), &launch);
+                }
                 Err(trap) => return dispatch.check_time().and(Err(describe(trap, &launch))),
             }
         }
         let duration = tally.modelled_seconds().map(Duration::from_secs_f64);
-        Ok(Outcome { duration: duration.or(Some(dispatch.started.elapsed())), stats: Some(tally.finish()) })
+        let warning =
+            stray_load.map(|at| format!("{}: an out-of-bounds load gave an unspecified value", launch.origin_at(at)));
+        Ok(Outcome { duration: duration.or(Some(dispatch.started.elapsed())), stats: Some(tally.finish()), warning })
     }
 }
 
@@ -67,12 +81,17 @@ fn bus_args<'a>(dispatch: &Dispatch<'a>) -> Result<Vec<qpu::Arg<'a>>> {
     dispatch.args.iter().map(translate).collect()
 }
 
-fn ranges(args: &[qpu::Arg], workspace: Range<u32>) -> Vec<Range<u32>> {
-    let buffers = args.iter().filter_map(|arg| match *arg {
+fn buffers(args: &[qpu::Arg]) -> impl Iterator<Item = Range<u32>> {
+    args.iter().filter_map(|arg| match *arg {
         qpu::Arg::Buffer { address, bytes } if bytes > 0 => Some(address..address + bytes),
         _ => None,
-    });
-    buffers.chain([workspace]).collect()
+    })
+}
+
+/// A buffer with the words around it, short of those where wild loads end up.
+fn surroundings(buffer: Range<u32>) -> Range<u32> {
+    let margin = qpu::LOAD_MARGIN - 4;
+    buffer.start - margin..(buffer.end + margin) & !3
 }
 
 fn describe(Trap { message, code_address }: Trap, launch: &qpu::Launch) -> Error {

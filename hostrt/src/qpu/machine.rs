@@ -26,6 +26,8 @@ pub(crate) struct Piece<'a> {
     pub entries: &'a [(u32, u32)],
     /// Exactly the memory that the launch may touch.
     pub ranges: &'a [Range<u32>],
+    /// Where else the emulator lets it load from, as the board does. The report then names the instruction.
+    pub excused: &'a [Range<u32>],
     /// Whether the launch's time is up. A board cannot stop in the middle of a piece, and need not ask.
     pub is_late: &'a dyn Fn() -> bool,
     /// Whether the report should have a sample for each instruction.

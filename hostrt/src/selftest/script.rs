@@ -185,7 +185,13 @@ pub fn run(device: &Device, probe: Probe) -> Result<Duration> {
     let entries: Vec<_> = starts.iter().map(|start| (code.address() + start, code.address())).collect();
     let ranges = [&data, &code].map(|memory| memory.address()..memory.address() + memory.len() as u32);
     let started = Instant::now();
-    let report = machine.execute(&Piece { entries: &entries, ranges: &ranges, is_late: &|| false, profile: false });
+    let report = machine.execute(&Piece {
+        entries: &entries,
+        ranges: &ranges,
+        excused: &[],
+        is_late: &|| false,
+        profile: false,
+    });
     let time = match report.map_err(|trap| Error::Fault(trap.message))? {
         Some(report) => Duration::from_secs_f64(Board::Pi3B.timing().seconds(report.slots)),
         None => started.elapsed(),

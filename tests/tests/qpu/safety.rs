@@ -13,8 +13,16 @@ const UNTOUCHED: u32 = 0x5a5a_5a5a;
 
 /// Runs `body`, which is on line 2, in one group. Returns the outcome and all of the allocation around `out`.
 fn run(body: &str, settings: Settings) -> (Result<LaunchStats>, Vec<u32>) {
+    run_and_report(body, settings, |_| {})
+}
+
+fn run_and_report(
+    body: &str,
+    settings: Settings,
+    report: impl Fn(&str) + Send + Sync + 'static,
+) -> (Result<LaunchStats>, Vec<u32>) {
     let context = Context::with_settings(&Device::emulator(0).unwrap(), settings);
-    context.on_fault(|_| {});
+    context.on_fault(report);
     let source = format!(
         "kernel void wrong(global uint *out, global const uint *in) {{ uint id = get_global_id(0);\n{body}\n}}"
     );
@@ -78,6 +86,27 @@ fn the_emulator_names_a_wild_load() {
     let bodies =
         ["out[id] = in[id + 1];", "out[id] = in[in[id]];", "out[id] = in[-1];", "out[id] = 1; out[0] = out[in[id]];"];
     bodies.into_iter().for_each(|body| assert_fault(body, "outside the memory"));
+}
+
+#[test]
+fn a_load_just_outside_a_buffer_is_named_and_the_kernel_goes_on() {
+    let bodies = [
+        "out[id] = in[id + 1];",
+        "uint far = in[in[0] % 2 + 141]; out[id] = id < 127 ? in[id + 1] : far;",
+        "out[id] = in[id]; barrier(CLK_GLOBAL_MEM_FENCE); uint x = out[id + 1]; barrier(CLK_GLOBAL_MEM_FENCE); out[id] = x;",
+    ];
+    for body in bodies {
+        let (sender, messages) = std::sync::mpsc::channel();
+        let (outcome, memory) =
+            run_and_report(body, Settings::default(), move |text| sender.send(text.to_owned()).unwrap());
+        outcome.unwrap();
+        assert_eq!(memory[ITEMS..2 * ITEMS - 1], seeded_words(3, ITEMS)[1..], "{body}");
+        let message = messages.try_recv().unwrap();
+        assert!(message.contains("out-of-bounds load") && message.contains(".cl:2:"), "{body}: {message}");
+    }
+    for body in ["out[id] = in[id + 16];", "out[id] = in[in[id]];", "out[id] = in[-16];"] {
+        assert!(run(body, Settings::default()).0.unwrap_err().to_string().contains("outside the memory"), "{body}");
+    }
 }
 
 #[test]

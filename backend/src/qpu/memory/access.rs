@@ -243,7 +243,7 @@ impl Lowerer<'_, '_> {
         {
             return self.quietly_contained(access, mask, pointer, access.bytes);
         }
-        let clamped = self.clamped(access, pointer, access.bytes, 4);
+        let clamped = self.clamped(access, pointer, access.bytes, crate::qpu::LOAD_MARGIN as i32);
         let harmless = self.program.parameter(Parameter::Harmless);
         self.e.select(if is_all_meant { TRUE } else { mask }, clamped, harmless)
     }
