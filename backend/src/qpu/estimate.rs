@@ -11,7 +11,9 @@ const LOAD_SLOTS: f64 = 24.0;
 const GATHER_SLOTS: f64 = 8.0;
 const VPM_READ_SLOTS: f64 = 4.0;
 const BARRIER_SLOTS: f64 = 40.0;
-const DMA_SLOTS: f64 = 12.0;
+const DMA_SLOTS: f64 = 10.0;
+/// What a vector adds to a DMA.
+const ROW_SLOTS: f64 = 3.5;
 
 #[derive(Clone, Copy, Default)]
 pub struct Estimate {
@@ -46,7 +48,7 @@ struct Estimator {
 
 impl Estimator {
     fn block(&mut self, block: &BlockData) -> Estimate {
-        let (mut own, mut gathers) = (Estimate::default(), 0.0);
+        let (mut own, mut gathers, mut staged) = (Estimate::default(), 0.0, 1);
         for inst in &block.insts {
             let mut slots = 1.0;
             match &inst.op {
@@ -58,7 +60,9 @@ impl Estimator {
                 Op::UniformSeek(_) => slots += LOAD_SLOTS / 4.0,
                 Op::Select { condition, .. } => slots += condition.tests.len() as f64 / 2.0,
                 Op::VpmRead { .. } => slots += VPM_READ_SLOTS,
-                Op::DmaStore { .. } | Op::DmaLoad { .. } => own.serial += DMA_SLOTS,
+                Op::VpmWrite { values, .. } => staged = values.len(),
+                Op::DmaStore { .. } => own.serial += DMA_SLOTS + ROW_SLOTS * staged as f64,
+                Op::DmaLoad { .. } => own.serial += DMA_SLOTS + ROW_SLOTS,
                 Op::MutexAcquire | Op::MutexRelease => self.is_locked = inst.op == Op::MutexAcquire,
                 Op::CallRoutine(_) => own.latency += BARRIER_SLOTS,
                 Op::Call { callee, .. } => {

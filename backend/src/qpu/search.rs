@@ -22,8 +22,10 @@ use crate::pipeline::BuildError;
 const BATCHES: [u32; 5] = [1, 2, 4, 8, 16];
 /// More batches than this pay only where they give a QPU a whole group.
 const MAX_FREE_BATCHES: u32 = 8;
-/// A larger kernel is lowered in one way only.
-const MAX_SEARCHED_SIZE: usize = 5000;
+/// A whole group goes to one QPU only if its batches together have at most this much code before folding.
+const MAX_GROWN_SIZE: usize = 8000;
+/// What each doubling of the batches must gain to be worth its time to compile.
+const DOUBLING_COST: f64 = 0.05;
 /// The teams of a launch that shares loads along both dimensions stand in this many rows.
 const ABREAST: u32 = 3;
 const STAGING_ROWS: [u32; 3] = [4, 2, 1];
@@ -45,7 +47,15 @@ struct Candidate {
     plan: Plan,
     lowered: Lowered,
     estimate: Estimate,
-    pressure: u32,
+}
+
+impl Candidate {
+    /// Whether it is likely not to spill.
+    fn fits(&self) -> bool {
+        // The scheduler reads the uniform stream as it is needed, one batch after another.
+        let unread = self.estimate.streamed - self.estimate.streamed / self.plan.tiling.batches;
+        regalloc::max_pressure(&self.lowered.mir) <= UNSPILLED_VALUES + unread
+    }
 }
 
 struct Search<'a> {
@@ -63,7 +73,7 @@ pub fn generate(source: &Analysed, options: &Options) -> Result<Generated, Build
     let search = Search { source, options, cooperates, residents: residents(source) };
     let lanes = options.lanes.unwrap_or(LANES);
     let first = search.candidate(search.tilings(lanes)[0], true)?;
-    if first.pressure <= UNSPILLED_VALUES {
+    if first.fits() {
         return search.best(first);
     }
     let whole = search.allocate(search.candidate(first.plan.tiling, false)?)?;
@@ -130,6 +140,12 @@ impl Search<'_> {
         let facts = &self.source.facts;
         let lane_dimension = self.lane_dimension(lanes);
         let across = (lane_dimension + 1..3).find(|&d| facts.global_size[d].is_some_and(|size| size > 1));
+        // A launch of unknown size may be too small to fill large tiles.
+        let most_batches = match (self.options.batches, facts.global_size[lane_dimension], facts.dimensions) {
+            (None, None, None) => MAX_FREE_BATCHES / 4,
+            (None, None, Some(_)) => MAX_FREE_BATCHES / 2,
+            _ => MAX_FREE_BATCHES,
+        };
         let mut tilings = Vec::new();
         for batches in BATCHES {
             let along = |batch_dimension, grouping| Tiling {
@@ -142,13 +158,13 @@ impl Search<'_> {
             };
             let dimensions = std::iter::once(lane_dimension).chain(across.filter(|_| batches > 1));
             if !self.cooperates {
-                tilings.extend(dimensions.filter(|_| batches <= MAX_FREE_BATCHES).map(|d| along(d, Grouping::Free)));
+                tilings.extend(dimensions.filter(|_| batches <= most_batches).map(|d| along(d, Grouping::Free)));
                 continue;
             }
             let table = along(lane_dimension, Grouping::Table);
             let wastes_nothing = |boxes: &Tiling| boxes.known_team_size(facts) == Some(self.team_size(&table));
             let boxes: Vec<Tiling> = dimensions.map(|d| along(d, Grouping::Boxes)).filter(wastes_nothing).collect();
-            if self.team_size(&table) <= QPUS {
+            if self.team_size(&table) <= QPUS && (tilings.is_empty() || table.known_team_size(facts).is_some()) {
                 tilings.extend(if boxes.is_empty() { vec![table] } else { boxes });
             }
             if self.team_size(&table) == 1
@@ -204,10 +220,7 @@ impl Search<'_> {
             plan = self.plan(tiling, true, spills);
             lowered = lower(self.source, &plan, policy)?;
         }
-        let estimate = estimate(&lowered.mir);
-        // The scheduler reads the uniform stream as it is needed, one batch after another.
-        let unread = estimate.streamed - estimate.streamed / tiling.batches;
-        Ok(Candidate { pressure: regalloc::max_pressure(&lowered.mir).saturating_sub(unread), estimate, plan, lowered })
+        Ok(Candidate { estimate: estimate(&lowered.mir), plan, lowered })
     }
 
     /// How many tiles or groups the busiest team runs.
@@ -232,34 +245,31 @@ impl Search<'_> {
         let own = waiting * (estimate.work * stalls + estimate.latency);
         let queued = estimate.serial * f64::from(plan.max_teams(team_size) * team_size);
         // Every QPU fetches its code once.
-        self.rounds(&plan) * own.hypot(queued) + estimate.size as f64
+        (self.rounds(&plan) * own.hypot(queued) + estimate.size as f64) * (1.0 + DOUBLING_COST * batches.log2())
     }
 
     fn time_of(&self, generated: &Generated) -> f64 {
         self.rounds(&generated.plan) * generated.code.cost
     }
 
-    /// The candidates that fit in the registers, slowest first.
+    /// The candidates that are worth their size, slowest first.
     fn ranked(&self, first: Candidate) -> Result<Vec<Candidate>, BuildError> {
         let tilings = self.tilings(first.plan.tiling.lanes);
         let (size, least_batches) = (first.estimate.size, first.plan.tiling.batches);
-        let mut is_full = [false; 3];
+        // Along each dimension, the time to beat while more batches still pay.
+        let mut bars = [Some(self.time(&first)); 3];
         let mut candidates = vec![first];
         for &tiling in &tilings[1..] {
             // A QPU that has a whole group knows each lane's ids, and much of the code may fold away.
             let is_whole_group = self.cooperates && self.team_size(&tiling) == 1;
-            let grown = size * (tiling.batches / least_batches) as usize;
-            let is_hopeless = is_full[tiling.batch_dimension] || grown > 2 * CACHED_SIZE;
-            if if is_whole_group { grown > 4 * MAX_SEARCHED_SIZE || size > MAX_SEARCHED_SIZE } else { is_hopeless } {
+            let (grown, bar) = (size * (tiling.batches / least_batches) as usize, &mut bars[tiling.batch_dimension]);
+            if if is_whole_group { grown > MAX_GROWN_SIZE } else { bar.is_none() || grown > 2 * CACHED_SIZE } {
                 continue;
             }
-            let mut candidate = self.candidate(tiling, true)?;
-            if candidate.pressure > UNSPILLED_VALUES && is_whole_group {
-                candidate = self.candidate_with(tiling, false, false)?;
-            }
-            is_full[tiling.batch_dimension] =
-                candidate.pressure > UNSPILLED_VALUES || candidate.estimate.size > CACHED_SIZE;
-            candidates.extend(Some(candidate).filter(|candidate| candidate.pressure <= UNSPILLED_VALUES));
+            let candidate = self.candidate(tiling, true)?;
+            let time = self.time(&candidate);
+            *bar = bar.filter(|&bar| time < bar).map(|_| time);
+            candidates.push(candidate);
         }
         candidates.sort_by(|a, b| self.time(b).total_cmp(&self.time(a)));
         Ok(candidates)
@@ -278,14 +288,23 @@ impl Search<'_> {
         }
     }
 
-    /// Allocates the best candidate that turns out not to spill to RAM, or failing that the simplest.
+    /// Allocates the best candidate that fits in the registers, or failing that the simplest.
     fn best(&self, first: Candidate) -> Result<Generated, BuildError> {
         let simplest = first.plan.tiling;
         let mut ranked = self.ranked(first)?;
-        while let Some(candidate) = ranked.pop() {
-            let is_simplest = candidate.plan.tiling == simplest;
+        while let Some(mut candidate) = ranked.pop() {
+            let tiling = candidate.plan.tiling;
+            if tiling != simplest && !candidate.fits() {
+                if !self.cooperates || self.team_size(&tiling) > 1 {
+                    continue;
+                }
+                candidate = self.candidate_with(tiling, false, false)?;
+                if !candidate.fits() {
+                    continue;
+                }
+            }
             let generated = self.allocate(self.in_blocks(candidate)?)?;
-            if is_simplest || generated.code.spill_ram_bytes == 0 || self.options.register_limit.is_some() {
+            if tiling == simplest || generated.code.spill_ram_bytes == 0 || self.options.register_limit.is_some() {
                 return Ok(generated);
             }
         }
