@@ -14,6 +14,17 @@ pub(crate) enum Term {
     Round(Block),
 }
 
+impl Term {
+    /// # Panics
+    /// On a round, which decomposing a value never gives.
+    pub fn value(self) -> Value {
+        match self {
+            Self::Value(value) => value,
+            Self::Round(_) => unreachable!("only the dependence test counts rounds"),
+        }
+    }
+}
+
 /// `constant + Σ factor × term`, modulo the width of the value that it stands for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Linear {

@@ -34,6 +34,8 @@ pub struct Tuning {
     pub narrows: bool,
     /// Whether multiplies are dear enough to replace with loop parameters.
     pub reduces_strength: bool,
+    /// Whether local memory and barriers are dearer than loading from global memory again.
+    pub forwards_tiles: bool,
 }
 
 impl Tuning {
@@ -54,6 +56,7 @@ impl Tuning {
         merges_unaligned: false,
         narrows: false,
         reduces_strength: false,
+        forwards_tiles: false,
     };
 
     /// For 32-bit lanes under a mask, with a small instruction cache, dear multiplies and dearer stores.
@@ -64,15 +67,16 @@ impl Tuning {
         full_unroll: 160,
         array_unroll: 4000,
         partial_unroll: 112,
-        unroll_factor: 8,
+        unroll_factor: 16,
         runtime_unroll_factor: 4,
-        select_chain: 16,
+        select_chain: 64,
         merged_load_bytes: 64,
         merged_store_bytes: 64,
         registers: 40,
         merges_unaligned: true,
         narrows: true,
         reduces_strength: true,
+        forwards_tiles: true,
     };
 }
 

@@ -133,7 +133,7 @@ pub trait Emit {
 
 impl Emit for Builder<'_> {
     fn with_constant(&mut self, op: BinaryOp, value: Value, constant: u64) -> Value {
-        if constant == 0 && matches!(op, BinaryOp::Add | BinaryOp::Shl | BinaryOp::LShr) {
+        if matches!((op, constant), (BinaryOp::Add | BinaryOp::Shl | BinaryOp::LShr, 0) | (BinaryOp::Mul, 1)) {
             return value;
         }
         let constant = self.constant(self.function.type_of(value), constant);

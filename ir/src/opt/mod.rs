@@ -25,6 +25,7 @@ mod split;
 mod ssa;
 #[cfg(test)]
 mod tests;
+mod tiles;
 
 pub use context::{Context, Tuning};
 pub use expand::{Resolver, expand_unsupported};

@@ -12,6 +12,8 @@ use super::memory::{forward_memory, merge_accesses, reassociate_addresses, sink_
 use super::placement::{relieve_pressure, sink_into_arms};
 use super::simplify::{Effort, simplify};
 use super::slots::{index_by_selects, promote_slots};
+use super::specialize::specialize_function;
+use super::tiles::{forward_tiles, may_have_tiles};
 use super::{Context, Error};
 use crate::analysis::{Aliases, CallGraph, Cfg, Flow};
 use crate::{FuncId, Function, Module, Type, link};
@@ -146,6 +148,16 @@ fn has_loops(function: &Function) -> bool {
 }
 
 fn optimize_function(function: &mut Function, scope: &Scope) {
+    if has_loops(function) && rotate_loops(function, scope) {
+        fold(function, scope, Effort::Quick);
+    }
+    if may_have_tiles(function, scope) {
+        fold(function, scope, Effort::Thorough);
+        if forward_tiles(function, scope) {
+            specialize_function(function, scope.context);
+            refold(function, scope);
+        }
+    }
     if has_loops(function) {
         unroll_and_promote(function, scope);
     }
@@ -186,9 +198,6 @@ fn optimize_function(function: &mut Function, scope: &Scope) {
 
 /// Unrolling makes indices constant, which frees arrays, which may make more loops countable.
 fn unroll_and_promote(function: &mut Function, scope: &Scope) {
-    if rotate_loops(function, scope) {
-        fold(function, scope, Effort::Quick);
-    }
     let mut budget = UNROLL_BUDGET;
     for _ in 0..ROUNDS {
         if !unroll_fully(function, scope, &mut budget) {

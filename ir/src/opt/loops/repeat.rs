@@ -8,7 +8,7 @@ use crate::opt::context::Scope;
 use crate::opt::duplicate::Duplicator;
 use crate::opt::edit::{Emit, edge, edge_mut};
 use crate::opt::memory::{Action, Memory};
-use crate::{BinaryOp, Block, Builder, Comparison, Edge, Function, Terminator, Unroll, Value};
+use crate::{BinaryOp, Block, Builder, Comparison, Edge, Function, Op, Terminator, Unroll, Value};
 
 /// The most copies that a pragma gets.
 const LARGEST_FACTOR: u32 = 64;
@@ -29,9 +29,11 @@ pub fn unroll_partly(function: &mut Function, scope: &Scope) -> bool {
     for shape in shapes(function, &flow).into_iter().filter(|shape| flow.loops[shape.id].is_innermost) {
         let (blocks, tuning) = (&flow.loops[shape.id].blocks, scope.tuning());
         let size = scope.context.size(function, blocks).saturating_sub(3).max(1);
+        let is_slow =
+            |&value: &Value| matches!(function.values[value].op, Op::Call(_) | Op::Atomic(_) | Op::Barrier(_));
         let (most, most_guarded) = match function.blocks[shape.header].unroll {
             Unroll::By(factor) => [factor.min(LARGEST_FACTOR).min(tuning.array_unroll / size); 2].into(),
-            _ if blocks.len() > 1 => continue,
+            _ if blocks.len() > 1 || function.blocks[shape.header].body.iter().any(is_slow) => continue,
             _ => [tuning.unroll_factor, tuning.runtime_unroll_factor]
                 .map(|factor| factor.min(tuning.partial_unroll / size))
                 .into(),
@@ -68,7 +70,9 @@ fn plan_counted(trips: u64, most: u32, may_split: bool) -> Option<Plan> {
         return Some(Plan::Counted { peeled: trips as u32, factor: 0 });
     }
     let rest = |factor: u32| (trips % u64::from(factor)) as u32;
-    let dividing = (2..=most).rfind(|&factor| rest(factor) == 0).filter(|&factor| 2 * factor >= most || !may_split);
+    // A power of two lets accesses merge.
+    let dividing = (2..=most).filter(|&factor| rest(factor) == 0 && (2 * factor >= most || !may_split));
+    let dividing = dividing.max_by_key(|&factor| (factor.is_power_of_two() && 2 * factor >= most, factor));
     let factor = dividing.or(may_split.then(|| 1 << most.ilog2()))?;
     Some(Plan::Counted { peeled: rest(factor), factor })
 }

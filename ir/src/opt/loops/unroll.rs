@@ -4,10 +4,11 @@ use cranelift_entity::SecondaryMap;
 
 use super::simulate::{COPIES_PER_SIZE, Simulator};
 use super::{Shape, canonical_flow, shapes};
+use crate::BinaryOp::{AShr, LShr, Mul, SDiv, Shl, UDiv};
 use crate::analysis::{Flow, Homes, Loop};
 use crate::opt::context::Scope;
 use crate::opt::duplicate::Duplicator;
-use crate::opt::edit::edge_mut;
+use crate::opt::edit::{edge, edge_mut};
 use crate::opt::slots::SlotUses;
 use crate::{Function, Op, Space, Terminator, Unroll, Value};
 
@@ -25,7 +26,7 @@ pub fn unroll_fully(function: &mut Function, scope: &Scope, budget: &mut u32) ->
     for shape in shapes {
         let (data, tuning) = (&flow.loops[shape.id], scope.tuning());
         let hint = function.blocks[shape.header].unroll;
-        let is_eager = hint == Unroll::Full || frees_array[shape.id];
+        let is_eager = hint == Unroll::Full || frees_array[shape.id] || is_group_tree(function, &flow, &shape);
         let limit = match hint {
             Unroll::By(1) => 0,
             _ if holds_planned[shape.id] => 0,
@@ -63,6 +64,19 @@ pub fn unroll_fully(function: &mut Function, scope: &Scope, budget: &mut u32) ->
         }
     }
     duplicator.finish(function)
+}
+
+/// Whether the loop has a barrier and a counter that doubles or halves. Reductions, scans and sorting networks do,
+/// and in each of their few rounds a constant tells which work-items take part.
+fn is_group_tree(function: &Function, flow: &Flow, shape: &Shape) -> bool {
+    let is_scaled = |&next: &Value| {
+        let inst = &function.values[next];
+        matches!(inst.op, Op::Binary(Shl | LShr | AShr | Mul | SDiv | UDiv))
+            && function.as_constant(inst.args[1]).is_some()
+    };
+    let mut insts = flow.loops[shape.id].blocks.iter().flat_map(|&block| &function.blocks[block].body);
+    edge(function, shape.back).args.iter().any(is_scaled)
+        && insts.any(|&value| matches!(function.values[value].op, Op::Barrier(_)))
 }
 
 /// The loops whose counters are all that keeps some private array in memory.

@@ -68,29 +68,37 @@ pub fn build_address(
     depth: &dyn Fn(Value) -> u32,
     pointer_bits: u32,
 ) -> Option<Value> {
-    let values = sum
-        .terms
-        .iter()
-        .filter_map(|&(term, factor)| if let Term::Value(value) = term { Some((value, factor)) } else { None });
     let (roots, mut terms): (Vec<_>, Vec<_>) =
-        values.partition(|&(value, _)| builder.function.type_of(value).space().is_some());
-    let &[(mut pointer, 1)] = &roots[..] else { return None };
+        sum.terms.iter().partition(|(term, _)| builder.function.type_of(term.value()).space().is_some());
+    let &[(Term::Value(mut pointer), 1)] = &roots[..] else { return None };
     let floor = depth(pointer);
-    terms.sort_by_key(|&(value, factor)| (depth(value), factor < 0));
-    for level in terms.chunk_by(|a, b| depth(a.0).max(floor) == depth(b.0).max(floor)) {
-        let shift = level.iter().map(|&(_, factor)| factor.trailing_zeros()).min()?;
-        let mut total = builder.constant(int_type(pointer_bits), 0);
-        for &(mut value, factor) in level {
-            if builder.function.type_of(value) != int_type(pointer_bits) {
-                value = builder.cast(Cast::SignExtend, int_type(pointer_bits), value);
-            }
-            let product = builder.with_constant(BinaryOp::Mul, value, (factor >> shift).unsigned_abs());
-            total = builder.binary(if factor < 0 { BinaryOp::Sub } else { BinaryOp::Add }, total, product);
-        }
-        let offset = builder.with_constant(BinaryOp::Shl, total, shift.into());
+    let level = |&(term, _): &(Term, i64)| depth(term.value()).max(floor);
+    terms.sort_by_key(|term| (level(term), term.1 < 0));
+    for terms in terms.chunk_by(|a, b| level(a) == level(b)) {
+        let offset = build_sum(builder, &Linear { terms: terms.into(), constant: 0 }, pointer_bits);
         pointer = builder.ptr_add(pointer, offset);
     }
     Some(builder.offset(pointer, sum.constant, pointer_bits))
+}
+
+/// Computes a sum of integers, with one shift for what their factors have in common.
+pub fn build_sum(builder: &mut Builder, sum: &Linear, bits: u32) -> Value {
+    let shift = sum.terms.iter().map(|&(_, factor)| factor.trailing_zeros()).min().unwrap_or(0);
+    let mut total = builder.constant(int_type(bits), 0);
+    for (index, &(term, factor)) in sum.terms.iter().enumerate() {
+        let mut value = term.value();
+        if builder.function.type_of(value) != int_type(bits) {
+            value = builder.cast(Cast::SignExtend, int_type(bits), value);
+        }
+        let product = builder.with_constant(BinaryOp::Mul, value, (factor >> shift).unsigned_abs());
+        total = match (index, factor < 0) {
+            (_, true) => builder.binary(BinaryOp::Sub, total, product),
+            (0, _) => product,
+            _ => builder.binary(BinaryOp::Add, total, product),
+        };
+    }
+    let total = builder.with_constant(BinaryOp::Shl, total, shift.into());
+    builder.with_constant(BinaryOp::Add, total, sum.constant as u64)
 }
 
 /// Adds each constant offset just ahead of its access, so that it holds no register meanwhile.

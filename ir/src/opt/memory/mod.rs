@@ -5,7 +5,7 @@ mod copies;
 mod forward;
 mod merge;
 
-pub use addresses::{build_address, reassociate_addresses, sink_offsets};
+pub use addresses::{build_address, build_sum, reassociate_addresses, sink_offsets};
 pub use copies::expand_copies;
 pub use forward::forward_memory;
 pub use merge::merge_accesses;

@@ -9,6 +9,9 @@ use crate::opt::context::Scope;
 use crate::opt::edit::{Emit, int_type, rewrite};
 use crate::{BinaryOp, Builder, Comparison, Function, Op, Slot, Type, Value};
 
+/// A function may gain this many selects, and one more for each of its values.
+const LEAST_BUDGET: usize = 4096;
+
 /// Returns whether anything changed.
 pub fn index_by_selects(function: &mut Function, scope: &Scope) -> bool {
     if function.slots.is_empty() {
@@ -17,13 +20,18 @@ pub fn index_by_selects(function: &mut Function, scope: &Scope) -> bool {
     let flow = Flow::new(function);
     let uses = SlotUses::new(function, &flow.cfg, scope.pointer_bits());
     let mut ranges = None;
+    let mut budget = LEAST_BUDGET + function.values.len();
     let mut plans = FxHashMap::default();
     for (slot, used) in uses.slots.iter().filter(|(slot, used)| used.awaits_offsets(function, *slot)) {
         let ranges = ranges.get_or_insert_with(|| scope.ranges(function, &flow));
         let indexed = used.accesses.iter().filter(|access| access.offset.is_none());
         let plan =
             |access: &SlotAccess| Some((access.inst, (slot, candidates(function, ranges, slot, access, scope)?)));
-        plans.extend(indexed.map(plan).collect::<Option<Vec<_>>>().unwrap_or_default());
+        let own = indexed.map(plan).collect::<Option<Vec<_>>>().unwrap_or_default();
+        if let Some(left) = budget.checked_sub(own.iter().map(|(_, (_, offsets))| offsets.len()).sum()) {
+            budget = left;
+            plans.extend(own);
+        }
     }
     !plans.is_empty()
         && rewrite(function, flow.cfg.order(), &mut |builder, value| {

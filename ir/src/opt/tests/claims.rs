@@ -7,7 +7,7 @@ use crate::opt::edit::{Emit, edge_mut};
 use crate::{Builder, Cast, FuncId, Function, LaunchFacts, Module, Op, Space, Type, Value};
 
 /// This far past each byte of a buffer lies one that tells whether the kernel has stored to it.
-pub const SHADOW: u32 = 4096;
+pub const SHADOW: u32 = super::ITEMS as u32 * super::programs::SHARE;
 
 /// A claim that fails makes the kernel load from outside any object.
 pub fn assert_claims(module: &mut Module, kernel: FuncId, facts: &LaunchFacts) {

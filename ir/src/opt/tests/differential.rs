@@ -1,12 +1,10 @@
 //! Random programs must compute the same after each step of the optimizer, and live up to the analyses.
 
 use super::claims::{SHADOW, assert_claims};
-use super::programs::{Random, SHARE, generate};
-use super::{assert_scalarized, launch};
+use super::programs::{Random, generate};
+use super::{ITEMS, assert_scalarized, launch};
 use crate::opt::{Context, Tuning, expand_copies, optimize, scalarize, specialize, tidy};
 use crate::{ArgFact, LaunchFacts, Module, verify};
-
-const WORK_ITEMS: u64 = (SHADOW / SHARE) as u64;
 
 /// `QUADRILLE_OPT_SEEDS=first..end` runs other programs than the usual ones.
 #[test]
@@ -26,14 +24,18 @@ fn check(seed: u64) {
         let memory = ArgFact::Memory { bytes: Some(SHADOW.into()), distinct: !is_aliased };
         let args =
             vec![memory.clone(), memory, if random.below(2) == 0 { ArgFact::Value(scalar) } else { ArgFact::Unknown }];
-        context.facts =
-            LaunchFacts { global_size: [Some(WORK_ITEMS); 3], offset: [Some(0); 3], args, ..LaunchFacts::default() };
+        context.facts = LaunchFacts {
+            global_size: [Some(ITEMS), Some(1), Some(1)],
+            offset: [Some(0); 3],
+            args,
+            ..LaunchFacts::default()
+        };
     }
     let mut byte = |index| if index < SHADOW { (random.next() & random.pick(&[3, 0x3f])) as u8 } else { 0 };
     let inputs = [(); 2].map(|()| (0..2 * SHADOW).map(&mut byte).collect::<Vec<u8>>());
     let run = |module: &Module, context: &Context, step: &str| {
         verify(module).unwrap_or_else(|error| panic!("seed {seed}, {step}: {error}\n{module}"));
-        let results = launch(module, context.kernel, WORK_ITEMS, &inputs, is_aliased, scalar as u32);
+        let results = launch(module, context.kernel, &context.facts, &inputs, is_aliased, scalar as u32);
         results.unwrap_or_else(|error| panic!("seed {seed}, {step}: {error}\n{module}"))
     };
     let expected = run(&module, &context, "as written");

@@ -1,10 +1,9 @@
 //! Small kernels in text, and what becomes of them.
 
-use super::{assert_scalarized, launch};
+use super::{ITEMS, assert_scalarized, launch};
 use crate::opt::{Context, Tuning, optimize, scalarize, specialize, tidy};
 use crate::{ArgFact, FuncId, LaunchFacts, Module, parse, verify};
 
-pub const ITEMS: u64 = 4;
 pub const BUFFER_BYTES: u32 = 4096;
 /// The value of `n`, which the compiler is not told.
 const SCALAR: u32 = 11;
@@ -46,8 +45,8 @@ impl Case {
     pub fn run(&self) -> [Vec<u8>; 2] {
         verify(&self.module).unwrap_or_else(|error| panic!("{error}\n{}", self.module));
         let inputs = [3, 5].map(|step| (0..BUFFER_BYTES).map(|index| (index * step % 61) as u8).collect());
-        let items = self.context.facts.global_size[0].unwrap_or(ITEMS);
-        launch(&self.module, self.context.kernel, items, &inputs, false, SCALAR).unwrap()
+
+        launch(&self.module, self.context.kernel, &self.context.facts, &inputs, false, SCALAR).unwrap()
     }
 
     /// Applies a step, which must not change what the kernel computes.

@@ -5,22 +5,29 @@ mod expressions;
 mod harness;
 mod passes;
 mod programs;
+mod tiles;
 
 use crate::interp::{self, Arg};
-use crate::{FloatEnv, FuncId, Module, NdRange, Op};
+use crate::{FloatEnv, FuncId, LaunchFacts, Module, NdRange, Op};
+
+/// The number of work-items, unless the facts say otherwise.
+const ITEMS: u64 = 4;
 
 /// Runs a kernel of two buffers and an integer, and returns the buffers.
 fn launch(
     module: &Module,
     kernel: FuncId,
-    items: u64,
+    facts: &LaunchFacts,
     inputs: &[Vec<u8>; 2],
     is_aliased: bool,
     scalar: u32,
 ) -> Result<[Vec<u8>; 2], interp::Error> {
     let mut buffers = inputs.clone();
     let ([first, second], scalar) = (buffers.each_mut().map(|buffer| Arg::buffer(buffer)), scalar.to_le_bytes());
-    let range = NdRange { dimensions: 1, global: [items, 1, 1], local: [1; 3], offset: [0; 3] };
+    let global =
+        [0, 1, 2].map(|dimension| facts.global_size[dimension].unwrap_or(if dimension == 0 { ITEMS } else { 1 }));
+    let range =
+        NdRange { dimensions: 3, global, local: facts.local_size.map(|size| size.unwrap_or(1)), offset: [0; 3] };
     interp::run(
         module,
         kernel,

@@ -146,13 +146,26 @@ fn a_loop_is_unrolled_to_free_an_array_and_the_array_is_consumed_as_it_is_made()
 fn counted_loops_are_repeated_with_constant_offsets_and_no_multiplies() {
     let body = format!("k: i32 = mul i, i32 3; {} store align 4 p, i", word("p", "global", "out", "k"));
     optimized(&counted("i", ["i32 0", "i32 320", "i32 1"], &body)).has(&[
-        ("store", 8),
+        ("store", 16),
         ("branch", 1),
         ("mul", 0),
         ("i32 84", 1),
     ]);
-    optimized(&counted("i", ["i32 0", "i32 323", "i32 1"], &body)).has(&[("store", 11), ("branch", 1)]);
+    optimized(&counted("i", ["i32 0", "i32 307", "i32 1"], &body)).has(&[("store", 19), ("branch", 1)]);
     optimized(&counted("i", ["i32 0", "n", "i32 1"], &body)).has(&[("store", 5), ("mul", 0)]);
+}
+
+#[test]
+fn halving_loops_with_barriers_are_unrolled_and_other_loops_with_barriers_are_not() {
+    let steps: String = (0..30).map(|index| format!("x{}: i32 = rotateleft x{index}, n;", index + 1)).collect();
+    let rounds = |next| {
+        format!(
+            "jump head(i32 128, n); head(i: i32, x0: i32):; barrier 1; {steps} j: i32 = {next}; t: bool = slt i32 0, j
+             branch t, head(j, x30), end; end:; store align 4 out, x30"
+        )
+    };
+    optimized(&rounds("sdiv i, i32 2")).has(&[("barrier", 8), ("branch", 0)]);
+    optimized(&rounds("sub i, i32 16")).has(&[("barrier", 1)]);
 }
 
 #[test]
