@@ -127,3 +127,12 @@ CASE(fixed_exchanges) {
     SYNC;
     out[ID] = x ^ tile[me] ^ (me > 2 ? tile[me - 3] : 0);
 }
+
+// run: 4 / 4; 128 / 64
+CASE(narrow_stores_to_a_later_array) {
+    volatile local ushort first[64], second[64];
+    first[LID] = in[ID];
+    second[LID] = in[ID] >> 16;
+    SYNC;
+    out[ID] = first[LID ^ 1] | second[LID ^ 2] << 16;
+}

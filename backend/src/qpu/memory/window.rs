@@ -64,7 +64,8 @@ impl Window {
     fn lanes(self, e: &mut Emitter, pointer: Operand) -> [Operand; 2] {
         let offset = self.offset(e, pointer);
         let row = e.alu_const(Alu::Asr, offset, ROW_SHIFT);
-        [self.setup(e, row, false).0, offset]
+        let (base, rows) = self.setup(e, row, false);
+        [e.add_const(base, rows), offset]
     }
 }
 
