@@ -135,3 +135,10 @@ CASE(channels) {
     vstore8((uchar8)(pixel, ~pixel), 0, bytes + 4097 + 11 * ID);
     if (pixel.x & 1) vstore3(pixel.zyx, ID, bytes + 8192);
 }
+
+// run: 1536; 1540
+CASE(long_narrow_rows) {
+    ((global uchar *)out)[ID] = in[ID];
+    ((global uchar *)out)[2049 + ID] = in[ID] >> 8;
+    ((global ushort *)out)[2049 + ID] = in[ID] >> 12;
+}

@@ -64,7 +64,7 @@ impl Emitter {
     }
 
     fn fork(&mut self, mask: Operand, quantifier: Quantifier, cold: bool) -> Fork {
-        let (condition, holds) = self.predicate(mask).into_condition();
+        let (condition, holds) = self.condition(self.predicate(mask));
         let fork = Fork {
             head: self.block,
             second_target: usize::from(holds),

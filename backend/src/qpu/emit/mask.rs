@@ -80,17 +80,6 @@ impl Predicate {
             (both.tests.len() <= MAX_TESTS).then_some(both)
         })
     }
-
-    /// A condition, and whether the predicate holds with it or against it.
-    pub(super) fn into_condition(self) -> (Condition, bool) {
-        match self {
-            Self::Tests { condition, holds } => (condition, holds),
-            Self::Word { mask, holds } => {
-                let tests = smallvec![Test { op: Alu::Move, inputs: [mask, mask] }];
-                (Condition { tests, flag: Flag::Negative, set: true }, holds)
-            }
-        }
-    }
 }
 
 impl Emitter {
@@ -104,6 +93,19 @@ impl Emitter {
         known.cloned().unwrap_or(Predicate::Word { mask, holds: true })
     }
 
+    /// A condition, and whether the predicate holds with it or against it.
+    pub(super) fn condition(&self, predicate: Predicate) -> (Condition, bool) {
+        match predicate {
+            Predicate::Tests { condition, holds } => (condition, holds),
+            Predicate::Word { mask, holds } => {
+                // The operation that computes a mask can set N itself. Otherwise C is what comparisons chain on.
+                let is_computed = matches!(self.definition(mask), Some(Op::Alu(..)));
+                let (op, flag) = if is_computed { (Alu::Move, Flag::Negative) } else { (Alu::Add, Flag::Carry) };
+                (Condition { tests: smallvec![Test { op, inputs: [mask, mask] }], flag, set: true }, holds)
+            }
+        }
+    }
+
     fn remember(&mut self, mask: Operand, predicate: Predicate) -> Operand {
         if let Operand::Reg(reg) = mask {
             self.predicates.entry(reg).or_insert(predicate);
@@ -112,7 +114,7 @@ impl Emitter {
     }
 
     fn choose(&mut self, predicate: Predicate, if_true: Operand, if_false: Operand) -> Operand {
-        let (condition, holds) = predicate.into_condition();
+        let (condition, holds) = self.condition(predicate);
         let (if_true, if_false) = if holds { (if_true, if_false) } else { (if_false, if_true) };
         self.pure(Op::Select { condition, if_true, if_false })
     }

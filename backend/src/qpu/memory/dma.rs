@@ -6,7 +6,8 @@
 use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, DmaStoreStride, Width};
 use quadrille_regalloc::mir::{Alu, Op, Operand, Spread};
 
-use super::{cost, rows};
+use super::cost;
+use super::rows::{self, Packing};
 use crate::qpu::emit::{Emitter, FALSE, LANES, Quantifier, ZERO};
 use Operand::{Const, Lane};
 
@@ -30,20 +31,19 @@ impl Run {
 /// One DMA store, with the vectors that it takes.
 pub(super) struct Block {
     address: Operand,
-    /// How the lanes are packed into the staging rows.
-    packing: Width,
+    packing: Packing,
     setup: DmaStore,
     gap: u32,
     values: Vec<Operand>,
 }
 
 impl Block {
-    /// Each value's lanes make one run of memory, `step` after the last.
-    pub fn rows(address: Operand, run: Run, packing: Width, step: u32) -> Self {
+    /// Each row of values makes one run of memory, `step` after the last.
+    pub fn rows(address: Operand, run: Run, packing: Packing, step: u32) -> Self {
         Self {
             address,
             packing,
-            setup: run.setup(run.values.len() as u32, true),
+            setup: run.setup(run.values.len() as u32 / packing.vectors_a_row(), true),
             gap: step - run.bytes,
             values: run.values,
         }
@@ -54,7 +54,7 @@ impl Block {
         let horizontal = lanes == 1 && run.values.len() == 1;
         Self {
             address,
-            packing: Width::Word,
+            packing: Packing::WORDS,
             setup: run.setup(lanes, horizontal),
             gap: step - run.bytes,
             values: run.values,
@@ -163,7 +163,7 @@ impl LaneRuns {
             [(staging, DmaStore::Y_SHIFT), (column, DmaStore::X_SHIFT), (part, 0), (self.length, length_shift)];
         let setup = with_fields(e, setup.word(), &fields);
         e.effect(Op::DmaStoreWait);
-        rows::write_packed(e, staging, packing, &run.values);
+        rows::write_packed(e, staging, Packing { width: packing, is_dense: false }, &run.values);
         self.each(e, setup, Op::DmaStoreWait, |setup, address| Op::DmaStore { setup, stride: stride(0), address });
     }
 }

@@ -5,6 +5,9 @@ use quadrille_regalloc::mir::{Alu, Op, Operand, Spread};
 
 use crate::qpu::emit::Emitter;
 
+/// The most vectors of one [`Op::VpmWrite`].
+const MAX_WRITTEN: usize = 4;
+
 /// A set-up word for one row from `row` on, to which further rows can be added.
 pub fn read_setup(e: &mut Emitter, row: Operand) -> Operand {
     e.alu_const(Alu::Or, row, VpmAccess::rows(0, 1).read_word())
@@ -28,15 +31,33 @@ pub fn read(e: &mut Emitter, row: Operand, count: usize, spread: Spread) -> Vec<
 }
 
 pub fn write(e: &mut Emitter, row: Operand, values: &[Operand]) {
-    write_packed(e, row, Width::Word, values);
+    write_packed(e, row, Packing::WORDS, values);
 }
 
-/// Writes each value's lanes side by side at the start of a row of its own.
-pub fn write_packed(e: &mut Emitter, row: Operand, width: Width, values: &[Operand]) {
-    let parts = 4 / width.bytes();
+/// How vectors lie in rows: each one's lanes side by side, at the start of a row or straight after the last.
+#[derive(Clone, Copy)]
+pub struct Packing {
+    pub width: Width,
+    pub is_dense: bool,
+}
+
+impl Packing {
+    pub const WORDS: Self = Self { width: Width::Word, is_dense: false };
+
+    pub fn vectors_a_row(self) -> u32 {
+        if self.is_dense { 4 / self.width.bytes() } else { 1 }
+    }
+}
+
+pub fn write_packed(e: &mut Emitter, row: Operand, packing: Packing, values: &[Operand]) {
+    let parts = 4 / packing.width.bytes();
+    let first = VpmAccess { width: packing.width, stride: parts / packing.vectors_a_row(), ..VpmAccess::rows(0, 1) };
     let address = e.alu_const(Alu::Shl, row, parts.trailing_zeros());
-    let setup = e.alu_const(Alu::Or, address, VpmAccess { width, stride: parts, ..VpmAccess::rows(0, 1) }.write_word());
-    e.effect(Op::VpmWrite { setup, values: values.into() });
+    let setup = e.alu_const(Alu::Or, address, first.write_word());
+    for (values, done) in values.chunks(MAX_WRITTEN).zip((0..).step_by(MAX_WRITTEN)) {
+        let setup = e.offset_for_io(setup, done * first.stride);
+        e.effect(Op::VpmWrite { setup, values: values.into() });
+    }
 }
 
 /// Lets other QPUs rely on this one's writes. Working programs read a vector back before they signal.

@@ -7,6 +7,7 @@ use quadrille_regalloc::mir::{Alu, Operand};
 use super::Routine;
 use super::access::{Access, Area};
 use super::dma::{self, Block, Run};
+use super::rows::Packing;
 use crate::qpu::abi::{ContextWord, ROW_BYTES};
 use crate::qpu::emit::{Emitter, FALSE, LANES, Quantifier, TRUE, ZERO, lanes_where};
 use crate::qpu::lower::Lowerer;
@@ -163,25 +164,21 @@ impl Lowerer<'_, '_> {
         Some(blocks)
     }
 
-    /// Stores values whose lanes lie side by side, `row_step` apart from a batch's pointer on.
-    fn row_blocks(
-        &mut self,
-        access: &Access,
-        width: Width,
-        batch: usize,
-        values: &[Operand],
-        row_step: u32,
-    ) -> Vec<Block> {
+    /// Stores values whose lanes lie side by side, `step` apart from a batch's pointer on.
+    fn row_blocks(&mut self, access: &Access, width: Width, batch: usize, values: &[Operand], step: u32) -> Vec<Block> {
         let first = self.ram_address(access.area, batch, access.pointers[batch], 0, width == Width::Word);
-        let is_whole_words = access.shape.low_in(batch as u32).modulo(4) == Some(0) && row_step.is_multiple_of(4);
+        let is_whole_words = access.shape.low_in(batch as u32).modulo(4) == Some(0) && step.is_multiple_of(4);
         let unit = if is_whole_words { Width::Word } else { width };
-        let (packing, lane_bytes) = if access.bytes == 3 { (Width::Word, 3) } else { (width, width.bytes()) };
-        let rows = self.plan.staging_rows as usize;
-        let blocks = values.chunks(rows).zip((0..).step_by(rows)).map(|(values, done)| {
+        let (width, lane_bytes) = if access.bytes == 3 { (Width::Word, 3) } else { (width, width.bytes()) };
+        let is_dense = step == LANES * width.bytes() && (values.len() as u32 * step).is_multiple_of(ROW_BYTES);
+        let packing = Packing { width, is_dense: is_dense && self.plan.tiling.lanes == LANES };
+        let (together, row_bytes) = (packing.vectors_a_row(), self.plan.tiling.lanes * lane_bytes);
+        let count = (self.plan.staging_rows * together) as usize;
+        let blocks = values.chunks(count).zip((0..).step_by(count)).map(|(values, done)| {
             let values =
                 values.iter().map(|&value| if lane_bytes == 3 { pack_triples(&mut self.e, value) } else { value });
-            let run = Run { values: values.collect(), width: unit, bytes: self.plan.tiling.lanes * lane_bytes };
-            Block::rows(self.e.add_const(first, row_step.wrapping_mul(done)), run, packing, row_step)
+            let run = Run { values: values.collect(), width: unit, bytes: together * row_bytes };
+            Block::rows(self.e.add_const(first, step.wrapping_mul(done)), run, packing, together * step)
         });
         blocks.collect()
     }
