@@ -25,8 +25,6 @@ pub struct Estimate {
     pub serial: f64,
     /// The instructions that should stay in the cache.
     pub size: usize,
-    /// The most words that one block takes from the uniform stream.
-    pub streamed: u32,
 }
 
 impl Estimate {
@@ -35,7 +33,6 @@ impl Estimate {
         self.latency += times * other.latency;
         self.serial += times * other.serial;
         self.size += other.size;
-        self.streamed = self.streamed.max(other.streamed);
     }
 }
 
@@ -52,10 +49,7 @@ impl Estimator {
         for inst in &block.insts {
             let mut slots = 1.0;
             match &inst.op {
-                Op::UniformRead => {
-                    own.streamed += 1;
-                    continue;
-                }
+                Op::UniformRead => continue,
                 Op::TmuLoad(_) => gathers += 1.0,
                 Op::UniformSeek(_) => slots += LOAD_SLOTS / 4.0,
                 Op::Select { condition, .. } => slots += condition.tests.len() as f64 / 2.0,

@@ -52,9 +52,7 @@ struct Candidate {
 impl Candidate {
     /// Whether it is likely not to spill.
     fn fits(&self) -> bool {
-        // The scheduler reads the uniform stream as it is needed, one batch after another.
-        let unread = self.estimate.streamed - self.estimate.streamed / self.plan.tiling.batches;
-        regalloc::max_pressure(&self.lowered.mir) <= UNSPILLED_VALUES + unread
+        regalloc::max_pressure(&self.lowered.mir) <= UNSPILLED_VALUES
     }
 }
 

@@ -13,7 +13,9 @@ const BRANCH_WORTH: usize = 12;
 
 impl Lowerer<'_, '_> {
     pub(super) fn region(&mut self, region: &Region) {
-        for statement in &region.statements {
+        let mut rest = &region.statements[..];
+        while let Some((statement, later)) = rest[self.straight_line(rest)..].split_first() {
+            rest = later;
             match statement {
                 Statement::Inst(value) => {
                     self.inst(*value);

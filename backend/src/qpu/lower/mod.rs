@@ -7,6 +7,7 @@ mod blend;
 mod calls;
 mod control;
 mod loops;
+mod order;
 mod program;
 mod scalar;
 mod team;
@@ -202,13 +203,16 @@ impl<'a, 'p> Lowerer<'a, 'p> {
         self.words[value] = batches;
     }
 
-    fn inst(&mut self, value: Value) {
-        let inst = &self.function.values[value];
-        if inst.position.is_known() {
-            self.e.origin = self.program.site(inst.position);
+    fn locate(&mut self, value: Value) {
+        let position = self.function.values[value].position;
+        if position.is_known() {
+            self.e.origin = self.program.site(position);
         }
-        match inst.op {
-            Op::Load { .. } => self.load(value),
+    }
+
+    fn inst(&mut self, value: Value) {
+        self.locate(value);
+        match self.function.values[value].op {
             Op::Store { .. } => self.store(value),
             Op::Atomic(op) => self.atomic(value, op),
             Op::Barrier(_) => self.barrier(),
@@ -216,9 +220,17 @@ impl<'a, 'p> Lowerer<'a, 'p> {
             Op::Call(callee) => self.call(value, callee),
             _ => {
                 let batches =
-                    (0..self.distinct_batches(self.shape(value))).map(|batch| self.pure(value, batch)).collect();
+                    (0..self.distinct_batches(self.shape(value))).map(|batch| self.compute(value, batch)).collect();
                 self.bind(value, batches);
             }
+        }
+    }
+
+    /// One batch of a load or of a pure instruction.
+    fn compute(&mut self, value: Value, batch: usize) -> Words {
+        match self.function.values[value].op {
+            Op::Load { .. } => self.load(value, batch),
+            _ => self.pure(value, batch),
         }
     }
 

@@ -10,24 +10,17 @@ use crate::qpu::emit::{FALSE, LANES, Quantifier, TRUE, ZERO};
 use crate::qpu::lower::{Lowerer, Words, words_in};
 
 impl Lowerer<'_, '_> {
-    pub fn load(&mut self, value: Value) {
+    /// The words that one batch loads. Where all batches load the same, the first does so for all.
+    pub fn load(&mut self, value: Value, batch: usize) -> Words {
         let ty = self.function.type_of(value);
         let access = self.access(value, ty);
-        let masks = match access.is_shared_by_batches() {
-            true => vec![self.e.any_of(&self.active.masks)],
-            false => self.active.masks.clone(),
-        };
+        let mask =
+            if access.is_shared_by_batches() { self.e.any_of(&self.active.masks) } else { self.active.masks[batch] };
+        let packed =
+            if mask == FALSE { vec![ZERO; words_in(ty)] } else { self.load_bytes(value, &access, batch, mask) };
         let size = ty.element().bytes(32).min(4);
-        let batches = masks.into_iter().enumerate().map(|(batch, mask)| {
-            let packed = match mask {
-                FALSE => vec![ZERO; words_in(ty)],
-                _ => self.load_bytes(value, &access, batch, mask),
-            };
-            let offsets = (0..words_in(ty) as u32).map(|index| index * size);
-            offsets.map(|at| self.e.alu_const(Alu::Shr, packed[at as usize / 4], at % 4 * 8)).collect::<Words>()
-        });
-        let batches = batches.collect();
-        self.bind(value, batches);
+        let offsets = (0..words_in(ty) as u32).map(|index| index * size);
+        offsets.map(|at| self.e.alu_const(Alu::Shr, packed[at as usize / 4], at % 4 * 8)).collect()
     }
 
     /// The accessed bytes, four to a word.

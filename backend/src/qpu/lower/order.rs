@@ -1,0 +1,58 @@
+//! The order in which the batches of straight-line code are emitted.
+//!
+//! Usually an instruction is emitted for all batches at once. But there is only one uniform stream, so if each batch
+//! reads a run of its own, each should use up its run before the next one starts.
+
+use quadrille_ir::structured::Statement;
+use quadrille_ir::{Op, Value};
+
+use super::Lowerer;
+
+impl Lowerer<'_, '_> {
+    /// The instruction of a statement, if its batches can be emitted apart.
+    fn separable(&self, statement: &Statement) -> Option<Value> {
+        let &Statement::Inst(value) = statement else { return None };
+        let inst = &self.function.values[value];
+        match inst.op {
+            Op::Load { .. } => self.is_cached_load(value) && self.shape(inst.args[0]).batch_step.is_some(),
+            op => op.is_pure(),
+        }
+        .then_some(value)
+    }
+
+    fn is_stream_of_each_batch(&self, value: Value) -> bool {
+        let (inst, shape) = (&self.function.values[value], self.shape(value));
+        matches!(inst.op, Op::Load { .. })
+            && inst.ty.is_vector()
+            && shape.lane_step == Some(0)
+            && self.distinct_batches(shape) > 1
+    }
+
+    /// Emits the straight-line code that `statements` start with, and returns how many that was.
+    pub(super) fn straight_line(&mut self, statements: &[Statement]) -> usize {
+        let values: Vec<Value> = statements.iter().map_while(|statement| self.separable(statement)).collect();
+        if !values.iter().any(|&value| self.is_stream_of_each_batch(value)) {
+            for &value in &values {
+                self.inst(value);
+                self.blend_if_planned(value, true);
+            }
+            return values.len();
+        }
+        let (shared, own): (Vec<Value>, Vec<Value>) =
+            values.iter().partition(|&&value| self.shape(value).batch_step.is_some());
+        shared.into_iter().for_each(|value| self.inst(value));
+        for batch in 0..self.batches() {
+            for &value in &own {
+                self.locate(value);
+                let words = self.compute(value, batch);
+                self.words[value].push(words);
+            }
+        }
+        for value in own {
+            let batches = std::mem::take(&mut self.words[value]);
+            self.bind(value, batches);
+            self.blend_if_planned(value, false);
+        }
+        values.len()
+    }
+}
