@@ -1,0 +1,91 @@
+//! Valid inputs, made from the files of other tests.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use quadrille_backend::pipeline::{self, Options, Target, Unit};
+use quadrille_backend::qpu::{self, object};
+use quadrille_qpu_asm::{assemble, disassemble};
+
+use crate::kernels::generate;
+
+const SMALL_KERNELS: [&str; 5] = ["saxpy16", "histogram", "mandelbrot", "reduce", "gray"];
+
+fn path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(relative)
+}
+
+fn read(relative: &str) -> Vec<u8> {
+    std::fs::read(path(relative)).unwrap_or_else(|error| panic!("cannot read {relative}: {error}"))
+}
+
+fn text(relative: &str) -> String {
+    String::from_utf8(read(relative)).expect("a text file")
+}
+
+pub fn macros() -> Vec<Vec<u8>> {
+    let files = ["tests/c/run/macros.cl", "tests/c/messages/preprocessor.cl", "src/c/preprocess/atomics.h"];
+    files.map(|file| read(&format!("frontend/{file}"))).into()
+}
+
+pub fn sources() -> Vec<Vec<u8>> {
+    let header = text("frontend/tests/c/run/check.h");
+    let tests = ["arithmetic", "control", "double", "functions", "records", "vectors"]
+        .map(|name| text(&format!("frontend/tests/c/run/{name}.cl")).replace("#include \"check.h\"", &header));
+    let generated = (0..40).map(|seed| generate(seed).source()).filter(|source| source.len() < 2500);
+    tests.into_iter().chain(generated).map(String::into_bytes).chain(SMALL_KERNELS.map(kernel_source)).collect()
+}
+
+fn kernel_source(name: &str) -> Vec<u8> {
+    read(&format!("bench/kernels/{name}.cl"))
+}
+
+fn units() -> [Unit; SMALL_KERNELS.len()] {
+    let build = |name| pipeline::build(name, &kernel_source(name), &Options::default(), &Target::Qpu.profile());
+    SMALL_KERNELS.map(|name| build(name).expect("a kernel that builds").unit)
+}
+
+fn kernels(unit: &Unit) -> Vec<qpu::Kernel> {
+    object::generic_kernels(unit, &qpu::Options::default()).expect("a kernel that compiles")
+}
+
+/// It needs clang-15 and llvm-spirv-15.
+pub fn spirv() -> Vec<Vec<u8>> {
+    let translate = |file: &str, target, level| {
+        let usual = ["-c", "-emit-llvm", "-Xclang", "-no-opaque-pointers", "-o", "-", "-target", target, level];
+        let clang = Command::new("clang-15").args(usual).arg(path(file)).stdout(Stdio::piped()).spawn();
+        let mut clang = clang.expect("clang-15 is installed");
+        let bitcode = clang.stdout.take().expect("a pipe");
+        let output = Command::new("llvm-spirv-15").args(["-", "-o", "-"]).stdin(bitcode).output();
+        let output = output.expect("llvm-spirv-15 is installed");
+        assert!(clang.wait().is_ok_and(|status| status.success()) && output.status.success(), "{file}");
+        output.stdout
+    };
+    let small = SMALL_KERNELS.map(|name| translate(&format!("bench/kernels/{name}.cl"), "spir", "-O2"));
+    small.into_iter().chain([translate("tests/kernels/spirv_tour.cl", "spir64", "-O1")]).collect()
+}
+
+pub fn ir_text() -> Vec<Vec<u8>> {
+    let printed = units().map(|unit| unit.module.to_string().into_bytes());
+    printed.into_iter().chain([read("ir/src/fixtures/everything.qir")]).collect()
+}
+
+/// Stretches of generated code, and a whole program.
+fn programs() -> Vec<Vec<u64>> {
+    let code: Vec<u64> = units().iter().flat_map(kernels).flat_map(|kernel| kernel.code).collect();
+    let example = assemble(&text("examples/squares.qasm")).expect("an example that assembles");
+    code.chunks(24).map(<[u64]>::to_vec).chain([example]).collect()
+}
+
+pub fn assembly() -> Vec<Vec<u8>> {
+    programs().iter().map(|words| disassemble(words).into_bytes()).chain([read("examples/squares.qasm")]).collect()
+}
+
+pub fn code() -> Vec<Vec<u8>> {
+    programs().iter().map(|words| words.iter().flat_map(|word| word.to_le_bytes()).collect()).collect()
+}
+
+pub fn objects() -> Vec<Vec<u8>> {
+    let both = |unit: &Unit| [unit.to_bytes(), object::write(unit, &kernels(unit)).expect("an object")];
+    units().iter().flat_map(both).collect()
+}

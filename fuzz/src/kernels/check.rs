@@ -1,0 +1,194 @@
+//! Runs a case on the unoptimised interpreter and in other ways, and compares the buffers.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use quadrille_backend::pipeline::{self, Lowering, Options, Target};
+use quadrille_backend::qpu;
+use quadrille_hostrt::{Context, Device, DeviceKind, Error, Program, QpuOptions, Result, Settings};
+use quadrille_ir::FloatEnv;
+use quadrille_ir::opt::Tuning;
+use serde_json::json;
+
+use super::{Argument, Case};
+
+/// Far more than any generated kernel needs.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    /// The interpreter on IR optimised for a target. The seed picks the facts that the optimizer is told.
+    Optimized {
+        target: Target,
+        seed: u64,
+    },
+    Emulator {
+        seed: u64,
+        specialize: bool,
+        qpu: QpuOptions,
+    },
+    /// Our OpenCL C, on the first other platform.
+    OpenCl {
+        specialize: bool,
+    },
+}
+
+impl Way {
+    /// The ways that need nothing installed: the optimizer, the QPU as users get it, and the QPU under constraints.
+    pub fn choose(seed: u64) -> Vec<Self> {
+        let mut rng = Rng::with_seed(!seed);
+        let free = QpuOptions::default();
+        let qpu = QpuOptions {
+            register_limit: rng.bool().then(|| rng.u8(8..32)),
+            lanes: (rng.u32(..4) == 0).then_some(8),
+            batches: rng.bool().then(|| 1 << rng.u32(..5)),
+            fuel: if rng.u32(..3) == 0 { rng.u32(600..20_000) } else { free.fuel },
+            ..free
+        };
+        vec![
+            Self::Optimized { target: if rng.bool() { Target::Qpu } else { Target::Ptx }, seed },
+            Self::Emulator { seed, specialize: true, qpu: free },
+            Self::Emulator { seed: seed + 1, specialize: rng.bool(), qpu },
+        ]
+    }
+
+    fn target(self) -> Target {
+        match self {
+            Self::Optimized { target, .. } => target,
+            Self::Emulator { .. } => Target::Qpu,
+            Self::OpenCl { .. } => Target::OpenCl,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub way: Way,
+    pub message: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Verdict {
+    Agreed,
+    /// The reference did not build or run it: a bug of the generator or of the front end.
+    Invalid(Error),
+    Failed(Failure),
+}
+
+#[derive(Default)]
+pub struct Checker {
+    opencl: Option<Device>,
+}
+
+/// What the unoptimised interpreter makes of a case.
+struct Reference {
+    target: Target,
+    context: Context,
+    unit: pipeline::Unit,
+    buffers: Vec<Vec<u8>>,
+}
+
+fn float_env(target: Target) -> FloatEnv {
+    if target == Target::Qpu { qpu::FLOAT_ENV } else { FloatEnv::IEEE }
+}
+
+fn context(device: &Device, specialize: bool, qpu: QpuOptions) -> Context {
+    let settings = Settings { verify: true, specialize, qpu, timeout: Some(TIMEOUT), ..Settings::default() };
+    let context = Context::with_settings(device, settings);
+    context.on_fault(|_| {});
+    context
+}
+
+impl Reference {
+    fn new(case: &Case, target: Target) -> Result<Self> {
+        let context = context(&Device::interpreter(target.profile(), float_env(target)), false, QpuOptions::default());
+        let unit = pipeline::build("k.cl", case.source().as_bytes(), &Options::default(), &target.profile())?.unit;
+        let buffers = case.run(&context, &Program::from_module(&context, unit.module.clone())?)?;
+        Ok(Self { target, context, unit, buffers })
+    }
+
+    fn optimized(&self, case: &Case, seed: u64) -> Result<quadrille_ir::Module> {
+        let is_qpu = self.target == Target::Qpu;
+        let lowering = Lowering {
+            float_env: float_env(self.target),
+            tuning: if is_qpu { Tuning::SIMD } else { Tuning::GPU },
+            supports: if is_qpu { qpu::supports } else { |_, _, _| true },
+            split_elements: false,
+            scalarize: is_qpu || seed.is_multiple_of(2),
+            verify: true,
+        };
+        let mut rng = Rng::with_seed(seed);
+        let (kernel, _) = self.unit.module.kernels().next().ok_or(Error::NoKernel(Case::KERNEL.into()))?;
+        Ok(pipeline::prepare(&self.unit.module, kernel, &case.facts(&mut || rng.u32(..4) > 0), &lowering)?.module)
+    }
+}
+
+impl Case {
+    /// For `other_platform.py`. The result is that of a device with 64-bit pointers and IEEE arithmetic.
+    pub fn to_json(&self, seed: u64) -> Result<String> {
+        let argument = |argument: &Argument| match argument {
+            Argument::Buffer(bytes) => json!(["buffer", bytes]),
+            Argument::Alias => json!(["alias", null]),
+            Argument::Local(bytes) => json!(["local", bytes]),
+            Argument::Word(word) => json!(["word", word]),
+        };
+        let object = json!({
+            "seed": seed,
+            "source": self.source(),
+            "launch": [self.global, self.local, self.offset],
+            "arguments": self.arguments.iter().map(argument).collect::<Vec<_>>(),
+            "expected": Reference::new(self, Target::OpenCl)?.buffers,
+        });
+        Ok(object.to_string())
+    }
+}
+
+impl Checker {
+    pub fn check(&mut self, case: &Case, ways: &[Way]) -> Verdict {
+        let mut reference: Option<Reference> = None;
+        for &way in ways {
+            let kept = reference.take().filter(|reference| reference.target == way.target());
+            let reference = match kept.map_or_else(|| Reference::new(case, way.target()), Ok) {
+                Ok(new) => reference.insert(new),
+                Err(error) => return Verdict::Invalid(error),
+            };
+            let problem = match self.run(case, way, reference) {
+                Ok(buffers) => difference(&buffers, &reference.buffers),
+                Err(error) => Some(error.to_string()),
+            };
+            if let Some(message) = problem {
+                return Verdict::Failed(Failure { way, message });
+            }
+        }
+        Verdict::Agreed
+    }
+
+    fn run(&mut self, case: &Case, way: Way, reference: &Reference) -> Result<Vec<Vec<u8>>> {
+        let plain = || reference.unit.module.clone();
+        let (context, module) = match way {
+            Way::Optimized { seed, .. } => (reference.context.clone(), reference.optimized(case, seed)?),
+            Way::Emulator { seed, specialize, qpu } => (context(&Device::emulator(seed)?, specialize, qpu), plain()),
+            Way::OpenCl { specialize } => (context(self.opencl()?, specialize, QpuOptions::default()), plain()),
+        };
+        case.run(&context, &Program::from_module(&context, module)?)
+    }
+
+    fn opencl(&mut self) -> Result<&Device> {
+        if self.opencl.is_none() {
+            self.opencl = Device::of_kind(DeviceKind::OpenCl)?.into_iter().next();
+        }
+        self.opencl.as_ref().ok_or_else(|| Error::Unavailable("there is no other OpenCL platform".into()))
+    }
+}
+
+fn difference(found: &[Vec<u8>], expected: &[Vec<u8>]) -> Option<String> {
+    found.iter().zip(expected).enumerate().find_map(|(buffer, (found, expected))| {
+        let words = || found.chunks(4).zip(expected.chunks(4)).enumerate().filter(|(_, (a, b))| a != b);
+        let (at, (found, expected)) = words().next()?;
+        let [found, expected] = [found, expected].map(pipeline::little_endian);
+        Some(format!(
+            "wrong result: word {at} of buffer {buffer} is {found:#x}, not {expected:#x} ({} differ)",
+            words().count()
+        ))
+    })
+}

@@ -1,0 +1,95 @@
+//! The index space, and the macros by which a kernel finds its place in it.
+
+use fastrand::Rng;
+
+const MOST_ITEMS: usize = 600;
+const MOST_IN_GROUP: usize = 256;
+
+/// A number that takes every value below `size`.
+#[derive(Clone)]
+pub struct Axis {
+    pub text: String,
+    pub size: usize,
+}
+
+#[derive(Clone)]
+pub struct Launch {
+    pub global: Vec<usize>,
+    pub local: Option<Vec<usize>>,
+    pub offset: Vec<usize>,
+    /// The kernel may have barriers and local memory.
+    pub cooperates: bool,
+    /// The type in which indices are computed.
+    pub index_type: &'static str,
+}
+
+impl Launch {
+    pub fn new(rng: &mut Rng) -> Self {
+        let cooperates = rng.u32(..3) == 0;
+        let dimensions = [1, 1, 1, 2, 2, 3][rng.usize(..6)];
+        let most_items = if rng.u32(..6) == 0 { MOST_ITEMS } else { 100 };
+        loop {
+            let side = |rng: &mut Rng| if rng.u32(..3) > 0 { 1 << rng.u32(..9) } else { rng.usize(1..50) };
+            let local: Vec<_> = (0..dimensions).map(|_| side(rng)).collect();
+            let global: Vec<_> = local.iter().map(|size| size * [1, 1, 2, 3, 5, 14][rng.usize(..6)]).collect();
+            if local.iter().product::<usize>() <= MOST_IN_GROUP && global.iter().product::<usize>() <= most_items {
+                let has_offset = rng.u32(..4) == 0;
+                let offset = |_| if has_offset { [0, 1, 3, 16, 37, 1000, 1 << 24][rng.usize(..7)] } else { 0 };
+                return Self {
+                    offset: (0..dimensions).map(offset).collect(),
+                    local: (cooperates || rng.bool()).then_some(local),
+                    index_type: ["int", "int", "uint", "size_t"][rng.usize(..4)],
+                    global,
+                    cooperates,
+                };
+            }
+        }
+    }
+
+    pub fn items(&self) -> usize {
+        self.global.iter().product()
+    }
+
+    pub fn macros(&self) -> Vec<String> {
+        let define = |name: String, value: String| format!("#define {name} (({})({value}))", self.index_type);
+        let mut lines = Vec::new();
+        for (axis, offset) in self.offset.iter().enumerate() {
+            let start = match offset {
+                0 => String::new(),
+                1..=16 => format!(" - {offset}"),
+                _ => format!(" - get_global_offset({axis})"),
+            };
+            lines.push(define(format!("G{axis}"), format!("get_global_id({axis}){start}")));
+            if self.local.is_some() {
+                lines.push(define(format!("L{axis}"), format!("get_local_id({axis})")));
+                lines.push(define(format!("W{axis}"), format!("get_group_id({axis})")));
+            }
+        }
+        lines
+    }
+
+    pub fn global_axes(&self) -> Vec<Axis> {
+        axes('G', self.global.iter().copied())
+    }
+
+    pub fn local_axes(&self) -> Vec<Axis> {
+        axes('L', self.local.iter().flatten().copied())
+    }
+
+    pub fn group_axes(&self) -> Vec<Axis> {
+        axes('W', self.local.iter().flatten().zip(&self.global).map(|(local, global)| global / local))
+    }
+}
+
+fn axes(letter: char, sizes: impl Iterator<Item = usize>) -> Vec<Axis> {
+    sizes.enumerate().map(|(axis, size)| Axis { text: format!("{letter}{axis}"), size }).collect()
+}
+
+/// One axis for several, of which the first is the fastest.
+pub fn flattened(axes: &[Axis]) -> Axis {
+    let join = |slow: Axis, fast: Axis| Axis {
+        text: format!("({} * {} + {})", slow.text, fast.size, fast.text),
+        size: slow.size * fast.size,
+    };
+    axes.iter().cloned().rev().reduce(join).unwrap_or(Axis { text: "0".into(), size: 1 })
+}

@@ -1,0 +1,13 @@
+//! Random valid kernels, which every way of running them must agree on.
+
+mod case;
+mod check;
+mod generate;
+mod shrink;
+mod tree;
+mod types;
+
+pub use case::{Argument, Case};
+pub use check::{Checker, Failure, Verdict, Way};
+pub use generate::generate;
+pub use shrink::shrink;

@@ -1,0 +1,4 @@
+//! Random kernels, bytes and calls. `docs/fuzzing.md` says how to run them.
+
+pub mod bytes;
+pub mod kernels;
