@@ -141,4 +141,11 @@ CASE(long_narrow_rows) {
     ((global uchar *)out)[ID] = in[ID];
     ((global uchar *)out)[2049 + ID] = in[ID] >> 8;
     ((global ushort *)out)[2049 + ID] = in[ID] >> 12;
+
+// Idle lanes point between the two buffers.
+// run: 4; 21
+CASE(loads_from_either_buffer) {
+    global const uint *either = ID & 1 ? out : in;
+    out[ID] = either[WORDS - 1 - 3 * (get_global_size(0) - 1 - ID)];
+    out[ID + 64] = (n & 1 ? in : out)[WORDS - get_global_size(0) + ID];
 }

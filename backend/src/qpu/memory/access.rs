@@ -99,7 +99,7 @@ impl Lowerer<'_, '_> {
                 let buffers = (0..)
                     .zip(&self.source.params)
                     .filter(|(_, kind)| matches!(kind, ParamKind::Buffer | ParamKind::PrintfBuffer));
-                buffers.map(|(arg, _)| Extent::Arg(arg)).chain([Extent::Constants, Extent::Everything]).collect()
+                buffers.map(|(arg, _)| Extent::Arg(arg)).chain([Extent::Constants]).collect()
             }
         }
     }
@@ -177,8 +177,12 @@ impl Lowerer<'_, '_> {
         if access.is_proven {
             return TRUE;
         }
-        let writable = access.extents.iter().filter(|extent| !matches!(extent, Extent::Constants | Extent::Everything));
-        let inside: Vec<Operand> = writable.map(|&extent| self.inside(extent, pointer, bytes)).collect();
+        let writable = access.extents.iter().filter(|&&extent| extent != Extent::Constants);
+        self.inside_any(&writable.copied().collect::<Vec<_>>(), pointer, bytes)
+    }
+
+    fn inside_any(&mut self, extents: &[Extent], pointer: Operand, bytes: u32) -> Operand {
+        let inside: Vec<Operand> = extents.iter().map(|&extent| self.inside(extent, pointer, bytes)).collect();
         self.e.any_of(&inside)
     }
 
@@ -187,7 +191,7 @@ impl Lowerer<'_, '_> {
         if self.is_trusted(access, mask) {
             TRUE
         } else {
-            self.inside(access.hull(), access.pointers[batch], access.bytes)
+            self.inside_any(&access.extents, access.pointers[batch], access.bytes)
         }
     }
 
@@ -223,7 +227,16 @@ impl Lowerer<'_, '_> {
         pointer: Operand,
         bytes: u32,
     ) -> Operand {
-        if self.is_trusted(access, mask) { pointer } else { self.clamped(access, pointer, bytes, 0) }
+        if self.is_trusted(access, mask) {
+            pointer
+        } else if access.extents.len() == 1 {
+            self.clamped(access, pointer, bytes, 0)
+        } else {
+            // The hull of several buffers has gaps, which belong to others.
+            let inside = self.inside_any(&access.extents, pointer, bytes);
+            let harmless = self.program.parameter(Parameter::Harmless);
+            self.e.select(inside, pointer, harmless)
+        }
     }
 
     fn clamped(&mut self, access: &Access, pointer: Operand, bytes: u32, margin: i32) -> Operand {
