@@ -163,7 +163,9 @@ class Sequence:
         area = memory.model[: rows.stop * pitch].reshape(-1, pitch)[rows, columns]
         area[:] = data = self.noise(area.size).reshape(area.shape)
         place = {"buffer_origin": (columns.start, rows.start), "buffer_pitches": (pitch,), "host_origin": (0, 0)}
-        self.enqueue([memory], cl.enqueue_copy, memory.buffer, data, region=area.shape[::-1], is_blocking=False, **place)
+        self.enqueue(
+            [memory], cl.enqueue_copy, memory.buffer, data, region=area.shape[::-1], is_blocking=False, **place
+        )
 
     def launch(self) -> None:
         target, source = self.pick(), self.pick()
@@ -175,7 +177,9 @@ class Sequence:
             self.enqueue([target], self.scale, *geometry, target.buffer, np.uint32(by), global_offset=(span.start,))
         else:
             target.model[span] += source.model[span]
-            self.enqueue([target, source], self.add, *geometry, target.buffer, source.buffer, global_offset=(span.start,))
+            self.enqueue(
+                [target, source], self.add, *geometry, target.buffer, source.buffer, global_offset=(span.start,)
+            )
 
     def launch_in_uneven_groups(self) -> None:
         buffer = self.pick().buffer
@@ -186,7 +190,9 @@ class Sequence:
         memory, queue = self.pick(), self.random.choice(self.queues)
         span, flags = self.span(memory.model.size), cl.map_flags.READ | cl.map_flags.WRITE
         shape = (span.stop - span.start,)
-        mapped, _ = cl.enqueue_map_buffer(queue, memory.buffer, flags, span.start, shape, np.uint8, wait_for=memory.last)
+        mapped, _ = cl.enqueue_map_buffer(
+            queue, memory.buffer, flags, span.start, shape, np.uint8, wait_for=memory.last
+        )
         assert np.array_equal(mapped, memory.model[span]), "a map shows the wrong bytes"
         memory.model[span] = mapped[:] = self.noise(mapped.size)
         memory.last[:] = [mapped.base.release(queue)]

@@ -1,6 +1,6 @@
 """Compiles huge, deep and explosive kernels. Each must build, or be refused quickly with the name of a limit.
 
-    python3 fuzz/limits.py target/release/quadrille [-t TARGET] [SHAPE...]
+python3 fuzz/limits.py target/release/quadrille [-t TARGET] [SHAPE...]
 """
 
 import argparse

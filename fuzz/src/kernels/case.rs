@@ -52,6 +52,14 @@ impl Case {
         buffers.iter().map(Buffer::to_vec).collect()
     }
 
+    /// A launch of the first group alone, with another value for the last argument.
+    pub(super) fn smaller(&self, word: u32) -> Self {
+        let mut case = self.clone();
+        case.global = self.local.clone().unwrap_or_else(|| vec![1; self.global.len()]);
+        case.arguments.last_mut().into_iter().for_each(|last| *last = Argument::Word(word));
+        case
+    }
+
     /// The facts of the launch, of which each is kept if `keep` says so.
     pub(super) fn facts(&self, keep: &mut dyn FnMut() -> bool) -> LaunchFacts {
         let padded =

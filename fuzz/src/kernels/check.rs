@@ -15,6 +15,18 @@ use super::{Argument, Case};
 /// Far more than any generated kernel needs.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// How many launches the driver specialises for exactly, before it drops the facts that have changed.
+const EXACT_VARIANTS: u32 = 3;
+
+/// What the generated code may assume of its launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Knowledge {
+    All,
+    /// What it has in common with some earlier launches.
+    Some,
+    None,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
     /// The interpreter on IR optimised for a target. The seed picks the facts that the optimizer is told.
@@ -24,7 +36,7 @@ pub enum Way {
     },
     Emulator {
         seed: u64,
-        specialize: bool,
+        knowledge: Knowledge,
         qpu: QpuOptions,
     },
     /// Our OpenCL C, on the first other platform.
@@ -45,10 +57,15 @@ impl Way {
             fuel: if rng.u32(..3) == 0 { rng.u32(600..20_000) } else { free.fuel },
             ..free
         };
+        let knowledge = match rng.u32(..8) {
+            0 => Knowledge::Some,
+            1..4 => Knowledge::None,
+            _ => Knowledge::All,
+        };
         vec![
             Self::Optimized { target: if rng.bool() { Target::Qpu } else { Target::Ptx }, seed },
-            Self::Emulator { seed, specialize: true, qpu: free },
-            Self::Emulator { seed: seed + 1, specialize: rng.bool(), qpu },
+            Self::Emulator { seed, knowledge: Knowledge::All, qpu: free },
+            Self::Emulator { seed: seed + 1, knowledge, qpu },
         ]
     }
 
@@ -167,10 +184,16 @@ impl Checker {
         let plain = || reference.unit.module.clone();
         let (context, module) = match way {
             Way::Optimized { seed, .. } => (reference.context.clone(), reference.optimized(case, seed)?),
-            Way::Emulator { seed, specialize, qpu } => (context(&Device::emulator(seed)?, specialize, qpu), plain()),
+            Way::Emulator { seed, knowledge, qpu } => {
+                (context(&Device::emulator(seed)?, knowledge != Knowledge::None, qpu), plain())
+            }
             Way::OpenCl { specialize } => (context(self.opencl()?, specialize, QpuOptions::default()), plain()),
         };
-        case.run(&context, &Program::from_module(&context, module)?)
+        let program = Program::from_module(&context, module)?;
+        if matches!(way, Way::Emulator { knowledge: Knowledge::Some, .. }) {
+            (0..EXACT_VARIANTS).try_for_each(|word| case.smaller(word).run(&context, &program).map(drop))?;
+        }
+        case.run(&context, &program)
     }
 
     fn opencl(&mut self) -> Result<&Device> {

@@ -8,6 +8,6 @@ mod tree;
 mod types;
 
 pub use case::{Argument, Case};
-pub use check::{Checker, Failure, Verdict, Way};
+pub use check::{Checker, Failure, Knowledge, Verdict, Way};
 pub use generate::generate;
 pub use shrink::shrink;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use quadrille_hostrt::QpuOptions;
 
 use super::tree::{Kind, Node};
-use super::{Case, Checker, Failure, Verdict, Way};
+use super::{Case, Checker, Failure, Knowledge, Verdict, Way};
 
 /// How much of a message, without its numbers, tells one kind of failure from another.
 const SIGNATURE_LETTERS: usize = 11;
@@ -89,15 +89,15 @@ impl Shrinker<'_> {
 
     fn loosen_way(&mut self) {
         for setting in 0..5 {
-            let Way::Emulator { seed, mut specialize, mut qpu } = self.failure.way else { return };
+            let Way::Emulator { seed, mut knowledge, mut qpu } = self.failure.way else { return };
             match setting {
                 0 => qpu.register_limit = None,
                 1 => qpu.lanes = None,
                 2 => qpu.batches = None,
                 3 => qpu.fuel = QpuOptions::default().fuel,
-                _ => specialize = true,
+                _ => knowledge = Knowledge::All,
             }
-            let way = Way::Emulator { seed, specialize, qpu };
+            let way = Way::Emulator { seed, knowledge, qpu };
             if way != self.failure.way {
                 self.still_fails(way);
             }

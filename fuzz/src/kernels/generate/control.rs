@@ -22,7 +22,7 @@ impl Generator {
     }
 
     /// Part of a group must not leave a loop or skip code in which the rest meets at a barrier.
-    fn diverge(&mut self) {
+    pub fn diverge(&mut self) {
         if self.scope.is_converged {
             self.scope.jumps.clear();
         }

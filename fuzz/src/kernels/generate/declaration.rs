@@ -2,7 +2,6 @@
 
 use super::super::tree::Node;
 use super::super::types::Type;
-use super::memory::Sharing;
 use super::{Generator, Place};
 
 impl Generator {
@@ -88,10 +87,7 @@ impl Generator {
 
     /// A loop that moves a pointer over the work-item's own elements.
     pub fn pointer_walk(&mut self, (): ()) -> Option<Node> {
-        let (array, Sharing::Owned(layout)) = self.find_array(&|_, sharing| matches!(sharing, Sharing::Owned(_)))?
-        else {
-            return None;
-        };
+        let (array, layout) = self.owned_array(&|_| true)?;
         let (name, step, most) = (self.name("g"), layout.step, layout.slots.min(self.most_trips()?));
         let mut children = vec![self.base(&array), self.index(most, 0)];
         let test = self.pick(&["<", "!="]);

@@ -31,6 +31,7 @@ const INNER: &[Production<Wanted>] = &[
     (1, Generator::assembly),
     (1, Generator::pure_call),
     (3, Generator::load),
+    (1, Generator::neighbourhood),
 ];
 
 const COMPARISONS: [&str; 6] = ["<", "<=", ">", ">=", "==", "!="];

@@ -2,7 +2,7 @@
 
 use super::super::tree::{Kind, Node};
 use super::super::types::Type;
-use super::launch::flattened;
+use super::launch::{Axis, flattened};
 use super::memory::{Array, Sharing, Storage};
 use super::{Generator, Place};
 
@@ -42,17 +42,26 @@ impl Generator {
         Some(Node::new(Kind::Sealed, text, phases))
     }
 
+    /// Often only the first few of the group take part, as in a reduction.
     fn phase(&mut self) -> Node {
+        let (mut axes, mut text) = (self.launch.local_axes(), "$".to_owned());
+        if self.one_in(3) {
+            let Axis { text: item, size } = flattened(&axes);
+            let size = self.pick(&[1, size.div_ceil(2), size.div_ceil(3)]);
+            text = format!("if ({item} < {size}) {{\n$}}\n");
+            axes = vec![Axis { text: item, size }];
+            self.scope.is_converged = false;
+        }
         for (index, array) in self.arrays.clone().iter().enumerate().filter(|(_, array)| is_of_group(array)) {
             self.scope.sharing[index] = match self.rng.u32(..5) {
                 0 => Sharing::ReadOnly,
-                1 if array.takes_atomics() => self.atomic_sharing(),
-                _ => Sharing::Owned(self.layout(&self.launch.local_axes(), array.length)),
+                1 if array.takes_atomics() => self.atomic_sharing(array.length),
+                _ => Sharing::Owned(self.layout(&axes, array.length)),
             };
         }
         (self.scope.jumps, self.scope.returns) = (Vec::new(), None);
         let stores = (0..2).filter_map(|_| self.store(None)).collect();
-        Node::block(vec![Node::block(stores), self.block()])
+        Node::fixed(text, vec![Node::block(vec![Node::block(stores), self.block()])])
     }
 
     /// An atomic operation on an element that other work-items change too.
@@ -67,7 +76,7 @@ impl Generator {
         let text = match (operation, self.rng.u32(..3)) {
             ("add", 0) => return Some(Node::statement("atomic_inc($ + ($));", vec![base, index])),
             // The squares cancel in every order, but only if each work-item is told its own old value.
-            ("add", 1) if array.length > 1 => format!(
+            ("tickets", _) => format!(
                 "{{\n{} {ty} *p = $;\nint at = $;\nuint step = $, old = atomic_add(p + at, step);\n\
                  atomic_add(p + {}, (old + step) * (old + step) - old * old);\n}}",
                 array.space(),
@@ -80,8 +89,7 @@ impl Generator {
 
     /// An atomic operation on an element of the work-item's own, whose result is therefore certain.
     pub fn own_atomic(&mut self, (): ()) -> Option<Node> {
-        let suits = |array: &Array, sharing: &Sharing| array.takes_atomics() && matches!(sharing, Sharing::Owned(_));
-        let (array, Sharing::Owned(layout)) = self.find_array(&suits)? else { return None };
+        let (array, layout) = self.owned_array(&Array::takes_atomics)?;
         let (name, ty) = (self.name("v"), array.element);
         let (operation, operands) =
             self.pick(&[("add", 1), ("xchg", 1), ("min", 1), ("max", 1), ("xor", 1), ("dec", 0), ("cmpxchg", 2)]);

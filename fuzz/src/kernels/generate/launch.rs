@@ -2,6 +2,8 @@
 
 use fastrand::Rng;
 
+use super::super::tree::Node;
+
 const MOST_ITEMS: usize = 600;
 const MOST_IN_GROUP: usize = 256;
 
@@ -15,6 +17,8 @@ pub struct Axis {
 #[derive(Clone)]
 pub struct Launch {
     pub global: Vec<usize>,
+    /// Work-items beyond this return at once, and the buffers have no room for them.
+    used: Vec<usize>,
     pub local: Option<Vec<usize>>,
     pub offset: Vec<usize>,
     /// The kernel may have barriers and local memory.
@@ -35,8 +39,14 @@ impl Launch {
             if local.iter().product::<usize>() <= MOST_IN_GROUP && global.iter().product::<usize>() <= most_items {
                 let has_offset = rng.u32(..4) == 0;
                 let offset = |_| if has_offset { [0, 1, 3, 16, 37, 1000, 1 << 24][rng.usize(..7)] } else { 0 };
+                let offset = (0..dimensions).map(offset).collect();
+                let is_guarded = !cooperates && rng.u32(..3) == 0;
                 return Self {
-                    offset: (0..dimensions).map(offset).collect(),
+                    used: global
+                        .iter()
+                        .map(|&size| if is_guarded { rng.usize(size.div_ceil(2)..=size) } else { size })
+                        .collect(),
+                    offset,
                     local: (cooperates || rng.bool()).then_some(local),
                     index_type: ["int", "int", "uint", "size_t"][rng.usize(..4)],
                     global,
@@ -47,7 +57,21 @@ impl Launch {
     }
 
     pub fn items(&self) -> usize {
-        self.global.iter().product()
+        self.used.iter().product()
+    }
+
+    /// `n` is the value of the argument of that name.
+    pub fn guard(&self, n: u32) -> Node {
+        let axes = self.global_axes().into_iter().zip(&self.global).filter(|(axis, size)| axis.size < **size);
+        let guard =
+            |(axis, _): (Axis, _)| format!("if ({} >= n + {}) return;\n", axis.text, axis.size as i32 - n as i32);
+        Node::fixed(axes.map(guard).collect::<String>(), Vec::new())
+    }
+
+    pub fn attribute(&self, is_wanted: bool) -> String {
+        let Some(local) = self.local.as_ref().filter(|_| is_wanted) else { return String::new() };
+        let [x, y, z] = [0, 1, 2].map(|axis| local.get(axis).unwrap_or(&1));
+        format!("__attribute__((reqd_work_group_size({x}, {y}, {z}))) ")
     }
 
     pub fn macros(&self) -> Vec<String> {
@@ -69,7 +93,7 @@ impl Launch {
     }
 
     pub fn global_axes(&self) -> Vec<Axis> {
-        axes('G', self.global.iter().copied())
+        axes('G', self.used.iter().copied())
     }
 
     pub fn local_axes(&self) -> Vec<Axis> {

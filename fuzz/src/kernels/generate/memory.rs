@@ -47,7 +47,7 @@ pub enum Sharing {
     Closed,
     ReadOnly,
     Owned(Layout),
-    /// Only this atomic operation, whose order does not matter.
+    /// Only this atomic operation, whose order does not matter. `tickets` is an addition whose result is used.
     Atomic(&'static str),
 }
 
@@ -80,7 +80,7 @@ impl Generator {
             let sharing;
             (array.length, sharing) = match storage {
                 Input => {
-                    (self.launch.items() * self.pick(&[1, 2, 4, 17]) + self.pick(&[0, 0, 5, 64]), Sharing::ReadOnly)
+                    (self.launch.items() * self.pick(&[1, 2, 4, 17, 40]) + self.pick(&[0, 0, 5, 64]), Sharing::ReadOnly)
                 }
                 ConstantArgument | Table => (self.rng.usize(1..40), Sharing::ReadOnly),
                 Twin => {
@@ -89,7 +89,8 @@ impl Generator {
                 }
                 Output if self.arrays.len() > 1 && self.rng.bool() => {
                     array.element = self.pick(&[Type::INT, Type::UINT]);
-                    (self.pick(&[1, 2, 7, 40, 3000]), self.atomic_sharing())
+                    let length = self.pick(&[1, 2, 7, 40, 3000]);
+                    (length, self.atomic_sharing(length))
                 }
                 Output => {
                     let layout = self.layout(&self.launch.global_axes(), usize::MAX);
@@ -105,8 +106,10 @@ impl Generator {
         }
     }
 
-    pub fn atomic_sharing(&mut self) -> Sharing {
-        Sharing::Atomic(self.pick(&["add", "add", "add", "sub", "min", "max", "and", "or", "xor"]))
+    pub fn atomic_sharing(&mut self, length: usize) -> Sharing {
+        let has_tickets = length > 1 && self.one_in(4);
+        let operation = self.pick(&["add", "add", "add", "sub", "min", "max", "and", "or", "xor"]);
+        Sharing::Atomic(if has_tickets { "tickets" } else { operation })
     }
 
     /// A number that differs between any two points of `axes`.
@@ -158,6 +161,9 @@ impl Generator {
         let declare = |array: &Array| match array.storage {
             Storage::Table => None,
             Storage::LocalVariable if of_kernel => None,
+            Storage::Input if array.length % 4 == 1 => {
+                Some(format!("global const {} *restrict {}, ", array.element, array.name))
+            }
             Storage::Input => Some(format!("global const {} *{}, ", array.element, array.name)),
             _ => Some(format!("{} {} *{}, ", array.space(), array.element, array.name)),
         };
@@ -192,6 +198,13 @@ impl Generator {
         self.rng.choice(suitable).map(|(array, sharing)| (array.clone(), sharing.clone()))
     }
 
+    pub fn owned_array(&mut self, suits: &dyn Fn(&Array) -> bool) -> Option<(Array, Layout)> {
+        match self.find_array(&|array, sharing| suits(array) && matches!(sharing, Sharing::Owned(_)))? {
+            (array, Sharing::Owned(layout)) => Some((array, layout)),
+            _ => None,
+        }
+    }
+
     /// A pointer to the array's first element. Of twins it may be either.
     pub fn base(&mut self, array: &Array) -> Node {
         let name = &array.name;
@@ -215,7 +228,7 @@ impl Generator {
     pub fn shared_index(&mut self, limit: usize, depth: u32) -> Node {
         let (mut terms, mut room) = (Vec::new(), limit - 1);
         for _ in 0..self.rng.u32(1..4) {
-            let (axis, scale) = (self.pick(&self.axes()), self.pick(&[1, 1, 1, 1, 1, 2, 3, 4, 16, 17]));
+            let (axis, scale) = (self.pick(&self.axes()), self.pick(&[1, 1, 1, 1, 1, 2, 3, 4, 16, 17, 32, 37]));
             if let Some(left) = room.checked_sub((axis.size - 1) * scale) {
                 let text = if self.one_in(6) { format!("({} - {})", axis.size - 1, axis.text) } else { axis.text };
                 terms.push(Node::new(Kind::Index, format!("{text} * {scale}"), Vec::new()));
@@ -235,7 +248,7 @@ impl Generator {
         if width > layout.slots || (width > 1 && layout.step != 1) {
             return None;
         }
-        let is_aligned = width != 3 && layout.align >= width && !self.one_in(3);
+        let is_aligned = width.is_power_of_two() && layout.align >= width && !self.one_in(3);
         let (choices, scale) = if is_aligned { (layout.slots / width, width) } else { (layout.slots - width + 1, 1) };
         let slot = if choices == 1 { Node::fixed("0", Vec::new()) } else { self.index(choices, depth) };
         Some((Node::fixed(format!("{} + $ * {}", layout.start, scale * layout.step), vec![slot]), is_aligned))
@@ -285,10 +298,7 @@ impl Generator {
 
     /// Stores `value` of type `ty`, or else a new expression.
     pub fn store(&mut self, given: Option<(Node, Type)>) -> Option<Node> {
-        let (array, Sharing::Owned(layout)) = self.find_array(&|_, sharing| matches!(sharing, Sharing::Owned(_)))?
-        else {
-            return None;
-        };
+        let (array, layout) = self.owned_array(&|_| true)?;
         let ty = array.element.with_width(given.as_ref().map_or_else(|| self.any_type().width, |(_, ty)| ty.width));
         let (index, is_aligned) = self.own_index(&layout, ty.width, 1)?;
         let value = match given {

@@ -11,6 +11,7 @@ mod group;
 mod launch;
 mod memory;
 mod operation;
+mod pattern;
 mod statement;
 
 use fastrand::Rng;
@@ -136,12 +137,13 @@ impl Generator {
         self.choose_arrays();
         let words = [self.rng.u32(..8), Type::UINT.sample(&mut self.rng) as u32];
         self.scope.places = self.parameter_places();
-        let body = self.kernel_body();
+        let body = self.kernel_body(words[0]);
         let mut arguments = self.array_arguments();
         arguments.push(Argument::Buffer(vec![0; 4 * self.launch.items()]));
         arguments.extend(words.map(Argument::Word));
         let source = format!(
-            "#pragma OPENCL FP_CONTRACT OFF\n$$$$kernel void {}({}global uint *out, int n, uint m) {{\n$}}\n",
+            "#pragma OPENCL FP_CONTRACT OFF\n$$$$kernel {}void {}({}global uint *out, int n, uint m) {{\n$}}\n",
+            self.launch.attribute(self.rng.u32(..8) == 0),
             Case::KERNEL,
             self.array_parameters(true),
         );
@@ -163,8 +165,8 @@ impl Generator {
         vec![Place::counter("n", Type::INT, 8, true), any]
     }
 
-    fn kernel_body(&mut self) -> Node {
-        let start = self.prepare_local_arrays();
+    fn kernel_body(&mut self, n: u32) -> Node {
+        let start = if self.launch.cooperates { self.prepare_local_arrays() } else { self.launch.guard(n) };
         let variables = if self.one_in(12) { self.rng.usize(20..70) } else { self.rng.usize(1..5) };
         let mut statements: Vec<_> = (0..variables).filter_map(|_| self.variable(())).collect();
         self.scope.returns = (!self.launch.cooperates).then_some(None);
