@@ -136,3 +136,13 @@ CASE(narrow_stores_to_a_later_array) {
     SYNC;
     out[ID] = first[LID ^ 1] | second[LID ^ 2] << 16;
 }
+
+// Every lane's row is the last, which the compiler can tell.
+// run: 40 / 8
+CASE(scatter_to_the_last_row) {
+    local uint shared[25];
+    shared[get_local_id(0) + 1] = in[ID];
+    shared[get_local_id(0) + 17] = n;
+    SYNC;
+    out[ID] = shared[8 - get_local_id(0)] + shared[24 - get_local_id(0)];
+}

@@ -141,6 +141,7 @@ CASE(long_narrow_rows) {
     ((global uchar *)out)[ID] = in[ID];
     ((global uchar *)out)[2049 + ID] = in[ID] >> 8;
     ((global ushort *)out)[2049 + ID] = in[ID] >> 12;
+}
 
 // Idle lanes point between the two buffers.
 // run: 4; 21
@@ -148,4 +149,11 @@ CASE(loads_from_either_buffer) {
     global const uint *either = ID & 1 ? out : in;
     out[ID] = either[WORDS - 1 - 3 * (get_global_size(0) - 1 - ID)];
     out[ID + 64] = (n & 1 ? in : out)[WORDS - get_global_size(0) + ID];
+}
+
+// An idle lane's pointer, once clamped, no longer has the offset in its word that the others have.
+// run: 3
+CASE(odd_bytes_at_the_end) {
+    uchar16 last = vload16(0, (global const uchar *)in + 4 * WORDS - 17 - 32 * (2 - ID));
+    vstore16(last, ID, (global uchar *)out);
 }

@@ -67,7 +67,7 @@ impl Lowerer<'_, '_> {
 
     /// A gather in which lanes fetch for one another, so that idle ones cannot be left out.
     fn load_for_others(&mut self, access: &Access, mask: Operand, address: Operand) -> Operand {
-        let address = self.quietly_contained(access, mask, address, 4);
+        let address = self.quietly_contained(access, mask, address, 1);
         self.e.tmu_load(address)
     }
 

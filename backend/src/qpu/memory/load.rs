@@ -26,7 +26,9 @@ impl Lowerer<'_, '_> {
     /// The accessed bytes, four to a word.
     fn load_bytes(&mut self, load: Value, access: &Access, batch: usize, mask: Operand) -> Vec<Operand> {
         let misalignment = access.misalignment(batch);
-        let mut offsets: Vec<u32> = (0..access.bytes + misalignment.unwrap_or(0)).step_by(4).collect();
+        // Each offset lies within the access, because only that much is kept in bounds.
+        let words = (0..access.bytes + misalignment.unwrap_or(0)).step_by(4);
+        let mut offsets: Vec<u32> = words.map(|offset| offset.min(access.bytes - 1)).collect();
         if misalignment.is_none() && access.bytes > access.align {
             offsets.push(access.bytes - 1);
         }
