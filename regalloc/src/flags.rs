@@ -18,7 +18,11 @@ pub fn place_flags(function: &mut Function) {
             if let Some(guard) = inst.guard {
                 if current != Some(guard.flags) {
                     let length = insts.len();
-                    run_tests(&function.flags[guard.flags as usize], &inst, guard, &mut insts, quiet);
+                    let mut prefixes =
+                        std::iter::successors(Some(guard.flags), |&id| function.flags[id as usize].prefix);
+                    let done =
+                        prefixes.find(|&id| Some(id) == current).map_or(0, |id| function.flags[id as usize].ops.len());
+                    run_tests(&function.flags[guard.flags as usize], done, &inst, &mut insts, quiet);
                     inst.paired &= insts.len() == length;
                     current = Some(guard.flags);
                 }
@@ -36,8 +40,9 @@ pub fn place_flags(function: &mut Function) {
     }
 }
 
-fn run_tests(tests: &Tests, user: &Inst, guard: Guard, insts: &mut Vec<Inst>, quiet: usize) {
-    for (i, (&op, inputs)) in tests.ops.iter().zip(user.srcs[TESTS..].chunks(2)).enumerate() {
+/// The first `done` tests have already run.
+fn run_tests(tests: &Tests, done: usize, user: &Inst, insts: &mut Vec<Inst>, quiet: usize) {
+    for (i, (&op, inputs)) in tests.ops.iter().zip(user.srcs[TESTS..].chunks(2)).enumerate().skip(done) {
         let mut recent = insts[quiet..].iter_mut().rev().take(if i == 0 { REACH } else { 0 });
         if let Some(inst) = recent.find(|inst| sets_the_same(inst, op, inputs, tests.carry)) {
             inst.sets_flags = true;
@@ -48,7 +53,8 @@ fn run_tests(tests: &Tests, user: &Inst, guard: Guard, insts: &mut Vec<Inst>, qu
             (test.kind, test.unpack) = (Kind::Alu(Alu::Move), Some((0, op)));
         }
         test.sets_flags = true;
-        test.guard = tests.chain.filter(|_| i > 0).map(|(flag, set)| Guard { flag, set, ..guard });
+        test.guard =
+            tests.chain.zip(tests.prefix).filter(|_| i > 0).map(|((flag, set), flags)| Guard { flags, flag, set });
         insts.push(test);
     }
 }

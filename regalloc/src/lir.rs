@@ -120,6 +120,8 @@ pub struct Tests {
     /// What the later tests are conditional on.
     pub chain: Option<(Flag, bool)>,
     pub carry: bool,
+    /// The flags that all but the last test leave.
+    pub prefix: Option<FlagsId>,
 }
 
 #[derive(Clone, Debug)]

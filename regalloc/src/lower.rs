@@ -169,17 +169,17 @@ impl Lowering {
 
     fn guarded(&mut self, kind: Kind, srcs: [Src; 3], defs: &[Reg], condition: &Condition, invert: bool) {
         let carry = condition.flag == Flag::Carry;
-        let chain = (condition.tests.len() > 1).then_some((condition.flag, condition.set));
-        let mut tests = Tests { ops: SmallVec::new(), chain, carry };
+        let mut tests = Tests { ops: SmallVec::new(), chain: None, carry, prefix: None };
         let mut inputs = SmallVec::<[Src; 4]>::new();
+        let mut flags = 0;
         for test in &condition.tests {
             let (op, pair) = fold::simplify(test.op, test.inputs.map(|input| self.src(&input)), carry);
             tests.ops.push(op);
             inputs.extend(pair);
+            let entry = self.known_flags.entry((tests.clone(), inputs.clone()));
+            flags = *entry.or_insert_with(|| self.function.add_flags(tests.clone()));
+            (tests.chain, tests.prefix) = (Some((condition.flag, condition.set)), Some(flags));
         }
-        let function = &mut self.function;
-        let entry = self.known_flags.entry((tests, inputs.clone()));
-        let flags = *entry.or_insert_with_key(|(tests, _)| function.add_flags(tests.clone()));
         let inst = self.push(kind, &srcs, defs);
         inst.srcs.extend(inputs);
         inst.guard = Some(Guard { flags, flag: condition.flag, set: condition.set != invert });

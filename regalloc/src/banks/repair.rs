@@ -1,5 +1,7 @@
 //! Inserts the copies that make every instruction encodable with the chosen banks.
 
+use std::cmp::Reverse;
+
 use cranelift_entity::{EntityRef, PrimaryMap};
 
 use super::wishes::fixed_port;
@@ -128,7 +130,7 @@ impl Repairer<'_> {
         self.twins.retain(|twin| twin.until + COPY_REACH > self.at && !inst.is_call());
         let mut after = Vec::new();
         match inst.kind {
-            Kind::Alu(_) => self.inputs(&mut inst),
+            Kind::Alu(_) => self.inputs(&mut inst, following),
             Kind::Rotate | Kind::Broadcast if inst.rotates() => {
                 if self.bank(inst.srcs[0]) != Some(Bank::Accumulator) && !self.read_twin(&mut inst.srcs[0]) {
                     self.copy_to_accumulator(&mut inst.srcs[0], Bank::Accumulator);
@@ -165,7 +167,7 @@ impl Repairer<'_> {
         self.insts.append(&mut after);
     }
 
-    fn inputs(&mut self, inst: &mut Inst) {
+    fn inputs(&mut self, inst: &mut Inst, following: &[Inst]) {
         let unpacked = inst.unpack.map(|(input, _)| usize::from(input));
         for (input, src) in inst.srcs[..2].iter_mut().enumerate() {
             if Some(input) == unpacked {
@@ -177,9 +179,13 @@ impl Repairer<'_> {
         let [a, b] = [0, 1].map(|i| self.bank(inst.srcs[i]).or(fixed_port(inst.srcs[i])));
         let Some(file) = a.filter(|&bank| a == b && bank != Bank::Accumulator) else { return };
         if inst.srcs[0] != inst.srcs[1] || unpacked.is_some() {
-            // The older input can be copied earlier, on an idle ALU.
-            let age = |i: usize| inst.srcs[i].reg().and_then(|reg| self.started(reg));
-            let input = unpacked.map_or_else(|| usize::from(age(1) < age(0)), |input| 1 - input);
+            // A copy serves the next readers too. Failing that, the older input can be copied earlier, on an idle ALU.
+            let merit = |i: usize| {
+                let soon = following.iter().take(COPY_REACH as usize / 2);
+                let readers = soon.filter(|other| other.inputs().contains(&inst.srcs[i])).count();
+                (readers, Reverse(inst.srcs[i].reg().and_then(|reg| self.started(reg))))
+            };
+            let input = unpacked.map_or_else(|| usize::from(merit(1) > merit(0)), |input| 1 - input);
             let input = &mut inst.srcs[input];
             if !self.read_twin(input) {
                 self.copy_to_accumulator(input, file.other_file());

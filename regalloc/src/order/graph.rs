@@ -21,6 +21,7 @@ pub enum Role {
     Plain,
     /// Gains nothing from running before its consumer is ready.
     Lazy,
+    UniformRead,
     TmuRequest,
     TmuResult,
     SfuRequest,
@@ -39,6 +40,10 @@ pub struct Node {
     /// Reads of the lane number, the uniform stream and large constants.
     pub other_ports: u8,
     pub flags: u32,
+    /// The flags that its own are computed from.
+    pub prefix: u32,
+    /// The value whose register its result should take over.
+    pub overwrites: u32,
     pub height: u32,
     /// The node that takes a request's result.
     pub result: u32,
@@ -59,6 +64,8 @@ pub struct Edge {
     pub from: u32,
     pub to: u32,
     pub latency: u32,
+    /// The later node needs the earlier one's work, rather than just coming after it.
+    pub feeds: bool,
 }
 
 #[derive(Default)]
@@ -73,6 +80,8 @@ pub struct Graph {
     /// For each of the function's values, the block that it was last seen in and its number there.
     numbers: Vec<(u32, u32)>,
     block: u32,
+    /// For each of the function's values, the loop parameter that it is passed back to.
+    becomes: Vec<Option<Reg>>,
     /// Linked lists of each value's readers: the node, and the entry before.
     read_lists: Vec<(u32, u32)>,
 }
@@ -85,13 +94,14 @@ impl Role {
             (Kind::TmuResult(_), _) => Role::TmuResult,
             (Kind::SfuResult, _) => Role::SfuResult,
             (Kind::Sync(Sync::StoreWait | Sync::LoadWait), _) => Role::Lazy,
+            (Kind::Alu(_), Sink::None) if inst.uses_stream() => Role::UniformRead,
             (Kind::Alu(_), Sink::None) if inst.uses().next().is_none() => Role::Lazy,
             _ => Role::Plain,
         }
     }
 
     pub fn is_lazy(self) -> bool {
-        matches!(self, Role::Lazy | Role::TmuResult)
+        matches!(self, Role::Lazy | Role::UniformRead | Role::TmuResult)
     }
 }
 
@@ -109,7 +119,13 @@ fn uses_vpm(kind: Kind) -> bool {
 
 impl Graph {
     pub fn new(function: &Function) -> Graph {
-        Graph { numbers: vec![(NONE, 0); function.regs.len()], ..Graph::default() }
+        let mut becomes = vec![None; function.regs.len()];
+        for (b, header) in function.blocks.iter().enumerate() {
+            for jump in header.preds.iter().filter(|&&pred| pred >= b).map(|&pred| function.blocks[pred].terminator()) {
+                jump.uses().zip(&header.params).for_each(|(arg, &param)| becomes[arg.index()] = Some(param));
+            }
+        }
+        Graph { numbers: vec![(NONE, 0); function.regs.len()], becomes, ..Graph::default() }
     }
 
     pub fn preds(&self, node: u32) -> &[Edge] {
@@ -135,9 +151,13 @@ impl Graph {
     }
 
     fn depend(&mut self, from: u32, latency: u32) {
+        self.add_edge(from, latency, false);
+    }
+
+    fn add_edge(&mut self, from: u32, latency: u32, feeds: bool) {
         let to = self.nodes.len() as u32;
         if from != NONE && from != to {
-            self.incoming.0.push(Edge { from, to, latency });
+            self.incoming.0.push(Edge { from, to, latency, feeds });
         }
     }
 
@@ -164,18 +184,12 @@ impl Graph {
     }
 
     fn add_nodes(&mut self, function: &Function, block: &Block) {
-        // A result that replaces a parameter of the next block should wait for that parameter's readers.
-        let jump = block.terminator();
-        let params = if jump.kind == Kind::Jump { &function.blocks[block.succs[0]].params[..] } else { &[] };
-        let mut replaces: Vec<(Reg, Reg)> = jump.uses().zip(params.iter().copied()).collect();
-        replaces.sort_unstable();
-
         let (mut barrier, mut vpm, mut stream) = (NONE, NONE, NONE);
         // These must have their data before a later store can change it.
         let mut loads = Vec::new();
         for (n, inst) in (0u32..).zip(&block.insts) {
             self.incoming.1.push(self.incoming.0.len() as u32);
-            let node = self.node(inst);
+            let node = self.node(function, inst);
             if is_barrier(inst.kind) {
                 (barrier.wrapping_add(1)..n).for_each(|earlier| self.depend(earlier, 0));
             }
@@ -185,7 +199,7 @@ impl Graph {
             } else if uses_vpm(inst.kind) {
                 let after_dma = (block.insts.get(vpm as usize))
                     .is_some_and(|last| matches!(last.kind, Kind::DmaStore | Kind::DmaLoad));
-                self.depend(vpm, if after_dma && node.role == Role::Lazy { DMA_LATENCY } else { 1 });
+                self.add_edge(vpm, if after_dma && node.role == Role::Lazy { DMA_LATENCY } else { 1 }, true);
                 vpm = n;
             } else if inst.uses_stream() {
                 let after_seek = block.insts.get(stream as usize).is_some_and(|last| last.sink != Sink::None);
@@ -197,14 +211,23 @@ impl Graph {
             } else if node.role == Role::TmuResult || inst.uses_stream() {
                 loads.push(n);
             }
-            let replaced = inst.defs.first().and_then(|def| replaces.binary_search_by_key(def, |pair| pair.0).ok());
-            for overwritten in inst.old().into_iter().chain(replaced.map(|at| replaces[at].1)) {
-                self.follow_readers(overwritten);
-            }
+            self.overwritten(inst).into_iter().for_each(|reg| self.follow_readers(reg));
             inst.defs.iter().for_each(|&def| _ = self.add_value(def, n));
             self.nodes.push(node);
         }
         self.incoming.1.push(self.incoming.0.len() as u32);
+        for (n, inst) in block.insts.iter().enumerate() {
+            self.nodes[n].overwrites = self.overwritten(inst).and_then(|reg| self.local(reg)).unwrap_or(NONE);
+            // A uniform with one reader is read by that reader, and takes no ALU.
+            let value = inst.defs.first().and_then(|&def| self.local(def)).map(|value| self.values[value as usize]);
+            if self.nodes[n].role == Role::UniformRead && value.is_some_and(|value| value.readers == 1) {
+                self.nodes[n].unit = Unit::Neither;
+            }
+        }
+    }
+
+    fn overwritten(&self, inst: &Inst) -> Option<Reg> {
+        inst.old().or(self.becomes[inst.defs.first()?.index()])
     }
 
     /// Keeps the next node after the earlier readers of `reg`, so that it can take that register without a copy.
@@ -217,7 +240,7 @@ impl Graph {
         }
     }
 
-    fn node(&mut self, inst: &Inst) -> Node {
+    fn node(&mut self, function: &Function, inst: &Inst) -> Node {
         let n = self.nodes.len() as u32;
         let role = Role::of(inst);
         let mut node = Node {
@@ -229,6 +252,8 @@ impl Graph {
             small: (inst.kind == Kind::Rotate).then_some(NONE - 16),
             other_ports: 0,
             flags: inst.guard.map_or(NONE, |guard| guard.flags),
+            prefix: inst.guard.and_then(|guard| function.flags[guard.flags as usize].prefix).unwrap_or(NONE),
+            overwrites: NONE,
             height: 0,
             result: NONE,
         };
@@ -242,7 +267,10 @@ impl Graph {
                         self.nodes[def as usize].result = n;
                         self.depend(def, if role == Role::TmuResult { TMU_LATENCY } else { UNIT_LATENCY - 1 });
                     } else if self.read_lists.get(last_read as usize).is_none_or(|&(reader, _)| reader != n) {
-                        self.depend(def, 1);
+                        // Unpacking reads a file, and rotating cannot follow the write at once.
+                        let slow =
+                            inst.unpack.is_some_and(|(input, _)| usize::from(input) == i) || i == 0 && inst.rotates();
+                        self.add_edge(def, 1 + u32::from(slow), true);
                         node.reads.push(number);
                         node.ported += u8::from(ported);
                         self.values[number as usize].readers += 1;
@@ -279,7 +307,7 @@ impl Graph {
                 node.height = BRANCH_LEAD + 1;
             }
         }
-        for &Edge { from, to, latency } in self.incoming.0.iter().rev() {
+        for &Edge { from, to, latency, .. } in self.incoming.0.iter().rev() {
             let height = self.nodes[to as usize].height + latency;
             self.nodes[from as usize].height = self.nodes[from as usize].height.max(height);
         }

@@ -5,7 +5,7 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use quadrille_qpu_asm::hazard::MAX_TMU_REQUESTS;
 
-use super::graph::{Edge, Graph, NONE, Node, Role};
+use super::graph::{Edge, Graph, NONE, Node, Role, Value};
 use crate::lir::Unit;
 
 /// How many ready nodes are weighed for each word. The others wait in order of priority.
@@ -15,6 +15,8 @@ const GUIDE_WINDOW: i32 = 10;
 const GUIDE_REQUEST_WINDOW: i32 = 200;
 /// A value this many words old is assumed to be in an accumulator.
 const FRESH: u32 = 3;
+/// A node with more predecessors than this is not searched for lazy ones.
+const FEW_PREDS: usize = 8;
 /// A chain that is within this many words of setting the block's length is hurried.
 const CRITICAL_MARGIN: u32 = 6;
 
@@ -30,6 +32,8 @@ pub struct Placed {
 enum Tier {
     /// It would need a register that is not there.
     Crowding,
+    /// It would take an ALU, where after the TMU results it may take nothing.
+    Wasteful,
     Stalled,
     /// It would be cheaper later.
     Premature,
@@ -48,6 +52,13 @@ struct Progress {
     tmu: u8,
 }
 
+/// Counts the nodes in this block that write under one set of flags.
+#[derive(Clone, Copy, Default)]
+struct Users {
+    unready: u32,
+    unplaced: u32,
+}
+
 type Queue = BinaryHeap<(i32, Reverse<u32>)>;
 
 #[derive(Default)]
@@ -55,8 +66,8 @@ pub struct Scheduler {
     progress: Vec<Progress>,
     /// For each value, its readers that are not placed yet, and one more if it is live out.
     readers: Vec<u32>,
-    /// For each set of flags, its users in this block that are not ready yet.
-    unready_users: Vec<u32>,
+    /// For each set of flags.
+    users: Vec<Users>,
     active: Vec<u32>,
     waiting: Queue,
     requests: Queue,
@@ -66,6 +77,8 @@ pub struct Scheduler {
     sfu_result: Option<u32>,
     /// The node whose result is in r4.
     in_r4: u32,
+    /// A uniform read that its one reader has yet to follow.
+    unread_uniform: Option<u32>,
     flags: u32,
     now: u32,
     /// The nodes that are not placed yet, by [`Unit`].
@@ -79,7 +92,7 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(flag_sets: usize) -> Scheduler {
-        Scheduler { unready_users: vec![0; flag_sets], ..Scheduler::default() }
+        Scheduler { users: vec![Users::default(); flag_sets], ..Scheduler::default() }
     }
 
     pub fn run(&mut self, graph: &Graph, limit: u32, guide: Option<&[u32]>) -> Vec<Placed> {
@@ -109,7 +122,8 @@ impl Scheduler {
                 ..Progress::default()
             });
             if node.flags != NONE && node.defines > 0 {
-                self.unready_users[node.flags as usize] += 1;
+                let users = &mut self.users[node.flags as usize];
+                (users.unready, users.unplaced) = (users.unready + 1, users.unplaced + 1);
             }
         }
         for (rank, &node) in (0..).zip(guide.unwrap_or_default()) {
@@ -134,7 +148,7 @@ impl Scheduler {
     fn make_ready(&mut self, graph: &Graph, n: u32) {
         let node = &graph.nodes[n as usize];
         if node.flags != NONE && node.defines > 0 {
-            self.unready_users[node.flags as usize] -= 1;
+            self.users[node.flags as usize].unready -= 1;
         }
         match node.role {
             Role::TmuRequest => self.requests.push(self.entry(n)),
@@ -169,6 +183,11 @@ impl Scheduler {
         {
             self.waiting.pop();
             self.active.push(top.1.0);
+        }
+        // It takes no time, and makes its reader a candidate.
+        let free = |&&n: &&u32| graph.nodes[n as usize].unit == Unit::Neither && self.rate(graph, n).0 == Tier::Ready;
+        if let Some(&read) = self.active.iter().find(free) {
+            return self.place(graph, read, false);
         }
         let best = self.candidates(graph).map(|n| (self.rate(graph, n), Reverse(n))).max();
         let Reverse(first) = best.expect("an acyclic graph has a ready node").1;
@@ -227,8 +246,9 @@ impl Scheduler {
         let (first, second) = (&a.reads[..a.ported as usize], &b.reads[..b.ported as usize]);
         let values = first.iter().chain(second.iter().filter(|value| !first.contains(value)));
         let in_files = values.filter(|&&value| {
-            let in_r4 = self.in_r4 != NONE && graph.values[value as usize].def == self.in_r4;
-            !in_r4 && (self.age(graph, value) > FRESH || graph.values[value as usize].live_out)
+            let Value { def, live_out, .. } = graph.values[value as usize];
+            let in_r4 = def != NONE && def == self.in_r4;
+            !in_r4 && (self.age(graph, value) > FRESH || live_out || Some(def) == self.unread_uniform)
         });
         in_files.count() as u32 + u32::from(a.other_ports + b.other_ports) + u32::from(a.small.or(b.small).is_some())
     }
@@ -242,7 +262,7 @@ impl Scheduler {
             growth -= i32::from(dies);
             let def = graph.values[value as usize].def;
             score += match self.age(graph, value) {
-                _ if def == self.in_r4 && def != NONE => 8,
+                _ if def == self.in_r4 && def != NONE || Some(def) == self.unread_uniform => 8,
                 // A value that lives on is probably in a file, which cannot be read yet.
                 0 | 1 if self.readers[value as usize] > 2 || graph.values[value as usize].live_out => -3,
                 0..=FRESH => 2 + 4 * i32::from(dies),
@@ -252,7 +272,7 @@ impl Scheduler {
         if self.frontier.is_none() && node.height + CRITICAL_MARGIN >= self.words_left() {
             score += 3 * (node.height + CRITICAL_MARGIN - self.words_left()).min(CRITICAL_MARGIN) as i32;
         }
-        if node.flags != NONE && node.flags == self.flags {
+        if self.flags != NONE && [node.flags, node.prefix].contains(&self.flags) {
             score += 4;
         }
 
@@ -268,7 +288,9 @@ impl Scheduler {
         } else if progress.earliest > self.now {
             (Tier::Stalled, -(progress.earliest as i32))
         } else if self.is_premature(graph, n) {
-            (Tier::Premature, score)
+            let is_free = node.role == Role::UniformRead && node.unit == Unit::Neither;
+            let results_come = self.outstanding.iter().any(|queue| !queue.is_empty());
+            (if is_free && results_come { Tier::Wasteful } else { Tier::Premature }, score)
         } else {
             (Tier::Ready, score)
         }
@@ -287,14 +309,34 @@ impl Scheduler {
 
     fn is_premature(&self, graph: &Graph, n: u32) -> bool {
         let node = &graph.nodes[n as usize];
-        if node.flags != NONE && node.flags != self.flags && self.unready_users[node.flags as usize] > 0 {
+        if node.flags != NONE && node.flags != self.flags {
+            let prefix_in_use = self.users.get(node.prefix as usize).is_some_and(|users| users.unplaced > 0);
+            if prefix_in_use || self.users[node.flags as usize].unready > 0 {
+                return true;
+            }
+        }
+        // Running before the other readers of what it overwrites would take a copy.
+        if graph.values.get(node.overwrites as usize).is_some_and(|value| !value.live_out)
+            && self.readers[node.overwrites as usize] > u32::from(node.reads.contains(&node.overwrites))
+        {
             return true;
         }
-        // The last node follows everything, so only a real reader counts.
-        let last = graph.nodes.len() as u32 - 1;
-        let wanted =
-            |edge: &Edge| edge.latency > 0 && edge.to != last && self.progress[edge.to as usize].pending_eager == 0;
-        node.role.is_lazy() && !graph.succs(n).iter().any(wanted)
+        let displaces = node.role == Role::UniformRead && self.unread_uniform.is_some();
+        displaces
+            || node.role.is_lazy() && !graph.succs(n).iter().any(|edge| edge.feeds && self.could_follow(graph, edge))
+    }
+
+    /// Whether the edge's target waits for nothing but lazy nodes that can run now.
+    fn could_follow(&self, graph: &Graph, edge: &Edge) -> bool {
+        let (progress, role) = (&self.progress[edge.to as usize], graph.nodes[edge.from as usize].role);
+        let can_run = |other: &Edge| {
+            let progress = &self.progress[other.from as usize];
+            let is_result = graph.nodes[other.from as usize].role == Role::TmuResult;
+            // A uniform cannot wait in a register for free, as a TMU result can in r4.
+            progress.time != 0 || progress.pending == 0 && !(is_result && role == Role::UniformRead)
+        };
+        let preds = graph.preds(edge.to);
+        progress.pending_eager == 0 && (progress.pending == 1 || preds.len() <= FEW_PREDS && preds.iter().all(can_run))
     }
 
     fn place(&mut self, graph: &Graph, n: u32, paired: bool) {
@@ -314,6 +356,7 @@ impl Scheduler {
             }
             Role::SfuResult => (self.sfu_result, self.in_r4) = (None, n),
             Role::SfuRequest => (self.sfu_result, self.in_r4) = (Some(node.result), NONE),
+            Role::UniformRead => self.unread_uniform = Some(n).filter(|_| node.unit == Unit::Neither),
             Role::Plain | Role::Lazy => {}
         }
         self.left[node.unit as usize] -= 1;
@@ -322,8 +365,10 @@ impl Scheduler {
         self.placed.push(Placed { node: n, paired, tmu: self.progress[n as usize].tmu });
         if node.flags != NONE {
             self.flags = node.flags;
+            self.users[node.flags as usize].unplaced -= u32::from(node.defines > 0);
         }
         for &value in &node.reads {
+            self.unread_uniform.take_if(|&mut read| read == graph.values[value as usize].def);
             self.readers[value as usize] -= 1;
             self.live -= u32::from(self.readers[value as usize] == 0);
         }

@@ -14,7 +14,9 @@ use graph::Graph;
 use list::{Placed, Scheduler};
 
 /// At most this many registers are left for a loop's constants.
-const CONSTANT_ROOM: usize = 8;
+const CONSTANT_ROOM: usize = 24;
+/// Constants do not leave fewer registers than this for a block's own values.
+const WORKING_ROOM: u32 = 12;
 
 /// `limit` is how many values may be live without spilling.
 pub fn order(function: &mut Function, limit: u32) {
@@ -31,7 +33,7 @@ pub fn order(function: &mut Function, limit: u32) {
         live_out.dedup();
         let room = limit.saturating_sub(graph.build(function, b, &live_out));
         let constants = if block.depth > 0 { count_constants(&block.insts) } else { 0 };
-        let target = room.saturating_sub(constants);
+        let target = room.saturating_sub(constants).max(room.min(graph.live_in + WORKING_ROOM));
 
         let mut placed = scheduler.run(&graph, target, None);
         let peak = graph.peak(placed.iter().map(|placed| placed.node));

@@ -113,7 +113,7 @@ impl Homes {
             (0..).zip(&self.groups[spread as usize]).map(home).collect::<Vec<_>>()
         });
 
-        let test = |op: Alu| Tests { ops: smallvec![op], chain: None, carry: false };
+        let test = |op: Alu| Tests { ops: smallvec![op], chain: None, carry: false, prefix: None };
         let half_flags = function.add_flags(test(Alu::And));
         let lane_flags = std::array::from_fn(|_| function.add_flags(test(Alu::Xor)));
         let mut writer = Writer { regs: &mut function.regs, half_flags, lane_flags, insts: Vec::new(), origin: 0 };
