@@ -49,7 +49,7 @@ pub struct Allocated {
     /// An instruction's allocations are those of its operands, then its results, then a call's shelters.
     pub output: Output,
     /// As in [`Banks::shelters`].
-    pub shelters: Vec<Vec<(u8, Reg)>>,
+    pub shelters: Vec<Vec<(Register, Reg)>>,
 }
 
 pub fn allocate(function: &lir::Function, banks: Banks, budget: &Budget, verify: bool) -> Result<Allocated, Error> {
@@ -102,12 +102,14 @@ impl<'a> View<'a> {
         VReg::new(reg.index(), CLASSES[self.banks.of[reg.index()] as usize])
     }
 
-    fn add(&mut self, inst: &lir::Inst, shelters: &[(u8, Reg)], budget: &Budget) {
+    fn add(&mut self, inst: &lir::Inst, shelters: &[(Register, Reg)], budget: &Budget) {
         let start = self.operands.len();
-        let mut clobbered = budget.clobbered_by(inst);
+        let mut clobbered = shelters.iter().fold(budget.clobbered_by(inst), |set, (kept, _)| set & !kept.bit());
         let banks = self.banks;
-        let fixed =
-            |i: usize, reg: Reg| pinned(inst.kind, i).or(banks.accumulators[reg.index()].map(Register::accumulator));
+        let fixed = |i: usize, reg: Reg| {
+            pinned(inst.kind, i)
+                .or(banks.fixed[reg.index()].map(|index| Register { bank: banks.of[reg.index()], index }))
+        };
         let tied = inst.operands().position(|(_, reg)| Some(reg) == inst.old());
         // Two operands for one value could get two registers, and so need two ports.
         for (i, reg) in inst.operands() {
@@ -128,7 +130,8 @@ impl<'a> View<'a> {
             });
         }
         shelters.iter().for_each(|&(_, shelter)| self.operands.push(Operand::reg_temp(self.vreg(shelter))));
-        let lost = (0..ACCUMULATORS).filter(|&number| inst.is_call() && shelters.iter().all(|kept| kept.0 != number));
+        let lost = (0..ACCUMULATORS)
+            .filter(|&number| inst.is_call() && shelters.iter().all(|kept| kept.0 != Register::accumulator(number)));
         let numbers = (0..u64::BITS - clobbered.leading_zeros()).filter(|number| clobbered >> number & 1 != 0);
         let clobbers = numbers.map(Register::numbered).chain(lost.map(Register::accumulator)).map(physical).collect();
         self.insts.push(InstView { kind: inst.kind, operands: start as u32..self.operands.len() as u32, clobbers });

@@ -9,6 +9,7 @@ mod constants;
 mod flags;
 mod fold;
 mod forward;
+mod frequency;
 mod lir;
 mod liveness;
 mod lower;
@@ -64,7 +65,7 @@ pub struct Code {
     /// For each QPU.
     pub spill_ram_bytes: u32,
     pub spill_rows_used: u8,
-    /// Estimated slots, counting each loop level 8 times and a cold block a 64th.
+    /// Estimated slots, if a loop goes round 8 times and a branch goes either way, or to a cold block once in 64.
     pub cost: f64,
     /// The part of `cost` that goes to spills.
     pub spill_cost: f64,

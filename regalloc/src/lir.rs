@@ -79,6 +79,10 @@ pub enum Kind {
     /// Takes the oldest result of a TMU. Until scheduling, its source is a token that the request defines.
     TmuResult(u8),
     SfuResult,
+    /// Names whatever a register holds.
+    Undefined,
+    /// Does nothing, but has its sources in registers.
+    Anchor,
     VpmWrite,
     VpmRead,
     DmaStore,
@@ -218,10 +222,11 @@ impl Inst {
 
     /// Whether it can go once its results are unused.
     pub fn is_pure(&self) -> bool {
-        let computes = matches!(
-            self.kind,
-            Kind::Alu(_) | Kind::Rotate | Kind::Broadcast | Kind::TmuResult(_) | Kind::SfuResult | Kind::Restore(_)
-        );
+        let computes = self.kind == Kind::Undefined
+            || matches!(
+                self.kind,
+                Kind::Alu(_) | Kind::Rotate | Kind::Broadcast | Kind::TmuResult(_) | Kind::SfuResult | Kind::Restore(_)
+            );
         computes && !self.defs.is_empty() && !self.sets_flags && !self.uses_stream()
     }
 
@@ -231,7 +236,7 @@ impl Inst {
             Kind::Alu(Alu::FMul | Alu::Mul24 | Alu::V8Min | Alu::V8Max) | Kind::Rotate => Unit::Mul,
             Kind::Alu(Alu::Move | Alu::AndBytes | Alu::OrBytes | Alu::V8AddSat | Alu::V8SubSat) => Unit::Either,
             Kind::Alu(_) => Unit::Add,
-            Kind::TmuResult(_) | Kind::SfuResult => Unit::Neither,
+            Kind::TmuResult(_) | Kind::SfuResult | Kind::Undefined => Unit::Neither,
             _ => Unit::Both,
         }
     }
@@ -246,6 +251,8 @@ pub struct Block {
     pub preds: SmallVec<[usize; 2]>,
     pub depth: u32,
     pub cold: bool,
+    /// A guess at how often it runs.
+    pub weight: f32,
 }
 
 impl Block {
@@ -261,12 +268,6 @@ impl Block {
     pub fn append(&mut self, insts: impl IntoIterator<Item = Inst>) {
         let last = self.insts.len() - 1;
         self.insts.splice(last..last, insts);
-    }
-
-    /// A guess at how often it runs.
-    pub fn weight(&self) -> f32 {
-        let runs = (1u32 << (3 * self.depth.min(8))) as f32;
-        if self.cold { runs / 64.0 } else { runs }
     }
 }
 

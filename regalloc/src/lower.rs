@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::lir::{Block, FlagsId, Function, Guard, Inst, Kind, Sink, Slot, Src, Sync, Tests};
 use crate::mir::{self, Alu, Condition, Flag, Op, Operand, Reg, Spread, Terminator};
-use crate::{Cause, fold, tidy};
+use crate::{Cause, fold, frequency, tidy};
 
 /// Arguments and results past the first `register_args` travel through RAM.
 pub fn lower(source: &mir::Function, is_main: bool, register_args: usize) -> Function {
@@ -29,6 +29,7 @@ pub fn lower(source: &mir::Function, is_main: bool, register_args: usize) -> Fun
     tidy::remove_trivial_params(&mut function);
     tidy::remove_dead(&mut function);
     fold::fold(&mut function);
+    frequency::set_weights(&mut function);
     function
 }
 
@@ -84,7 +85,12 @@ impl Lowering {
             block.insts.iter().for_each(|inst| self.inst(inst));
             self.origin = block.origin;
             match &block.terminator {
-                Terminator::Jump { target, args } => jump = Some((target.index(), self.srcs(args))),
+                Terminator::Jump { target, args } => {
+                    let is_join = preds[target.index()] > 1;
+                    let arg =
+                        |arg: &Operand| if *arg == Operand::UNDEFINED && is_join { Src::None } else { self.src(arg) };
+                    jump = Some((target.index(), args.iter().map(arg).collect()));
+                }
                 Terminator::Return(results) => {
                     result_count = Some(results.len());
                     jump = Some((exit, self.srcs(results)));
@@ -124,6 +130,7 @@ impl Lowering {
         match *operand {
             Operand::Reg(reg) => self.values[reg.index()],
             Operand::Const(value) => Src::Const(value),
+            Operand::UNDEFINED => Src::Const(0),
             Operand::Parameter(number) => Src::Parameter(number),
             Operand::Lane => Src::Lane,
         }
@@ -143,7 +150,10 @@ impl Lowering {
             return src;
         }
         let reg = self.function.regs.push(if src == Src::Lane { Spread::Varying } else { Spread::Uniform });
-        self.block.insts.push(Inst::copy(reg, src, self.origin));
+        self.block.insts.push(match src {
+            Src::None => Inst::new(Kind::Undefined, &[], &[reg], self.origin),
+            _ => Inst::copy(reg, src, self.origin),
+        });
         Src::Reg(reg)
     }
 

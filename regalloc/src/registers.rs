@@ -54,6 +54,8 @@ impl Register {
     pub const SPILL_ROW: Register = Register::numbered(ALLOCATABLE);
     /// The QPU's RAM for spills.
     pub const SPILL_RAM: Register = Register::numbered(ALLOCATABLE + 1);
+    /// In the order of the uniforms that they are read from.
+    pub const SPILL_BASES: [Register; 2] = [Register::SPILL_ROW, Register::SPILL_RAM];
 
     pub const fn numbered(number: u32) -> Register {
         let half = (number / 2) as u8;

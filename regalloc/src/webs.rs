@@ -15,18 +15,29 @@ pub struct Webs {
     pub spans: Vec<Spans>,
 }
 
-impl Webs {
-    pub fn new(function: &Function, mut spans: Vec<Spans>) -> Webs {
-        let mut ties: Vec<(f32, Reg, Reg)> = Vec::new();
-        for block in &function.blocks {
-            let weight = block.weight();
-            ties.extend(block.insts.iter().filter_map(|inst| Some((weight, inst.old()?, *inst.defs.first()?))));
-            if block.terminator().kind == Kind::Jump {
-                let params = &function.blocks[block.succs[0]].params;
-                ties.extend(block.terminator().uses().zip(params).map(|(arg, &param)| (weight, arg, param)));
-            }
+/// How often one value is handed to another, and the two values.
+pub type Tie = (f32, Reg, Reg);
+
+/// The most frequent first.
+pub fn ties(function: &Function) -> Vec<Tie> {
+    let mut ties = Vec::new();
+    for block in &function.blocks {
+        ties.extend(block.insts.iter().filter_map(|inst| Some((block.weight, inst.old()?, *inst.defs.first()?))));
+        if block.terminator().kind == Kind::Jump {
+            let params = &function.blocks[block.succs[0]].params;
+            ties.extend(block.terminator().uses().zip(params).map(|(arg, &param)| (block.weight, arg, param)));
         }
-        ties.sort_by(|a, b| b.0.total_cmp(&a.0));
+    }
+    ties.sort_by(|a, b| b.0.total_cmp(&a.0));
+    ties
+}
+
+impl Webs {
+    pub fn new(function: &Function, spans: Vec<Spans>) -> Webs {
+        Webs::joining(function, spans, ties(function))
+    }
+
+    pub fn joining(function: &Function, mut spans: Vec<Spans>, ties: impl IntoIterator<Item = Tie>) -> Webs {
         let mut roots: Vec<Reg> = function.regs.keys().collect();
         for (_, a, b) in ties {
             let (a, b) = (find(&mut roots, a), find(&mut roots, b));

@@ -6,7 +6,7 @@
 use quadrille_qpu_asm::setup::{DmaLoad, VpmAccess};
 use quadrille_regalloc::mir::*;
 
-use crate::build::{Builder, Io, program};
+use crate::build::{Builder, Io, program, test};
 use crate::harness::INPUT_WORDS;
 use Operand::Const;
 
@@ -221,6 +221,12 @@ impl<'a> Generator<'a> {
                 6 => self.stream(builder),
                 7 if self.random.one_in(2) => _ = builder.push(Op::CallRoutine(Operand::Parameter(0)), &[]),
                 8..12 if self.spreads[other] == spread => self.variables.swap(index, other),
+                18 | 19 => {
+                    let condition = self.condition(builder, spread);
+                    let mask = builder.pure(Op::Select { condition, if_true: Const(u32::MAX), if_false: Const(0) });
+                    self.absorb(builder, old);
+                    self.variables[index] = mask;
+                }
                 12 => self.variables[index] = self.operand(spread),
                 13..18 => {
                     let (condition, new) = (self.condition(builder, spread), self.expression(builder, spread, 2));
@@ -256,7 +262,17 @@ impl<'a> Generator<'a> {
         builder.branch(head, condition, self.random.one_in(2), [arms[0].0, arms[1].0]);
         builder.cold = was_cold;
         (self.variables, self.last_condition) = (builder.start(&self.spreads), None);
-        arms.iter().for_each(|(_, results, last)| builder.jump(*last, builder.block, results));
+
+        // A value that only one arm defines, and that is used only if that arm ran.
+        let [ran, value] = [Spread::Uniform, self.spreads[0]].map(|spread| builder.function.regs.push(spread));
+        builder.function.blocks[builder.block].params.extend([ran, value]);
+        for ((_, results, last), defines) in arms.iter().zip([true, false]) {
+            let extra = if defines { [Const(1), results[0]] } else { [Const(0), Operand::UNDEFINED] };
+            builder.jump(*last, builder.block, &[&results[..], &extra].concat());
+        }
+        let condition = test(Alu::Move, Operand::Reg(ran), Const(0), Flag::Zero, false);
+        let defined = builder.pure(Op::Select { condition, if_true: Operand::Reg(value), if_false: Const(5) });
+        self.absorb(builder, defined);
     }
 
     fn repetition(&mut self, builder: &mut Builder) {

@@ -10,6 +10,8 @@ fn random_programs_match_the_interpreter() {
     let range = std::env::var("REGALLOC_SEEDS").unwrap_or("0..300".into());
     let (first, last) = range.split_once("..").expect("REGALLOC_SEEDS is FIRST..LAST");
     for seed in first.parse().unwrap()..last.parse().unwrap() {
+        // Shown only on failure, when the allocator itself may have panicked.
+        println!("seed {seed}");
         let mut random = Random(seed);
         let (variables, statements) = (random.pick(&[1, 3, 6, 12, 30, 70]), random.pick(&[2, 8, 30]));
         let program = generate(&mut random, variables, statements);

@@ -57,6 +57,22 @@ fn uniform_values_are_parked_in_lanes() {
 }
 
 #[test]
+fn masks_are_kept_as_bits() {
+    let (mut builder, io) = Builder::main();
+    let mask = |i: u32| {
+        let condition = test(Alu::Move, builder.load(io, i, Spread::Varying), Const(0), Flag::Negative, true);
+        builder.pure(Op::Select { condition, if_true: Const(u32::MAX), if_false: Const(0) })
+    };
+    let masks: Vec<Operand> = (0..200).map(mask).collect();
+    let results = builder.repeat(Const(3), &masks, &[Spread::Varying; 200], |builder, _, mut masks| {
+        (1..200).for_each(|i| masks[i] = builder.alu(Alu::Xor, masks[i], masks[i - 1]));
+        masks
+    });
+    let (code, _) = check(&program([builder.end(io, 0, &results)]), &options(None, 1), "masks");
+    assert!(code.spills > 100 && code.spill_rows_used == 0, "{} rows", code.spill_rows_used);
+}
+
+#[test]
 fn vpm_rows_come_before_ram() {
     let (code, _) = cost(64, Spread::Varying, 16);
     assert!(code.spill_rows_used > 0 && code.spill_ram_bytes == 0, "{} rows", code.spill_rows_used);

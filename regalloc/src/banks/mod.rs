@@ -5,30 +5,36 @@
 
 mod accumulators;
 mod repair;
+mod tight;
 mod wishes;
 
-use crate::lir::Function;
+use crate::lir::{Function, Kind};
 use crate::liveness::{Liveness, Span, covers, merge, slice, slice_mut};
 use crate::mir::Reg;
 use crate::registers::{ACCUMULATORS, Bank, Budget, MIN_WINDOW, Register, SLACK};
-use crate::webs::Webs;
+use crate::webs::{self, Webs};
 use accumulators::Accumulators;
 use wishes::Wishes;
 
 const IMPROVEMENT_PASSES: usize = 2;
+const MAX_ATTEMPTS: u32 = 3;
+/// A file with fewer free registers than this is chosen only if the other is fuller.
+const HEADROOM: i32 = 3;
 
 pub struct Banks {
     /// For each value.
     pub of: Vec<Bank>,
-    /// For each value in an accumulator, which one. With only four, regalloc2's own order of choosing would spill.
-    pub accumulators: Vec<Option<u8>>,
-    /// For each call in order, the accumulators that are live across it, each with a temporary to keep it in.
-    pub shelters: Vec<Vec<(u8, Reg)>>,
+    /// For each value, its register within the bank, where the bank is too small or too full to leave that open.
+    pub fixed: Vec<Option<u8>>,
+    /// For each call in order, the registers that it overwrites although they are live, each with a temporary to keep it
+    /// in.
+    pub shelters: Vec<Vec<(Register, Reg)>>,
     /// How many file registers regalloc2 gets.
     pub window: u32,
 }
 
 /// How many registers of each file are taken at each position.
+#[derive(Clone)]
 struct Occupancy {
     taken: [Vec<u8>; 2],
     window: u32,
@@ -55,6 +61,7 @@ impl Occupancy {
     }
 }
 
+#[derive(Clone)]
 struct Call {
     /// The position that values live across it cover.
     position: u32,
@@ -86,7 +93,7 @@ pub fn choose_banks(function: &mut Function, budget: &Budget, narrow: bool) -> B
     // The running total of the weights of all positions.
     let mut elapsed = vec![0.0f64];
     for (block, &start) in function.blocks.iter().zip(&liveness.starts) {
-        let weight = block.weight();
+        let weight = block.weight;
         for (position, inst) in (start + 1..).step_by(2).zip(&block.insts).filter(|(_, inst)| inst.is_call()) {
             let clobbered = budget.clobbered_by(inst);
             for register in (0..window).map(Register::numbered).filter(|register| clobbered & register.bit() != 0) {
@@ -99,24 +106,56 @@ pub fn choose_banks(function: &mut Function, budget: &Budget, narrow: bool) -> B
     }
     elapsed.push(elapsed[elapsed.len() - 1]);
 
-    let accumulators = Accumulators::new(function.regs.len(), elapsed.len());
-    let mut webs = Webs::new(function, liveness.spans);
-    let mut wishes = Wishes::new(function, &webs);
-    for (at, inst) in (0..).step_by(2).zip(function.insts()) {
-        // A conditional write that starts from a copy needs its register while it still reads its inputs.
-        if let Some(web) = inst.old().map(|old| [old, inst.defs[0]].map(|reg| webs.of(reg))).filter(|w| w[0] != w[1]) {
-            let spans = &mut webs.spans[web[1]];
-            if covers(spans, at) {
-                wishes.of[web[1]].accumulator = 0.0;
+    // A web that fits neither file along all its length is taken apart, and the choice is made again.
+    let mut ties = webs::ties(function);
+    let all_ties = ties.clone();
+    let mut attempts = 0;
+    let chooser = loop {
+        let mut webs = Webs::joining(function, liveness.spans.clone(), ties.iter().copied());
+        let mut wishes = Wishes::new(function, &webs, &all_ties);
+        make_room_for_copies(function, &mut webs, &mut wishes);
+        let (banks, accumulators) =
+            (vec![None; function.regs.len()], Accumulators::new(function.regs.len(), elapsed.len()));
+        let mut chooser =
+            Chooser { webs, wishes, occupancy: occupancy.clone(), calls: calls.clone(), banks, accumulators };
+        chooser.give_accumulators(function, &elapsed);
+        let misfits = chooser.colour_files();
+        let count = ties.len();
+        ties.retain(|tie| !misfits[chooser.webs.of(tie.1)] || !misfits[chooser.webs.of(tie.2)]);
+        attempts += 1;
+        if ties.len() == count || attempts == MAX_ATTEMPTS {
+            break chooser;
+        }
+    };
+    let is_tight = |&file: &Bank| {
+        let peak = chooser.occupancy.taken[file as usize].iter().copied().max().unwrap_or(0);
+        4 * u32::from(peak) > 3 * file.share(window)
+    };
+    let tight: Vec<Bank> = [Bank::A, Bank::B].into_iter().filter(is_tight).collect();
+    let mut banks = repair::repair(function, chooser);
+    if !tight.is_empty() {
+        tight::fix_registers(function, &mut banks, budget, &tight);
+    }
+    banks
+}
+
+/// A conditional write or a block parameter that starts from a copy needs its register while the inputs are still read.
+fn make_room_for_copies(function: &Function, webs: &mut Webs, wishes: &mut Wishes) {
+    let insts = function.blocks.iter().flat_map(|block| block.insts.iter().map(move |inst| (block, inst)));
+    for (at, (block, inst)) in (0..).step_by(2).zip(insts) {
+        let params = if inst.kind == Kind::Jump { &function.blocks[block.succs[0]].params[..] } else { &[] };
+        for (from, &to) in inst.old().zip(inst.defs.first()).into_iter().chain(inst.uses().zip(params)) {
+            let web = webs.of(to);
+            if webs.of(from) == web {
+                continue;
+            }
+            if covers(&webs.spans[web], at) || covers(&webs.spans[web], at + 1) {
+                wishes.of[web].accumulator = 0.0;
             } else {
-                merge(spans, std::slice::from_ref(&(at..at + 2)));
+                merge(&mut webs.spans[web], std::slice::from_ref(&(at..at + 2)));
             }
         }
     }
-    let mut chooser = Chooser { webs, wishes, occupancy, calls, banks: vec![None; function.regs.len()], accumulators };
-    chooser.give_accumulators(function, &elapsed);
-    chooser.colour_files();
-    repair::repair(function, chooser)
 }
 
 impl Chooser {
@@ -143,15 +182,18 @@ impl Chooser {
         costs
     }
 
-    fn colour_files(&mut self) {
+    /// Returns, for each web, whether neither file had room for it.
+    fn colour_files(&mut self) -> Vec<bool> {
+        let mut misfits = vec![false; self.banks.len()];
         let mut order: Vec<usize> = (0..self.banks.len()).filter(|&web| self.banks[web].is_none()).collect();
         order.retain(|&web| !self.webs.spans[web].is_empty());
         order.sort_by_key(|&web| self.webs.spans[web][0].start);
         for &web in &order {
             let (spans, costs) = (&self.webs.spans[web], self.file_costs(web));
             let rooms = [Bank::A, Bank::B].map(|file| self.occupancy.room(file, spans));
-            let merit = |file: usize| (rooms[file].min(2), -costs[file], rooms[file]);
+            let merit = |file: usize| (rooms[file].min(HEADROOM), -costs[file], rooms[file]);
             let file = if merit(1) > merit(0) { Bank::B } else { Bank::A };
+            misfits[web] = rooms[file as usize] < 1;
             self.banks[web] = Some(file);
             self.occupancy.add(file, spans, 1);
         }
@@ -159,11 +201,12 @@ impl Chooser {
             let (spans, costs) = (&self.webs.spans[web], self.file_costs(web));
             let Some(file) = self.banks[web] else { continue };
             let other = file.other_file();
-            if costs[other as usize] < costs[file as usize] && self.occupancy.room(other, spans) > 1 {
+            if costs[other as usize] < costs[file as usize] && self.occupancy.room(other, spans) >= HEADROOM {
                 self.occupancy.add(file, spans, -1);
                 self.occupancy.add(other, spans, 1);
                 self.banks[web] = Some(other);
             }
         }
+        misfits
     }
 }

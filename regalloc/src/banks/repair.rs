@@ -10,7 +10,7 @@ use crate::Cause;
 use crate::lir::{Function, Inst, Kind, OLD, Src};
 use crate::liveness::{Span, covers};
 use crate::mir::{Reg, Spread};
-use crate::registers::{Bank, pinned};
+use crate::registers::{Bank, Register, pinned};
 
 /// An argument is computed straight into its register only if it lives for no more positions than this.
 const SHORT_ARGUMENT: usize = 32;
@@ -40,7 +40,7 @@ pub(super) fn repair(function: &mut Function, chooser: Chooser) -> Banks {
     let webs = || function.regs.keys().map(|reg| chooser.webs.of(reg));
     let banks = Banks {
         of: webs().map(|web| chooser.banks[web].unwrap_or(Bank::A)).collect(),
-        accumulators: webs().map(|web| chooser.accumulators.of[web]).collect(),
+        fixed: webs().map(|web| chooser.accumulators.of[web]).collect(),
         shelters: Vec::new(),
         window: chooser.occupancy.window,
     };
@@ -63,7 +63,7 @@ pub(super) fn repair(function: &mut Function, chooser: Chooser) -> Banks {
 impl Repairer<'_> {
     fn temporary(&mut self, bank: Bank, accumulator: Option<u8>) -> Reg {
         self.banks.of.push(bank);
-        self.banks.accumulators.push(accumulator);
+        self.banks.fixed.push(accumulator);
         self.regs.push(Spread::Varying)
     }
 
@@ -80,7 +80,7 @@ impl Repairer<'_> {
     /// Changes `src` to its twin, if it has one that can last until now.
     fn read_twin(&mut self, src: &mut Src) -> bool {
         let Some(twin) = self.twins.iter_mut().rfind(|twin| twin.value == *src) else { return false };
-        let (longer, number) = (twin.until..self.at + 1, self.banks.accumulators[twin.copy.index()]);
+        let (longer, number) = (twin.until..self.at + 1, self.banks.fixed[twin.copy.index()]);
         let lasts = longer.is_empty() || number.is_some_and(|number| self.chooser.accumulators.take(number, &[longer]));
         if lasts {
             twin.until = twin.until.max(self.at + 1);
@@ -121,7 +121,7 @@ impl Repairer<'_> {
 
     /// Copies `src` to where `model` is.
     fn copy_like(&mut self, src: &mut Src, model: Reg) {
-        let copy = self.temporary(self.banks.of[model.index()], self.banks.accumulators[model.index()]);
+        let copy = self.temporary(self.banks.of[model.index()], self.banks.fixed[model.index()]);
         self.copy_to(src, copy);
     }
 
@@ -146,10 +146,11 @@ impl Repairer<'_> {
                 }
             }
             Kind::Jump => {
-                inst.srcs
-                    .iter_mut()
-                    .zip(params)
-                    .for_each(|(arg, param)| self.require(arg, self.banks.of[param.index()]));
+                for (arg, &param) in inst.srcs.iter_mut().zip(params) {
+                    if self.bank(*arg) != self.bank(Src::Reg(param)) {
+                        self.copy_like(arg, param);
+                    }
+                }
             }
             Kind::Call(_) | Kind::CallRoutine | Kind::Enter | Kind::Return => self.convention(&mut inst, &mut after),
             _ => {}
@@ -219,7 +220,7 @@ impl Repairer<'_> {
             let occupancy = &mut self.chooser.occupancy;
             let file = if occupancy.room(Bank::B, spans) > occupancy.room(Bank::A, spans) { Bank::B } else { Bank::A };
             occupancy.add(file, spans, 1);
-            (number, self.temporary(file, None))
+            (Register::accumulator(number), self.temporary(file, None))
         });
         let shelters = shelters.collect();
         self.banks.shelters.push(shelters);

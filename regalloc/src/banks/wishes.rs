@@ -5,12 +5,14 @@ use smallvec::SmallVec;
 
 use crate::lir::{Function, Inst, Kind, Src};
 use crate::registers::{Bank, pinned};
-use crate::webs::Webs;
+use crate::webs::{Tie, Webs};
 
 /// Costs are in words, times how often the block runs. A clash within one operation needs a copy, and one between
 /// two operations loses the pair.
 const OPERAND_CLASH: f32 = 1.5;
 const PAIR_CLASH: f32 = 1.0;
+/// Tied values in different files need a copy, where in one file they may not.
+const COPY: f32 = 0.5;
 /// The gain from leaving a read port free, by how many inputs of the word want one.
 const PORT_GAINS: [f32; 4] = [0.0, 0.15, 0.35, 1.0];
 const NEXT_WORD_GAIN: f32 = 1.0;
@@ -44,12 +46,12 @@ pub fn fixed_port(src: Src) -> Option<Bank> {
 }
 
 impl Wishes {
-    pub fn new(function: &Function, webs: &Webs) -> Wishes {
+    pub fn new(function: &Function, webs: &Webs, ties: &[Tie]) -> Wishes {
         let mut wishes = Wishes { of: vec![Wish::default(); function.regs.len()], clashes: Vec::new(), starts: vec![] };
         let mut defined_in = vec![0u32; function.regs.len()];
         let mut number = 1;
         for block in &function.blocks {
-            let weight = block.weight();
+            let weight = block.weight;
             for word in block.insts.chunk_by(|_, next| next.paired) {
                 // A signal shares the word before it.
                 number += u32::from(!matches!(word[0].kind, Kind::TmuResult(_)));
@@ -65,6 +67,7 @@ impl Wishes {
                 }
             }
         }
+        ties.iter().for_each(|&(weight, a, b)| wishes.clash(webs.of(a), webs.of(b), -COPY * weight));
         wishes.clashes.sort_by_key(|clash| clash.0);
         wishes.starts = vec![0; function.regs.len() + 1];
         wishes.clashes.iter().for_each(|clash| wishes.starts[clash.0 as usize + 1] += 1);

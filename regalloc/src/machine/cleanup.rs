@@ -1,5 +1,5 @@
 //! Tidies one allocated function: shortens paths through copies, removes dead operations and empty blocks, and keeps
-//! accumulators safe across calls.
+//! live registers safe across calls.
 
 use quadrille_qpu_asm::{Dest, Instruction, Source, Unpack};
 
@@ -13,8 +13,8 @@ const MAX_HOISTED: usize = 6;
 /// How many operations a value may wait before its only copy, if it is to be computed there instead.
 const SINK_REACH: usize = 12;
 
-/// `shelters` has the block that ends in a call, an accumulator that is live across it, and a register to keep it in.
-pub fn clean(blocks: &mut [Block], shelters: impl Iterator<Item = (usize, u8, Register)>) {
+/// `shelters` has the block that ends in a call, a live register that it overwrites, and a register to keep it in.
+pub fn clean(blocks: &mut [Block], shelters: impl Iterator<Item = (usize, Register, Register)>) {
     shelters.for_each(|kept| shelter(blocks, kept));
     blocks.iter_mut().for_each(|block| forward_copies(&mut block.ops));
     find_live(blocks);
@@ -117,10 +117,10 @@ fn write_directly(ops: &mut [Op], live_after: Resources, kept: &[bool]) -> Optio
     None
 }
 
-fn shelter(blocks: &mut [Block], (call, accumulator, register): (usize, u8, Register)) {
+fn shelter(blocks: &mut [Block], (call, kept, register): (usize, Register, Register)) {
     let note = Note { origin: blocks[call].origin, cause: Cause::Spill, parameter: None };
-    blocks[call].ops.push(Op::mov(register.dest(), Source::Acc(accumulator), note));
-    blocks[call + 1].ops.insert(0, Op::mov(Dest::Acc(accumulator), register.source(), note));
+    blocks[call].ops.push(Op::mov(register.dest(), kept.source(), note));
+    blocks[call + 1].ops.insert(0, Op::mov(kept.dest(), register.source(), note));
 }
 
 /// Empties a short arm of a branch by running it before the branch, which saves the jump at its end.

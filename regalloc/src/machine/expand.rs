@@ -7,16 +7,15 @@ use smallvec::SmallVec;
 
 use super::memory::{self, Home, Memory, SpillCode};
 use super::op::{self, Access, Note, Op};
-use super::{Block, Exit, Function, cleanup};
+use super::{Block, Exit, Function, cleanup, slots};
 use crate::allocate::{Allocated, register};
 use crate::lir::{self, Guard, Inst, Kind, Sink, Slot, Src, Sync};
-use crate::registers::{ALLOCATABLE, Budget, Register};
+use crate::registers::{Budget, Register};
 use crate::spill::Spills;
 use crate::{Cause, mir};
 
 /// Slots for one spill to or from RAM while twelve QPUs share the DMA engines.
 const RAM_STALL: u32 = 100;
-const SPILL_BASES: [Register; 2] = [Register::SPILL_ROW, Register::SPILL_RAM];
 
 /// A source with its register known.
 #[derive(Clone, Copy)]
@@ -36,8 +35,10 @@ struct Expander<'a> {
     ops: Vec<Op>,
     note: Note,
     holds_mutex: bool,
+    /// A spill's DMA store may still be running.
+    storing: bool,
     spill_stalls: u32,
-    /// The block that ends in each call, and where the accumulators may be kept during it.
+    /// The block that ends in each call, and where live registers may be kept during it.
     shelters: Vec<(usize, Vec<Register>)>,
     is_main: bool,
 }
@@ -54,8 +55,12 @@ pub fn expand(
     let allocated = output.allocs.iter().copied().chain(edited).filter_map(register);
     let packs = (budget.registers - spills.packs..budget.registers).map(Register::numbered);
     let called = function.insts().fold(0, |all, inst| all | budget.clobbered_by(inst));
-    let mut clobbers = allocated.chain(packs).fold(called, |all, register| all | register.bit());
-    let homes = find_homes(function, output, spills, budget, memory, &mut clobbers, is_main);
+    let used = allocated.chain(packs).fold(called, |all, register| all | register.bit());
+    let mut free: Vec<Register> = (0..budget.registers).map(Register::numbered).collect();
+    free.retain(|register| used & register.bit() == 0);
+    let homes = slots::find_homes(function, output, &spills.memory, free, memory, is_main);
+    let clobbers =
+        homes.iter().fold(used, |all, home| if let Home::Register(taken) = home { all | taken.bit() } else { all });
 
     let mut expander = Expander {
         budget,
@@ -66,6 +71,7 @@ pub fn expand(
         ops: Vec::new(),
         note: Note { origin: 0, cause: Cause::Work, parameter: None },
         holds_mutex: false,
+        storing: false,
         spill_stalls: 0,
         shelters: Vec::new(),
         is_main,
@@ -73,48 +79,10 @@ pub fn expand(
     expander.blocks(function, output);
     let mut blocks = expander.blocks;
     let shelters = expander.shelters.iter().zip(shelters).flat_map(|((call, registers), kept)| {
-        registers.iter().zip(kept).map(|(&register, &(accumulator, _))| (*call, accumulator, register))
+        registers.iter().zip(kept).map(|(&register, &(kept, _))| (*call, kept, register))
     });
     cleanup::clean(&mut blocks, shelters);
     Function { blocks, clobbers }
-}
-
-/// Gives the most used slots any registers that are still free, then VPM rows, then RAM.
-fn find_homes(
-    function: &lir::Function,
-    output: &Output,
-    spills: &Spills,
-    budget: &Budget,
-    memory: &mut Memory,
-    taken: &mut u64,
-    is_main: bool,
-) -> Vec<Home> {
-    let mut weights = spills.memory.clone();
-    weights.resize(weights.len() + output.num_spillslots, 0.0);
-    let by_inst: Vec<f32> = function.blocks.iter().flat_map(|block| vec![block.weight(); block.insts.len()]).collect();
-    for &(point, Edit::Move { from, to }) in &output.edits {
-        for slot in [from, to].into_iter().filter_map(Allocation::as_stack) {
-            weights[spills.memory.len() + slot.index()] += by_inst[point.inst().index()];
-        }
-    }
-    let mut slots: Vec<usize> = (0..weights.len()).filter(|&slot| weights[slot] > 0.0).collect();
-    slots.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
-
-    let mut free: Vec<Register> = (0..budget.registers).map(Register::numbered).collect();
-    free.retain(|register| *taken & register.bit() == 0);
-    if is_main && budget.registers == ALLOCATABLE && !memory.is_used() && slots.len() <= free.len() + SPILL_BASES.len()
-    {
-        free.extend(SPILL_BASES);
-    }
-    free.truncate(slots.len());
-    free.iter().for_each(|register| *taken |= register.bit());
-    let in_memory = memory.take((slots.len() - free.len()) as u32, is_main);
-    let mut homes = vec![Home::Ram(0); weights.len()];
-    slots
-        .iter()
-        .zip(free.into_iter().map(Home::Register).chain(in_memory))
-        .for_each(|(&slot, home)| homes[slot] = home);
-    homes
 }
 
 fn flag(flag: mir::Flag) -> asm::Flag {
@@ -160,6 +128,7 @@ impl Expander<'_> {
         let mut index = regalloc2::Inst::new(0);
         for (b, block) in function.blocks.iter().enumerate() {
             self.holds_mutex = enters_with_mutex[b];
+            self.storing = self.memory.ram_bytes() > 0 && b > 0;
             self.ops.reserve(block.insts.len() - 1);
             let succs: SmallVec<[usize; 2]> = block.succs.iter().map(|&succ| firsts[succ]).collect();
             for inst in &block.insts {
@@ -177,7 +146,7 @@ impl Expander<'_> {
                         exit_access,
                         live_in: 0,
                         origin: inst.origin,
-                        weight: block.weight(),
+                        weight: block.weight,
                         cold: block.cold,
                         spill_stalls: std::mem::take(&mut self.spill_stalls),
                     });
@@ -191,7 +160,13 @@ impl Expander<'_> {
     fn spill_code(&mut self, home: Home) -> SpillCode<'_> {
         self.spill_stalls += if matches!(home, Home::Ram(_)) { RAM_STALL } else { 0 };
         let note = Note { cause: Cause::Spill, ..self.note };
-        SpillCode { ops: &mut self.ops, note, memory: self.memory, holds_mutex: self.holds_mutex }
+        SpillCode {
+            ops: &mut self.ops,
+            note,
+            memory: self.memory,
+            holds_mutex: self.holds_mutex,
+            storing: &mut self.storing,
+        }
     }
 
     fn store(&mut self, home: Home, value: Value) {
@@ -278,6 +253,9 @@ impl Expander<'_> {
         let dest = results.first().map_or(sink(inst.sink), |register| register.dest());
         let cond = inst.guard.map_or(Cond::Always, |guard| Cond::new(flag(guard.flag), guard.set));
         let write = Write { cond, ..dest.into() };
+        if self.storing && (inst.is_call() || matches!(inst.kind, Kind::DmaStore | Kind::Return)) {
+            self.sync(Sync::StoreWait);
+        }
         match inst.kind {
             Kind::Alu(op) => self.alu(op, inst, write, &values),
             Kind::Rotate => self.rotate(write, values[0], inst.srcs[1], values[1]),
@@ -307,9 +285,9 @@ impl Expander<'_> {
                 self.spill_code(home).load(home, dest);
             }
             Kind::Enter if self.is_main => {
-                SPILL_BASES.iter().for_each(|base| self.mov(base.dest(), Value::Readable(Source::Uniform)));
+                Register::SPILL_BASES.iter().for_each(|base| self.mov(base.dest(), Value::Readable(Source::Uniform)));
             }
-            Kind::Enter => {}
+            Kind::Enter | Kind::Undefined | Kind::Anchor => {}
             _ => return Some(self.exit(inst, &values, &results, succs)),
         }
         None
@@ -328,6 +306,7 @@ impl Expander<'_> {
             Sync::Acquire => self.push(memory::acquire()),
             Sync::Release => self.ops.push(memory::release(self.note)),
         }
+        self.storing &= sync != Sync::StoreWait;
         self.holds_mutex = sync == Sync::Acquire || self.holds_mutex && sync != Sync::Release;
     }
 

@@ -1,7 +1,8 @@
 //! Spills to VPM rows and, by DMA through a staging row, to RAM.
 //!
-//! The sequences use r5 and no other register, and keep the flags. They leave no DMA running, and first wait for any
-//! that the program has running, so they can stand between any two of its operations.
+//! The sequences use r5 and no other register, and keep the flags. They first wait for any DMA that the program has
+//! running, so they can stand between any two of its operations. A store is left running until the staging row, the
+//! engine or another function is needed.
 
 use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, VpmAccess};
 use quadrille_qpu_asm::{Alu, Dest, Instruction, Source};
@@ -24,16 +25,18 @@ pub struct Memory {
     rows: u32,
     rows_taken: u32,
     ram_slots: u32,
+    /// The staging row is used, if not for RAM.
+    stages: bool,
 }
 
 impl Memory {
     /// The first `arguments` slots of RAM pass arguments and results.
     pub fn new(rows: u8, arguments: u32) -> Memory {
-        Memory { rows: rows.into(), rows_taken: 0, ram_slots: arguments }
+        Memory { rows: rows.into(), rows_taken: 0, ram_slots: arguments, stages: false }
     }
 
     pub fn is_used(&self) -> bool {
-        self.rows_taken + self.ram_slots > 0
+        self.rows_used() > 0
     }
 
     pub fn ram_bytes(&self) -> u32 {
@@ -41,16 +44,22 @@ impl Memory {
     }
 
     pub fn rows_used(&self) -> u8 {
-        (if self.ram_slots > 0 { self.rows } else { self.rows_taken }) as u8
+        (if self.ram_slots > 0 || self.stages { self.rows } else { self.rows_taken }) as u8
     }
 
     fn staging_row(&self) -> u32 {
         self.rows - 1
     }
 
+    /// A home that lasts only until the next spill to or from RAM.
+    pub(super) fn staging(&mut self) -> Home {
+        self.stages = true;
+        Home::Row(self.staging_row())
+    }
+
     /// Homes for `count` slots, best first. The last function may have the staging row if nothing needs RAM.
     pub(super) fn take(&mut self, count: u32, is_last: bool) -> Vec<Home> {
-        let all_fit = is_last && self.ram_slots == 0 && self.rows_taken + count <= self.rows;
+        let all_fit = is_last && self.ram_slots == 0 && !self.stages && self.rows_taken + count <= self.rows;
         let rows = if all_fit { count } else { count.min(self.staging_row() - self.rows_taken) };
         let homes = (self.rows_taken..self.rows_taken + rows).map(Home::Row);
         let homes = homes.chain((self.ram_slots..self.ram_slots + count - rows).map(Home::Ram)).collect();
@@ -65,6 +74,8 @@ pub struct SpillCode<'a> {
     pub note: Note,
     pub memory: &'a Memory,
     pub holds_mutex: bool,
+    /// An earlier store to RAM may still be running.
+    pub storing: &'a mut bool,
 }
 
 impl SpillCode<'_> {
@@ -88,21 +99,31 @@ impl SpillCode<'_> {
         self.alu(mir::Alu::Shl, to, Source::R5, shift);
     }
 
+    fn finish_store(&mut self) {
+        if std::mem::take(self.storing) {
+            self.push(Alu::read(Source::DmaStoreWait));
+        }
+    }
+
     /// `write` gives the operation that puts the value in a destination.
     pub fn store(&mut self, home: Home, write: impl FnOnce(Dest) -> Op) {
         match home {
             Home::Register(register) => self.ops.push(write(register.dest())),
             Home::Row(row) => {
+                if row == self.memory.staging_row() {
+                    self.finish_store();
+                }
                 self.add(Dest::WriteSetup, Register::SPILL_ROW, VpmAccess::rows(row, 1).write_word());
                 self.ops.push(write(Dest::Vpm));
             }
             Home::Ram(slot) => {
                 let row = self.memory.staging_row();
+                // The program's own store may be running too.
+                *self.storing = true;
                 self.store(Home::Row(row), write);
-                self.push(Alu::read(Source::DmaStoreWait));
                 self.dma_setup(Dest::WriteSetup, DmaStore::rows(row, 1, 16).word(), DmaStore::Y_SHIFT);
                 self.add(Dest::DmaStoreAddress, Register::SPILL_RAM, slot * SLOT_BYTES);
-                self.push(Alu::read(Source::DmaStoreWait));
+                *self.storing = true;
             }
         }
     }
@@ -116,6 +137,7 @@ impl SpillCode<'_> {
             }
             Home::Ram(slot) => {
                 let row = self.memory.staging_row();
+                self.finish_store();
                 self.push(if self.holds_mutex { Alu::read(Source::DmaLoadWait) } else { acquire() });
                 self.dma_setup(Dest::ReadSetup, DmaLoad::rows(row, 1, 16).word(), DmaLoad::Y_SHIFT);
                 self.add(Dest::DmaLoadAddress, Register::SPILL_RAM, slot * SLOT_BYTES);

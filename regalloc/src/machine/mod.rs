@@ -7,6 +7,7 @@ mod layout;
 mod memory;
 mod op;
 mod schedule;
+mod slots;
 
 pub use expand::expand;
 pub use layout::assemble;

@@ -142,6 +142,12 @@ impl Op {
         self.effects.reads.intersects(Units::TMUS | DMA | Units::MUTEX)
     }
 
+    /// A word is put down to the operation in it that ranks highest here, so that faults name the right source.
+    pub fn prominence(&self) -> (bool, bool, bool) {
+        let addresses = self.effects.writes.intersects(Units::TMUS | Units::UNIFORMS | DMA);
+        (addresses, self.note.cause == Cause::Work, self.waits())
+    }
+
     /// Changes the instruction's one operation.
     pub fn edit(&mut self, change: impl FnOnce(&mut Write, &mut [Input; 2])) {
         match &mut self.instruction {

@@ -128,14 +128,14 @@ impl Scheduler<'_> {
         let op = &self.ops[first];
         let mut word = Word { instruction: op.instruction, access: op.access, footprint, note: op.note };
         let mut forms: SmallVec<[Alu; 4]> = op.forms().into_iter().flatten().collect();
-        let mut shared = false;
+        let (mut shared, mut prominence) = (false, op.prominence());
         while !forms.is_empty()
             && let Some((place, joined)) = self.companion(&word.access, &forms)
         {
             let op = &self.ops[self.window.remove(place).0];
             word.access.join(&op.access);
-            word.note =
-                if op.note.cause == Cause::Work && word.note.cause != Cause::Work { op.note } else { word.note };
+            word.note = if op.prominence() > prominence { op.note } else { word.note };
+            prominence = prominence.max(op.prominence());
             (forms, shared) = (joined, true);
         }
         if shared {

@@ -18,6 +18,7 @@ impl Display for Operand {
             Operand::Reg(reg) => write!(f, "{reg}"),
             Operand::Const(value) if (value as i32).unsigned_abs() < 1024 => write!(f, "{}", value as i32),
             Operand::Const(value) => write!(f, "{value:#x}"),
+            Operand::UNDEFINED => f.write_str("undefined"),
             Operand::Parameter(number) => write!(f, "${number}"),
             Operand::Lane => f.write_str("lane"),
         }

@@ -42,6 +42,11 @@ pub enum Operand {
     Lane,
 }
 
+impl Operand {
+    /// Any word at all, perhaps not the same in every lane. As a jump's argument it costs nothing.
+    pub const UNDEFINED: Operand = Operand::Parameter(u32::MAX);
+}
+
 /// One ALU operation, with the chip's own results and flags. Those with one input ignore the second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Alu {

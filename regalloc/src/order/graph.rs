@@ -93,7 +93,7 @@ impl Role {
             (_, Sink::Sfu(_)) => Role::SfuRequest,
             (Kind::TmuResult(_), _) => Role::TmuResult,
             (Kind::SfuResult, _) => Role::SfuResult,
-            (Kind::Sync(Sync::StoreWait | Sync::LoadWait), _) => Role::Lazy,
+            (Kind::Sync(Sync::StoreWait | Sync::LoadWait) | Kind::Undefined, _) => Role::Lazy,
             (Kind::Alu(_), Sink::None) if inst.uses_stream() => Role::UniformRead,
             (Kind::Alu(_), Sink::None) if inst.uses().next().is_none() => Role::Lazy,
             _ => Role::Plain,

@@ -1,10 +1,11 @@
 //! The stores, reloads and slot-to-slot copies that take a jump from one block's last state to another's first.
 
+use cranelift_entity::EntityRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Analysis;
 use super::evict::{State, restore, save};
-use crate::lir::{Function, Inst, Src};
+use crate::lir::{Function, Inst, Kind, Slot, Src};
 use crate::mir::{Reg, Spread};
 
 /// `passed` has the value that each parameter of the rewritten target carries.
@@ -22,7 +23,10 @@ pub fn connect(
     let source = |value: Reg| arguments.get(&value).copied().unwrap_or(value);
 
     let values = analysis.next_uses.at_entry[to].iter().map(|entry| entry.0);
-    let in_slots: Vec<Reg> = values.filter(|&value| entry.get(value).is_none_or(|resident| resident.saved)).collect();
+    let is_undefined = |value: Reg| analysis.undefined[value.index()];
+    let (unset, in_slots): (Vec<Reg>, Vec<Reg>) = values
+        .filter(|&value| entry.get(value).is_none_or(|resident| resident.saved))
+        .partition(|&value| is_undefined(source(value)));
     let reloaded = passed.iter().map(|&value| source(value)).filter(|&value| exit.get(value).is_none());
     let moved = in_slots.iter().filter(|&&value| web(source(value)) != web(value)).map(|&value| source(value));
     let read: FxHashSet<usize> = reloaded.chain(moved).map(web).collect();
@@ -50,11 +54,15 @@ pub fn connect(
     for value in passed.iter().map(|&value| source(value)) {
         args.push(Src::Reg(exit.get(value).map(|resident| resident.name).unwrap_or_else(|| {
             let name = out.regs.push(out.regs[value]);
-            insts.push(restore(web(value), name, jump.origin));
+            let undefined = Inst::new(Kind::Undefined, &[], &[name], jump.origin);
+            insts.push(if is_undefined(value) { undefined } else { restore(web(value), name, jump.origin) });
             name
         })));
     }
     copy_slots(out, &copies, jump.origin, &mut insts);
+    // These write nothing, but show that the slots are free until here.
+    let claim = |value: Reg| Inst::new(Kind::Save(Slot::Web(web(value) as u32)), &[Src::None], &[], jump.origin);
+    insts.extend(unset.into_iter().map(claim));
     out.blocks[from].append(insts);
     out.blocks[from].terminator_mut().srcs = args;
 }

@@ -3,10 +3,16 @@
 use cranelift_entity::EntityRef;
 
 use super::next_use::{FAR, NEVER, register_uses};
+use super::packing::Packing;
 use super::{Analysis, edges};
 use crate::Cause;
 use crate::lir::{Block, Function, Inst, Kind, Slot, Src};
-use crate::mir::{Reg, Spread};
+use crate::mir::Reg;
+
+/// A chance above this counts as certain.
+const ALMOST_ALWAYS: f32 = 0.9;
+/// A saved value that is used within this many instructions is likely to stay in its register until then.
+const SOON: f32 = 200.0;
 
 /// A value in a register.
 #[derive(Clone, Copy)]
@@ -42,12 +48,46 @@ pub fn restore(web: usize, name: Reg, origin: u32) -> Inst {
     Inst::new(Kind::Restore(Slot::Web(web as u32)), &[], &[name], origin).because(Cause::Spill)
 }
 
-/// The function with at most `limit` values in registers, and how many webs are spilled.
-pub fn evict(analysis: &Analysis, limit: u32) -> (Function, u32) {
+pub struct Evicted {
+    pub function: Function,
+    /// The input's name for each copy that the walk made.
+    originals: Vec<Reg>,
+}
+
+impl Evicted {
+    /// Marks the values whose stores cost as much as one where they are defined. Returns whether there are new ones.
+    pub fn find_early_stores(&self, analysis: &Analysis, early: &mut [bool]) -> bool {
+        let mut stores = vec![(0, 0.0); early.len()];
+        for block in &self.function.blocks {
+            for inst in &block.insts {
+                if let (Kind::Save(Slot::Web(web)), Some(name)) = (inst.kind, inst.uses().next())
+                    && let Some(&value) = self.originals.get(name.index())
+                    && analysis.webs.of(value) == web as usize
+                {
+                    stores[value.index()] = (stores[value.index()].0 + 1, stores[value.index()].1 + block.weight);
+                }
+            }
+        }
+        let mut any = false;
+        for block in &analysis.function.blocks {
+            for value in block.params.iter().chain(block.insts.iter().flat_map(|inst| &inst.defs)) {
+                let (count, weight) = stores[value.index()];
+                let pays = weight * ALMOST_ALWAYS > block.weight || count > 1 && weight >= block.weight * ALMOST_ALWAYS;
+                any |= pays && !std::mem::replace(&mut early[value.index()], true);
+            }
+        }
+        any
+    }
+}
+
+/// Leaves at most `limit` values in registers.
+pub fn evict(analysis: &Analysis, limit: u32, stored_early: &[bool]) -> Evicted {
     let source = analysis.function;
     let mut walk = Walk {
         analysis,
         limit: limit as usize,
+        stored_early,
+        originals: source.regs.keys().collect(),
         out: Function { blocks: Vec::new(), regs: source.regs.clone(), flags: source.flags.clone() },
         exits: Vec::new(),
         residents: Vec::new(),
@@ -61,18 +101,14 @@ pub fn evict(analysis: &Analysis, limit: u32) -> (Function, u32) {
             edges::connect(analysis, &mut walk.out, (pred, &walk.exits[pred]), (b, entry), passed);
         }
     }
-    let mut spilled = vec![false; source.regs.len()];
-    for inst in walk.out.insts() {
-        if let Kind::Restore(Slot::Web(web)) = inst.kind {
-            spilled[web as usize] = true;
-        }
-    }
-    (walk.out, spilled.iter().filter(|&&spilled| spilled).count() as u32)
+    Evicted { function: walk.out, originals: walk.originals }
 }
 
 struct Walk<'a> {
     analysis: &'a Analysis<'a>,
     limit: usize,
+    stored_early: &'a [bool],
+    originals: Vec<Reg>,
     out: Function,
     exits: Vec<State>,
     residents: Vec<Resident>,
@@ -83,14 +119,14 @@ struct Walk<'a> {
     insts: Vec<Inst>,
 }
 
-/// A value that a block starts with, and how its hot predecessors leave it.
+/// A value that a block starts with, and how its earlier predecessors leave it.
 struct Arrival {
     value: Reg,
     is_param: bool,
     distance: u32,
     eagerness: u64,
-    resident_in_all: bool,
-    resident_in_any: bool,
+    /// The chance that it arrives in a register.
+    resident: f32,
     saved: bool,
     /// Its name, if that is the same in every predecessor.
     name: Option<Reg>,
@@ -99,39 +135,35 @@ struct Arrival {
 impl Walk<'_> {
     /// How good a choice `value` is to evict, if it is next used in `distance` instructions.
     fn eagerness(&self, value: Reg, distance: u32, saved: bool) -> u64 {
-        let cheapness = match self.analysis.spreads[self.analysis.webs.of(value)] {
-            Spread::Uniform => 16,
-            Spread::Mirrored => 12,
-            Spread::Varying => 1,
+        let cheapness = match self.analysis.packings[self.analysis.webs.of(value)] {
+            Packing::Bit | Packing::Lane => 16,
+            Packing::Half => 12,
+            Packing::Whole => 1,
         };
         u64::from(distance % FAR + 1 + distance / FAR * 2000) * cheapness * if saved { 3 } else { 2 }
     }
 
-    fn arrivals(&self, b: usize) -> Vec<Arrival> {
-        let blocks = &self.analysis.function.blocks;
-        let earlier = || blocks[b].preds.iter().copied().filter(|&pred| pred < b);
-        let all_cold = earlier().all(|pred| blocks[pred].cold);
-        let arrivals = self.analysis.next_uses.at_entry[b].iter().enumerate().map(|(i, &(value, distance))| {
-            let is_param = i < blocks[b].params.len();
-            let resident = |pred: usize| {
-                let source = if is_param { blocks[pred].terminator().srcs[i].reg()? } else { value };
-                self.exits[pred].get(source)
-            };
-            let hot = || earlier().filter(|&pred| all_cold || !blocks[pred].cold).map(resident);
-            let saved = !is_param && hot().all(|resident| resident.is_none_or(|resident| resident.saved));
-            let mut names = earlier().map(|pred| resident(pred).map(|resident| resident.name));
-            Arrival {
-                value,
-                is_param,
-                distance,
-                eagerness: self.eagerness(value, distance, !is_param),
-                resident_in_all: hot().all(|resident| resident.is_some()),
-                resident_in_any: hot().any(|resident| resident.is_some()),
-                saved,
-                name: names.next().flatten().filter(|&first| names.all(|name| name == Some(first))),
+    fn arrival(&self, b: usize, i: usize, (value, distance): (Reg, u32)) -> Arrival {
+        let Analysis { function, webs, undefined, .. } = self.analysis;
+        let is_param = i < function.blocks[b].params.len();
+        let (mut total, mut resident, mut clean) = (f32::MIN_POSITIVE, 0.0, 0.0);
+        let mut names = None;
+        for &pred in function.blocks[b].preds.iter().filter(|&&pred| pred < b) {
+            let block = &function.blocks[pred];
+            let source = block.terminator().srcs.get(i).filter(|_| is_param).and_then(|arg| arg.reg()).unwrap_or(value);
+            let found = self.exits[pred].get(source);
+            let name = found.map(|resident| resident.name);
+            names = Some(name.filter(|_| names.is_none_or(|earlier| earlier == name)));
+            if !undefined[source.index()] {
+                total += block.weight;
+                resident += found.map_or(0.0, |_| block.weight);
+                let is_clean = found.is_none_or(|resident| resident.saved) && webs.of(source) == webs.of(value);
+                clean += if is_clean { block.weight } else { 0.0 };
             }
-        });
-        arrivals.collect()
+        }
+        let saved = clean / total > ALMOST_ALWAYS || is_param && self.stored_early[value.index()];
+        let eagerness = self.eagerness(value, distance, !is_param || saved);
+        Arrival { value, is_param, distance, eagerness, resident: resident / total, saved, name: names.flatten() }
     }
 
     /// Keeps the arrivals that start block `b` in registers.
@@ -141,7 +173,7 @@ impl Walk<'_> {
             arrivals.sort_by_key(|arrival| std::cmp::Reverse(arrival.eagerness));
             let mut excess = (peak as usize).saturating_sub(self.limit);
             let count = arrivals.len();
-            arrivals.retain(|arrival| arrival.distance < FAR || arrival.resident_in_any);
+            arrivals.retain(|arrival| arrival.distance < FAR || arrival.resident > 0.0);
             excess = excess.saturating_sub(count - arrivals.len());
             let mut overflow = arrivals.len().saturating_sub(self.limit);
             arrivals.retain(|arrival| {
@@ -152,12 +184,18 @@ impl Walk<'_> {
             });
             for arrival in arrivals {
                 arrival.saved |= excess > 0 && !arrival.is_param;
+                arrival.saved &= !arrival.is_param || self.stored_early[arrival.value.index()];
                 arrival.name = None;
             }
         } else {
-            arrivals.retain(|arrival| arrival.resident_in_any);
+            // Reloading on some paths pays only if the value is used before it would have to leave again.
+            arrivals.retain(|arrival| {
+                let soon = SOON * arrival.resident * if arrival.saved { 1.0 } else { 2.0 };
+                arrival.resident > ALMOST_ALWAYS
+                    || (arrival.distance as f32) < soon && arrival.resident > 1.0 - ALMOST_ALWAYS
+            });
             if arrivals.len() > self.limit && self.analysis.function.blocks[b].preds.iter().all(|&p| self.jumps(p)) {
-                arrivals.sort_by_key(|arrival| (!arrival.resident_in_all, arrival.eagerness));
+                arrivals.sort_by_key(|arrival| (arrival.resident <= ALMOST_ALWAYS, arrival.eagerness));
                 arrivals.truncate(self.limit);
             }
         }
@@ -170,7 +208,8 @@ impl Walk<'_> {
     /// Rewrites block `b`. Returns its first state, and the value that each of its new parameters carries.
     fn block(&mut self, b: usize) -> (State, Vec<Reg>) {
         let source = &self.analysis.function.blocks[b];
-        let mut arrivals = self.arrivals(b);
+        let entering = self.analysis.next_uses.at_entry[b].iter().enumerate();
+        let mut arrivals: Vec<Arrival> = entering.map(|(i, &entry)| self.arrival(b, i, entry)).collect();
         self.choose(b, &mut arrivals);
         let (mut params, mut passed) = (Vec::new(), Vec::new());
         self.residents.clear();
@@ -200,11 +239,12 @@ impl Walk<'_> {
 
         let insts = std::mem::take(&mut self.insts);
         let (succs, preds) = (source.succs.clone(), source.preds.clone());
-        self.out.blocks.push(Block { params, insts, succs, preds, depth: source.depth, cold: source.cold });
+        self.out.blocks.push(Block { params, insts, succs, preds, ..*source });
         (entry, passed)
     }
 
     fn rename(&mut self, value: Reg) -> Reg {
+        self.originals.push(value);
         self.out.regs.push(self.out.regs[value])
     }
 
@@ -257,8 +297,11 @@ impl Walk<'_> {
     }
 
     fn inst(&mut self, at: u32, source: &Inst, later: &mut Vec<u32>) {
+        if source.kind == Kind::Undefined {
+            later.pop();
+            return;
+        }
         let mut inst = source.clone();
-        let before = self.insts.len();
         for src in inst.srcs.iter_mut().filter(|_| source.kind != Kind::Jump) {
             let Src::Reg(value) = *src else { continue };
             let name = self.resident(value).map(|resident| resident.name).unwrap_or_else(|| {
@@ -275,11 +318,13 @@ impl Walk<'_> {
 
         let taken = source.defs.len().max(self.analysis.budget.call_window(source) as usize);
         self.shrink(self.limit.saturating_sub(taken), at, source.origin);
-        inst.paired &= self.insts.len() == before;
+        inst.paired &= self.insts.last().is_some_and(|last| last.cause != Cause::Spill);
         self.insts.push(inst);
         let first = later.len() - source.defs.len();
         for (&value, next) in source.defs.iter().zip(later.drain(first..)) {
-            self.admit(Resident { value, name: value, saved: false });
+            let saved = self.stored_early[value.index()];
+            self.insts.extend(saved.then(|| save(self.analysis.webs.of(value), value, source.origin)));
+            self.admit(Resident { value, name: value, saved });
             self.advance(value, next);
         }
     }

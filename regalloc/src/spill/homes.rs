@@ -2,11 +2,12 @@
 
 use smallvec::smallvec;
 
-use crate::Cause;
+use super::packing::Packing;
 use crate::lir::{Block, FlagsId, Function, Guard, Inst, Kind, Sink, Slot, Src, Tests};
 use crate::liveness::{Access, Liveness, Spans, Variables, merge, overlap};
 use crate::mir::{Alu, Flag, Reg, Spread};
 use crate::registers::Register;
+use crate::{Cause, fold};
 
 const LANES: u32 = 16;
 
@@ -36,27 +37,30 @@ struct Shared {
 
 #[derive(Clone, Copy)]
 enum Home {
+    Bit(Register, u32),
     Lane(Register, u32),
     Half(Register, u32),
     Memory(u32),
 }
 
 pub struct Homes {
-    /// For each spread, its groups of slots.
-    groups: [Vec<Shared>; 3],
-    /// For each web that is reloaded, its spread and its group.
-    group_of: Vec<(Spread, u32)>,
+    /// For each packing, its groups of slots.
+    groups: [Vec<Shared>; 4],
+    /// For each web that is reloaded, its packing and its group.
+    group_of: Vec<(Packing, u32)>,
+    /// How many webs are reloaded.
+    pub webs: u32,
 }
 
 impl Homes {
     /// Also removes the stores that nothing reloads.
-    pub fn new(function: &mut Function, spreads: &[Spread]) -> Homes {
-        let liveness = Liveness::new::<Slots>(function, spreads.len());
-        let mut weights = vec![0.0f32; spreads.len()];
-        let mut needed_in = vec![usize::MAX; spreads.len()];
+    pub fn new(function: &mut Function, packings: &[Packing]) -> Homes {
+        let liveness = Liveness::new::<Slots>(function, packings.len());
+        let mut weights = vec![0.0f32; packings.len()];
+        let mut needed_in = vec![usize::MAX; packings.len()];
         for (b, block) in function.blocks.iter_mut().enumerate() {
             block.succs.iter().flat_map(|&succ| &liveness.live_in[succ]).for_each(|&web| needed_in[web as usize] = b);
-            let weight = block.weight();
+            let weight = block.weight;
             let mut keep = vec![true; block.insts.len()];
             for (inst, keep) in block.insts.iter().zip(&mut keep).rev() {
                 let (Kind::Save(Slot::Web(web)) | Kind::Restore(Slot::Web(web))) = inst.kind else { continue };
@@ -68,50 +72,53 @@ impl Homes {
             let mut keep = keep.into_iter();
             block.insts.retain(|_| keep.next() == Some(true));
         }
-        let mut webs: Vec<usize> = (0..spreads.len()).filter(|&web| weights[web] > 0.0).collect();
+        let mut webs: Vec<usize> = (0..packings.len()).filter(|&web| weights[web] > 0.0).collect();
         // Roughly by weight, and otherwise by position, which packs spans tightly.
         webs.sort_by_key(|&web| {
-            (std::cmp::Reverse((weights[web] as u64 + 1).ilog2() / 3), liveness.spans[web][0].start)
+            (std::cmp::Reverse(weights[web].to_bits() >> f32::MANTISSA_DIGITS), liveness.spans[web][0].start)
         });
 
-        let mut homes = Homes { groups: Default::default(), group_of: vec![(Spread::Varying, 0); spreads.len()] };
+        let mut homes = Homes {
+            groups: Default::default(),
+            group_of: vec![(Packing::Whole, 0); packings.len()],
+            webs: webs.len() as u32,
+        };
         for web in webs {
-            let (spans, groups) = (&liveness.spans[web], &mut homes.groups[spreads[web] as usize]);
+            let (spans, groups) = (&liveness.spans[web], &mut homes.groups[packings[web] as usize]);
             let group = groups.iter().position(|group| !overlap(&group.spans, spans)).unwrap_or_else(|| {
                 groups.push(Shared { spans: Spans::new(), weight: 0.0 });
                 groups.len() - 1
             });
             merge(&mut groups[group].spans, spans);
             groups[group].weight += weights[web];
-            homes.group_of[web] = (spreads[web], group as u32);
+            homes.group_of[web] = (packings[web], group as u32);
         }
         homes
     }
 
-    /// How many registers would hold all the uniform slots, and all the mirrored ones.
-    pub fn packs_wanted(&self) -> [u32; 2] {
-        let count = |spread: Spread| self.groups[spread as usize].len() as u32;
-        [count(Spread::Uniform).div_ceil(LANES), count(Spread::Mirrored).div_ceil(2)]
+    /// How many registers would hold all the slots of each kind in [`Packing::SHARED`].
+    pub fn packs_wanted(&self) -> [u32; 3] {
+        Packing::SHARED.map(|(packing, each)| (self.groups[packing as usize].len() as u32).div_ceil(each))
     }
 
     /// Packs into at most `packs` registers below number `top`. Returns how many it took, and the memory slots' weights.
     pub fn apply(self, function: &mut Function, top: u32, packs: u32) -> (u32, Vec<f32>) {
-        let [lane_packs, half_packs] = self.packs_wanted();
-        let lane_packs = lane_packs.min(packs);
-        let half_packs = half_packs.min(packs - lane_packs);
-        let pack = |number: u32| Register::numbered(top - 1 - number);
+        let mut homes: [Vec<Home>; 4] = Default::default();
+        let mut taken = 0;
+        for ((packing, each), wanted) in Packing::SHARED.into_iter().zip(self.packs_wanted()) {
+            let registers = taken..packs.min(taken + wanted);
+            taken = registers.end;
+            let home = [Home::Bit, Home::Lane, Home::Half][packing as usize];
+            let parts = |number: u32| (0..each).map(move |part| home(Register::numbered(top - 1 - number), part));
+            homes[packing as usize].extend(registers.flat_map(parts));
+        }
         let mut memory = Vec::new();
-        let homes = [Spread::Uniform, Spread::Mirrored, Spread::Varying].map(|spread| {
-            let home = |(i, group): (u32, &Shared)| match spread {
-                Spread::Uniform if i / LANES < lane_packs => Home::Lane(pack(i / LANES), i % LANES),
-                Spread::Mirrored if i / 2 < half_packs => Home::Half(pack(lane_packs + i / 2), i % 2),
-                _ => {
-                    memory.push(group.weight);
-                    Home::Memory(memory.len() as u32 - 1)
-                }
-            };
-            (0..).zip(&self.groups[spread as usize]).map(home).collect::<Vec<_>>()
-        });
+        for (homes, groups) in homes.iter_mut().zip(&self.groups) {
+            for group in groups.iter().skip(homes.len()) {
+                homes.push(Home::Memory(memory.len() as u32));
+                memory.push(group.weight);
+            }
+        }
 
         let test = |op: Alu| Tests { ops: smallvec![op], chain: None, carry: false, prefix: None };
         let half_flags = function.add_flags(test(Alu::And));
@@ -120,16 +127,17 @@ impl Homes {
         for block in &mut function.blocks {
             for inst in block.insts.drain(..) {
                 match inst.kind {
+                    Kind::Save(_) if inst.srcs[0] == Src::None => {}
                     Kind::Save(Slot::Web(web)) | Kind::Restore(Slot::Web(web)) => {
-                        let (spread, group) = self.group_of[web as usize];
-                        writer.access(inst, homes[spread as usize][group as usize]);
+                        let (packing, group) = self.group_of[web as usize];
+                        writer.access(inst, homes[packing as usize][group as usize]);
                     }
                     _ => writer.insts.push(inst),
                 }
             }
             std::mem::swap(&mut block.insts, &mut writer.insts);
         }
-        (lane_packs + half_packs, memory)
+        (taken, memory)
     }
 }
 
@@ -170,6 +178,17 @@ impl Writer<'_> {
             (Home::Memory(slot), result) => {
                 inst.kind = if result.is_some() { Kind::Restore } else { Kind::Save }(Slot::Memory(slot));
                 self.insts.push(inst);
+            }
+            (Home::Bit(pack, bit), None) => {
+                let changed = self.temporary(Kind::Alu(Alu::Xor), &[Src::Pack(pack), inst.srcs[0]]);
+                let flip = self.temporary(Kind::Alu(Alu::And), &[changed, Src::Const(1 << bit)]);
+                self.push(Kind::Alu(Alu::Xor), &[Src::Pack(pack), flip], &[]).sink = Sink::Pack(pack);
+            }
+            (Home::Bit(pack, bit), Some(result)) => {
+                // Counts are taken modulo 32, so -1 shifts by 31.
+                let (op, inputs) = fold::simplify(Alu::Shl, [Src::Pack(pack), Src::Const(31 - bit)], false);
+                let on_top = self.temporary(Kind::Alu(op), &inputs);
+                self.push(Kind::Alu(Alu::Asr), &[on_top, Src::Const(u32::MAX)], &[result]);
             }
             (Home::Lane(pack, lane), None) => {
                 let mask = (self.lane_flags[lane as usize], lane, true);

@@ -3,21 +3,24 @@
 //! Each block is walked with the set of values in registers. When that overflows, the value whose next use is furthest
 //! off goes to its web's slot, with cheap kinds of value going first. A live value that is not in a register is always
 //! in its slot. Code on the edges makes a block's predecessors agree, and reloaded values get new names, so the result
-//! is still SSA. Slots then get homes: lanes or halves of a register where the value allows it, or else memory.
+//! is still SSA. Slots then get homes: a bit, a lane or half of a register if the value allows, or else memory.
 
 mod edges;
 mod evict;
 mod homes;
 mod next_use;
+mod packing;
 
-use crate::lir::Function;
+use cranelift_entity::EntityRef;
+
+use crate::lir::{Function, Kind};
 use crate::liveness::Liveness;
-use crate::mir::Spread;
 use crate::registers::{Budget, MIN_WINDOW, SLACK};
 use crate::tidy;
 use crate::webs::Webs;
 use homes::Homes;
 use next_use::NextUses;
+use packing::Packing;
 
 /// Packing stops where it would leave fewer registers than this for everything else.
 const MIN_UNPACKED: u32 = 12;
@@ -37,8 +40,10 @@ struct Analysis<'a> {
     function: &'a Function,
     budget: &'a Budget<'a>,
     webs: Webs,
-    /// The widest spread in each web.
-    spreads: Vec<Spread>,
+    /// For each web.
+    packings: Vec<Packing>,
+    /// For each value, whether any word will do for it.
+    undefined: Vec<bool>,
     next_uses: NextUses,
     /// For a loop header, the peak pressure in the loop's hot blocks.
     loop_peaks: Vec<Option<u32>>,
@@ -52,21 +57,29 @@ pub fn spill(function: &mut Function, budget: &Budget) -> Spills {
     }
     let analysis = Analysis::new(function, budget, liveness, &pressure);
     let floor = MIN_UNPACKED.min(budget.registers - budget.registers / 4).max(MIN_WINDOW);
-    let most_packs = budget.registers.saturating_sub(floor.max(budget.widest_call(function)));
+    let own = function.insts().filter(|inst| matches!(inst.kind, Kind::Enter | Kind::Return));
+    let convention = own.map(|inst| (inst.srcs.len() + inst.defs.len()) as u32 + SLACK).max().unwrap_or(0);
+    let most_packs = budget.registers.saturating_sub(floor.max(convention).max(budget.widest_call(function)));
 
-    // Every register that is set aside pushes one more value out, so the need is found by trying.
+    // Every register that is set aside pushes one more value out, so the need is found by trying. Each try also
+    // shows which values are stored so often that once, where they are defined, is cheaper.
     let mut packs = 0;
-    let (mut spilled, homes, values) = loop {
-        let (mut spilled, values) = evict::evict(&analysis, budget.registers - packs - SLACK);
-        let homes = Homes::new(&mut spilled, &analysis.spreads);
-        let [lane_packs, half_packs] = homes.packs_wanted();
-        let shortfall = (lane_packs + half_packs).saturating_sub(packs);
-        if shortfall == 0 || packs == most_packs {
-            break (spilled, homes, values);
+    let mut stored_early = vec![false; function.regs.len()];
+    let mut is_first = true;
+    let (mut evicted, homes) = loop {
+        let mut evicted = evict::evict(&analysis, budget.registers - packs - SLACK, &stored_early);
+        let homes = Homes::new(&mut evicted.function, &analysis.packings);
+        let [bits, lanes, halves] = homes.packs_wanted();
+        let shortfall = (bits + lanes + halves).saturating_sub(packs);
+        let learned = evicted.find_early_stores(&analysis, &mut stored_early) && std::mem::take(&mut is_first);
+        if (shortfall == 0 || packs == most_packs) && !learned {
+            break (evicted, homes);
         }
-        packs = most_packs.min(packs + shortfall + shortfall.min(half_packs));
+        packs = most_packs.min(packs + shortfall + shortfall.min(halves));
     };
-    let (packs, memory) = homes.apply(&mut spilled, budget.registers, packs);
+    let values = homes.webs;
+    let (packs, memory) = homes.apply(&mut evicted.function, budget.registers, packs);
+    let mut spilled = evicted.function;
     tidy::remove_trivial_params(&mut spilled);
     *function = spilled;
     Spills { values, packs, memory }
@@ -86,10 +99,12 @@ impl<'a> Analysis<'a> {
         }
         let next_uses = NextUses::new(function, &liveness);
         let webs = Webs::new(function, liveness.spans);
-        let mut spreads = vec![Spread::Uniform; function.regs.len()];
-        for (reg, &spread) in &function.regs {
-            spreads[webs.of(reg)] = spreads[webs.of(reg)].max(spread);
-        }
-        Analysis { function, budget, webs, spreads, next_uses, loop_peaks }
+        let packings = packing::packings(function, &webs);
+        let mut undefined = vec![false; function.regs.len()];
+        function
+            .insts()
+            .filter(|inst| inst.kind == Kind::Undefined)
+            .for_each(|inst| undefined[inst.defs[0].index()] = true);
+        Analysis { function, budget, webs, packings, undefined, next_uses, loop_peaks }
     }
 }

@@ -10,6 +10,8 @@ use crate::mir::Reg;
 pub const FAR: u32 = 1 << 16;
 /// The distance of a dead value.
 pub const NEVER: u32 = u32::MAX;
+/// The most that a path without an early use adds to the distance.
+const DETOUR: u32 = 400;
 const UNKNOWN: u32 = 1 << 30;
 /// Distances settle in one pass a loop level, and a rough answer does for deeper nests.
 const PASSES: usize = 4;
@@ -52,14 +54,23 @@ impl NextUses {
     /// block starts with. `record` gets the next use after each result and each register use, last first.
     pub fn scan(&self, function: &Function, b: usize, next: &mut [u32], mut record: impl FnMut(u32)) {
         let block = &function.blocks[b];
-        for &s in &block.succs {
-            let succ = &function.blocks[s];
-            let rare = succ.depth < block.depth || succ.cold && !block.cold;
-            let offset = block.insts.len() as u32 + if rare { FAR } else { 0 };
-            let mut args = block.terminator().uses().take(succ.params.len());
-            for &(reg, distance) in &self.at_entry[s] {
-                let source = args.next().unwrap_or(reg).index();
-                next[source] = next[source].min((offset + distance).min(UNKNOWN));
+        let length = block.insts.len() as u32;
+        let is_rare = |&s: &usize| function.blocks[s].depth < block.depth || function.blocks[s].cold && !block.cold;
+        let is_even = block.succs.len() == 2 && !block.succs.iter().any(is_rare);
+        for s in &block.succs {
+            let mut args = block.terminator().uses().take(function.blocks[*s].params.len());
+            for &(reg, distance) in &self.at_entry[*s] {
+                let known = &mut next[args.next().unwrap_or(reg).index()];
+                let found = (length + distance + if is_rare(s) { FAR } else { 0 }).min(UNKNOWN);
+                // Of two equally likely paths the mean counts, and one without a use counts as a detour.
+                *known = match (is_even, *known) {
+                    (false, known) => known.min(found),
+                    (true, NEVER) => (found + DETOUR / 2).min(UNKNOWN),
+                    (true, other) => {
+                        let other = other.saturating_sub(DETOUR / 2);
+                        found.min(other) + found.abs_diff(other).min(DETOUR) / 2
+                    }
+                };
             }
         }
         for (i, inst) in block.insts.iter().enumerate().rev() {
