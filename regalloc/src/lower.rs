@@ -212,8 +212,8 @@ impl Lowering {
             },
             Op::Select { condition, if_true, if_false } => {
                 let (yes, no) = (self.src(if_true), self.src(if_false));
-                if yes == no {
-                    return self.values[defs[0].index()] = yes;
+                if yes == no || [if_true, if_false].contains(&&Operand::UNDEFINED) {
+                    return self.values[defs[0].index()] = if *if_true == Operand::UNDEFINED { no } else { yes };
                 }
                 let invert = no.reg().is_none() && yes.reg().is_some();
                 let (new, old) = if invert { (no, yes) } else { (yes, no) };
