@@ -1,4 +1,5 @@
 use std::sync::mpsc::channel;
+use std::time::Duration;
 
 use quadrille_hostrt::{Arg, Buffer, Context, Error, Geometry, Kernel, Program, Queue, Result, Settings};
 
@@ -25,6 +26,20 @@ fn changing_arguments_soon_stop_compiling() {
         assert_eq!(sums.to_vec::<i32>().unwrap(), Vec::from_iter((1..=40).map(|first| (first..=40).sum::<i32>())));
         assert_eq!(kernel.variant_count(), variants);
     }
+}
+
+#[test]
+fn code_for_any_height_runs_a_single_group() {
+    let context = context_with(Settings { timeout: Some(Duration::from_secs(30)), ..Settings::default() });
+    let source = "kernel void k(global int* a, int n) {
+        barrier(CLK_GLOBAL_MEM_FENCE);
+        a[8 * get_global_id(1) + get_global_id(0)] += n;
+    }";
+    let (kernel, sums) = (kernel(&context, source), Buffer::new(&context, 4 * 128).unwrap());
+    for (n, height) in [(1, 8), (2, 8), (4, 16), (8, 8)] {
+        run(&context, &kernel, Geometry::new(&[8, height]).with_local(&[8, 8]), &[(&sums).into(), n.into()]).unwrap();
+    }
+    assert_eq!(sums.to_vec::<i32>().unwrap(), [[15; 64], [4; 64]].concat());
 }
 
 #[test]
