@@ -146,3 +146,14 @@ CASE(scatter_to_the_last_row) {
     SYNC;
     out[ID] = shared[8 - get_local_id(0)] + shared[24 - get_local_id(0)];
 }
+
+// run: 32,32 / 16,16; 16,16 / 8,8; 10,6 / 5,3
+CASE(tile_with_a_halo) {
+    local uint tile[18][18];
+    uint x = get_local_id(0), y = get_local_id(1), w = get_local_size(0), h = get_local_size(1), copied = 0, i = 0;
+    for (uint j = y; j < h + 2; j += h)
+        for (i = x; i < w + 2; i += w)
+            copied += tile[j][i] = in[(get_group_id(1) * h + j) * 40 + get_group_id(0) * w + i];
+    SYNC;
+    out[ID] = tile[y][x] + 3 * tile[y + 1][x + 2] + 5 * tile[y + 2][x + 1] + copied + i;
+}

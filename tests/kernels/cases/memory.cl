@@ -157,3 +157,23 @@ CASE(odd_bytes_at_the_end) {
     uchar16 last = vload16(0, (global const uchar *)in + 4 * WORDS - 17 - 32 * (2 - ID));
     vstore16(last, ID, (global uchar *)out);
 }
+
+// run: 64; 768; 40
+CASE(backwards_and_interleaved) {
+    uint x = in[ID];
+    out[800 - ID] = x;
+    ((global uchar *)out)[4100 - ID] = x;
+    vstore2((uint2)(x, ID), 0, out + 2700 - 2 * ID);
+    vstore2((uint2)(x, ~x), ID, out + 3000);
+    vstore4((uint4)(x, ID, ~x, n), ID, out + 5000);
+    if (get_global_size(0) < 100) vstore16(convert_ulong16(vload16(ID, in + 1)) * n, ID, (global ulong *)out + 5000);
+}
+
+// run: 48
+CASE(rows_at_equal_distances) {
+    uint sum = 0;
+    for (uint row = 0; row < 2 * n; row++)
+        out[100 * row + ID] = sum += in[48 * row + ID];
+    out[100 + ID] = 1;
+    out[4096 + ID] = out[300 + (in[ID] & 1) * 100 + ID];
+}

@@ -91,6 +91,36 @@ impl Emitter {
         self.end_loop(open);
     }
 
+    /// Takes each lane from `up` if its number has `bit`, moved up by that, and otherwise from `down`, moved down.
+    fn exchange(&mut self, bit: u32, up: Option<Operand>, down: Option<Operand>, own: Operand) -> Operand {
+        let upper = up.map_or(own, |word| self.rotate(word, Const(bit)));
+        let lower = down.map_or(own, |word| self.lane_to_front(word, Const(bit)));
+        self.select_lanes(super::lanes_where(|lane| lane as u32 & bit != 0), upper, lower)
+    }
+
+    pub fn reverse(&mut self, value: Operand) -> Operand {
+        DOUBLING.into_iter().fold(value, |value, bit| self.exchange(bit, Some(value), Some(value), value))
+    }
+
+    /// Turns a power of two of words a lane into vectors that hold all of lane 0's, then all of lane 1's, and so on.
+    pub fn interleave(&mut self, words: &[Operand]) -> Vec<Operand> {
+        // A word's place is its lane's number and then its index. Each step trades the index bit that stands for
+        // the lowest bit of the place that no lane bit has yet, for the lane bit that should.
+        let mut places: Vec<u32> = (0..words.len().ilog2()).collect();
+        let (mut words, index_bits) = (words.to_vec(), places.len());
+        for (lane_bit, bit) in DOUBLING.into_iter().enumerate() {
+            let pair = 1 << (lane_bit % index_bits);
+            places[lane_bit % index_bits] = (lane_bit + index_bits) as u32;
+            let traded = (0..words.len()).map(|index| match index & pair {
+                0 => self.exchange(bit, Some(words[index | pair]), None, words[index]),
+                _ => self.exchange(bit, None, Some(words[index ^ pair]), words[index]),
+            });
+            words = traded.collect();
+        }
+        let index_of = |row: usize| (0..index_bits).map(|bit| (row >> (places[bit] - LANES.ilog2()) & 1) << bit).sum::<usize>();
+        (0..words.len()).map(|row| words[index_of(row)]).collect()
+    }
+
     /// Joins the ends of two vectors into the 16 words that start at `column` of the first.
     pub fn straddle(&mut self, first: Operand, second: Operand, column: Operand) -> Operand {
         let both = match column {

@@ -5,6 +5,7 @@ use quadrille_ir::{Op, Value};
 use quadrille_regalloc::mir::Operand;
 
 use super::team::Clock;
+use super::unroll::Loop;
 use super::{Activity, Lowerer, Words, words_in};
 use crate::qpu::emit::{FALSE, Quantifier, TRUE, ZERO};
 
@@ -22,14 +23,14 @@ impl Lowerer<'_, '_> {
                     self.blend_if_planned(*value, true);
                 }
                 Statement::If { condition, then, otherwise, results } => {
-                    self.branch(*condition, then, otherwise, results);
+                    self.flush_stores();
+ self.branch(*condition, then, otherwise, results);
                     results.iter().for_each(|&result| self.blend_if_planned(result, false));
                 }
                 Statement::Loop { params, initial, body, repeat, header } => {
-                    self.repeat(params, initial, body, *repeat, *header);
-                }
-            }
-        }
+                    self.flush_stores();
+ self.repeat(Loop { params, initial, body, repeat: *repeat }, *header); } } }
+        self.flush_stores();
     }
 
     /// What is left of `budget` after running a region for nobody, if that is harmless and fits.
@@ -163,7 +164,7 @@ impl Lowerer<'_, '_> {
     }
 
     /// Makes active those of `outer` for whom a condition holds, which may be nobody.
-    fn narrow(&mut self, outer: &Activity, conditions: &[Operand]) {
+    pub(super) fn narrow(&mut self, outer: &Activity, conditions: &[Operand]) {
         let masks: Vec<Operand> =
             outer.masks.iter().zip(conditions).map(|(&mask, &own)| self.e.and(mask, own)).collect();
         let is_certain = masks.iter().any(|&mask| self.e.is_inhabited(mask));

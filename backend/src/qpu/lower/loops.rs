@@ -5,6 +5,7 @@ use quadrille_ir::structured::Region;
 use quadrille_ir::{Block, Value};
 use quadrille_regalloc::mir::{Operand, Spread};
 
+use super::unroll::Loop;
 use super::{Lowerer, Words, words_in};
 use crate::qpu::emit::{Span, ZERO};
 
@@ -24,14 +25,19 @@ impl Lowerer<'_, '_> {
         self.uniformity.live_out(body).iter().map(|value| (*value, keeper(value))).collect()
     }
 
-    pub(super) fn repeat(
-        &mut self,
-        params: &[Value],
-        initial: &[Value],
-        body: &Region,
-        repeat: Value,
-        header: Option<Block>,
-    ) {
+    /// Gives a value of a divergent loop the words that each work-item left it with.
+    pub(super) fn escape(&mut self, value: Value, words: Vec<Words>) {
+        self.escaped.insert(value);
+        self.words[value] = words;
+    }
+
+    pub(super) fn repeat(&mut self, own: Loop, header: Option<Block>) {
+        let Loop { params, initial, body, repeat } = own;
+        // An enclosing loop may be unrolled.
+        self.uniformity.live_out(body).iter().for_each(|&value| _ = self.escaped.remove(value));
+        if self.try_unroll(own) {
+            return;
+        }
         let shape = self.uniformity.repeat(body);
         let diverges = !shape.is_uniform();
         self.program.findings.has_divergent_loop |= diverges;
@@ -98,10 +104,7 @@ impl Lowerer<'_, '_> {
         self.end_round(round, again, next, trips, self.program.policy.fuel / 16);
 
         self.active = outer;
-        for (value, kept) in escaping {
-            self.escaped.insert(value);
-            self.words[value] = kept;
-        }
+        escaping.into_iter().for_each(|(value, kept)| self.escape(value, kept));
     }
 
     /// Some work-item runs every round, so its bounds on a uniform parameter hold in all lanes.

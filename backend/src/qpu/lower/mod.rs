@@ -12,6 +12,7 @@ mod program;
 mod scalar;
 mod team;
 mod tiles;
+mod unroll;
 mod wide;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
@@ -24,6 +25,7 @@ use smallvec::{SmallVec, smallvec};
 use super::abi::{ContextWord, Extent, POINTER_ORIGIN, Parameter};
 use super::analysed::{Analysed, Body};
 use super::emit::{Emitter, LANES, ZERO};
+use super::memory::DeferredRows;
 use super::plan::Plan;
 pub use blend::Replaced;
 use blend::{Blends, Scope};
@@ -75,6 +77,7 @@ pub struct Lowerer<'a, 'p> {
     /// The lanes that hold a work-item at all.
     pub occupied: Vec<Operand>,
     clock: Clock,
+    pub deferred: Option<DeferredRows>,
     /// VPM rows that one block has read since the last write, by set-up word.
     pub row_cache: FxHashMap<(mir::Block, Operand, u32), Operand>,
 }
@@ -95,7 +98,8 @@ impl<'a, 'p> Lowerer<'a, 'p> {
             escaped: EntitySet::new(),
             words: SecondaryMap::new(),
             blends: Blends::default(),
-            context: ZERO,
+            deferred: None,
+ context: ZERO,
             items: Vec::new(),
             active: Activity { masks: Vec::new(), is_certain: true, whole_group: id == source.kernel, scope: 0 },
             occupied: Vec::new(),
@@ -212,7 +216,11 @@ impl<'a, 'p> Lowerer<'a, 'p> {
 
     fn inst(&mut self, value: Value) {
         self.locate(value);
-        match self.function.values[value].op {
+        let op = self.function.values[value].op;
+        if !(op.is_pure() || matches!(op, Op::Store { .. }) || matches!(op, Op::Load { .. } if self.is_cached_load(value))) {
+            self.flush_stores();
+        }
+        match op {
             Op::Store { .. } => self.store(value),
             Op::Atomic(op) => self.atomic(value, op),
             Op::Barrier(_) => self.barrier(),

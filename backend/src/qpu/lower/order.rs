@@ -40,7 +40,8 @@ impl Lowerer<'_, '_> {
         }
         let (shared, own): (Vec<Value>, Vec<Value>) =
             values.iter().partition(|&&value| self.shape(value).batch_step.is_some());
-        shared.into_iter().for_each(|value| self.inst(value));
+        own.iter().for_each(|&value| self.words[value].clear());
+ shared.into_iter().for_each(|value| self.inst(value));
         for batch in 0..self.batches() {
             for &value in &own {
                 self.locate(value);

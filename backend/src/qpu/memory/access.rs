@@ -18,6 +18,7 @@ pub(super) enum Area {
     Vpm(Window),
 }
 
+#[derive(Clone)]
 pub(super) struct Access {
     /// One a batch.
     pub pointers: Vec<Operand>,
@@ -27,7 +28,7 @@ pub(super) struct Access {
     pub align: u32,
     pub area: Area,
     /// The access belongs in one of these.
-    extents: SmallVec<[Extent; 2]>,
+    pub extents: SmallVec<[Extent; 2]>,
     /// It stays there for every work-item that makes it.
     pub is_proven: bool,
 }

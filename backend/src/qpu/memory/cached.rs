@@ -15,8 +15,8 @@ use Operand::{Const, Lane};
 /// The most words that are transposed together. Each takes a register for its addresses.
 const MAX_TRANSPOSED: usize = 8;
 const MIN_TRANSPOSED: usize = 4;
-/// Closer lanes cover neighbouring lines, which stay in the cache.
-const MIN_TRANSPOSED_STEP: i32 = 2 * ROW_BYTES as i32;
+/// Closer lanes share their lines.
+const MIN_TRANSPOSED_STEP: i32 = ROW_BYTES as i32;
 
 impl Lowerer<'_, '_> {
     /// The words that hold the bytes at these offsets.

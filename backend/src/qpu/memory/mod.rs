@@ -7,6 +7,7 @@
 mod access;
 mod atomic;
 mod cached;
+mod deferred;
 mod dma;
 mod fixed;
 mod load;
@@ -15,6 +16,7 @@ pub mod rows;
 mod store;
 mod window;
 
+pub use deferred::DeferredRows;
 pub use routine::{Compiled, Routine};
 
 /// The slots that an access may take when all QPUs queue for the same unit. They only ration fuel.

@@ -1,6 +1,7 @@
 //! Stores: one DMA for a whole tile where its addresses form rows or columns, and a scatter otherwise.
 
 use quadrille_ir::Value;
+use quadrille_ir::analysis::Shape;
 use quadrille_qpu_asm::setup::{DmaStoreStride, Width};
 use quadrille_regalloc::mir::{Alu, Operand};
 
@@ -54,7 +55,7 @@ fn pack_triples(e: &mut Emitter, triples: Operand) -> Operand {
 }
 
 /// Whether a DMA can skip the gap between runs of `length` bytes that start `step` apart.
-fn can_step(step: u32, length: u32) -> bool {
+pub(super) fn can_step(step: u32, length: u32) -> bool {
     step.checked_sub(length).is_some_and(|gap| gap <= DmaStoreStride::MAX_GAP)
 }
 
@@ -73,13 +74,17 @@ impl Lowerer<'_, '_> {
         });
         let data = Data { width, batches: batches.collect(), piece_bytes };
 
+        let is_whole = self.is_whole(&access);
+        if is_whole == TRUE && matches!(access.area, Area::Global) && access.bytes == 4 && width == Width::Word && access.shape.lane_step == Some(4) && self.batches() == 1 {
+            return self.defer_row(access.pointers[0], data.batches[0][0]);
+        }
+        self.flush_stores();
         if let Area::Vpm(window) = access.area {
             return self.write_window(window, &access, &data);
         }
         if access.ram_step() == Some(0) && self.shape(value).lane_step == Some(0) {
             return self.store_once(&access, &data);
         }
-        let is_whole = self.is_whole(&access);
         let may_be_whole = self.e.known_lanes(is_whole).is_none() || is_whole == TRUE;
         let Some(blocks) = self.blocks(&access, &data).filter(|_| may_be_whole) else {
             return self.scatter(&access, &data);
@@ -132,9 +137,29 @@ impl Lowerer<'_, '_> {
         runs.collect()
     }
 
+    /// The same store of a whole tile with the lanes in the opposite order, and the batches too if they go down.
+    fn reversed(&mut self, access: &Access, data: &Data, step: u32) -> (Access, Data) {
+        let to_last = step.wrapping_mul(LANES - 1);
+        let mut pointers: Vec<Operand> = access.pointers.iter().map(|&first| self.e.add_const(first, to_last)).collect();
+        let mut batches: Vec<Vec<Operand>> =
+            data.batches.iter().map(|pieces| pieces.iter().map(|&piece| self.e.reverse(piece)).collect()).collect();
+        let mut shape = access.shape.plus(Shape::constant(to_last));
+        shape.lane_step = Some(step.wrapping_neg());
+        if let Some(down) = shape.batch_step.filter(|&step| (step as i32) < 0) {
+            pointers.reverse();
+            batches.reverse();
+            shape = Shape { low: shape.low_in(self.batches() as u32 - 1), batch_step: Some(down.wrapping_neg()), ..shape };
+        }
+        (Access { pointers, shape, ..access.clone() }, Data { batches, ..*data })
+    }
+
     /// The DMAs that store a whole tile, if its addresses are regular.
     fn blocks(&mut self, access: &Access, data: &Data) -> Option<Vec<Block>> {
         let (lanes, step) = (self.plan.tiling.lanes, access.ram_step()?);
+        if (step as i32) < 0 && step != 1 << 31 && lanes == LANES {
+            let (access, data) = self.reversed(access, data, step);
+            return self.blocks(&access, &data);
+        }
         let is_private = matches!(access.area, Area::Private);
         let batch_step = access.shape.batch_step.filter(|_| !is_private);
         let is_row = match is_private {
@@ -142,6 +167,15 @@ impl Lowerer<'_, '_> {
             false => step == access.bytes && (step == data.width.bytes() || (step == 3 && lanes == LANES)),
         };
         let mut blocks = Vec::new();
+        let interleaves = data.width == Width::Word && step == access.bytes && step > 4 && step.is_power_of_two() && lanes == LANES;
+        if interleaves && !is_private {
+            let rows: Vec<Vec<Operand>> = data.batches.iter().map(|words| self.e.interleave(words)).collect();
+            let lists = if batch_step == Some(LANES * step) { vec![rows.concat()] } else { rows };
+            for (batch, values) in lists.iter().enumerate() {
+                blocks.extend(self.row_blocks(access, data.width, batch, values, ROW_BYTES));
+            }
+            return Some(blocks);
+        }
         if is_row {
             let row_step = batch_step.filter(|&row_step| can_step(row_step, lanes * step));
             let lists = if row_step.is_some() { vec![data.batches.concat()] } else { data.batches.clone() };
