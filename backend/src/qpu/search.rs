@@ -12,7 +12,7 @@ use quadrille_regalloc::{self as regalloc, Code, UNSPILLED_VALUES};
 use super::Options;
 use super::abi::ROW_BYTES;
 use super::analysed::Analysed;
-use super::emit::LANES;
+use super::emit::{Hoisting, LANES};
 use super::estimate::{Estimate, estimate};
 use super::lower::{Lowered, Policy, lower};
 use super::plan::{Grouping, MAX_GROUP_SIZE, Plan, QPUS, Resident, Tiling};
@@ -44,17 +44,13 @@ pub struct Generated {
 }
 
 struct Candidate {
-    plan: Plan,
+ plan: Plan,
+ hoisting: Hoisting,
     lowered: Lowered,
     estimate: Estimate,
 }
 
-impl Candidate {
-    /// Whether it is likely not to spill.
-    fn fits(&self) -> bool {
-        regalloc::max_pressure(&self.lowered.mir) <= UNSPILLED_VALUES
-    }
-}
+
 
 struct Search<'a> {
     source: &'a Analysed,
@@ -70,15 +66,15 @@ pub fn generate(source: &Analysed, options: &Options) -> Result<Generated, Build
     });
     let search = Search { source, options, cooperates, residents: residents(source) };
     let lanes = options.lanes.unwrap_or(LANES);
-    let first = search.candidate(search.tilings(lanes)[0], true)?;
-    if first.fits() {
+    let simplest = search.tilings(lanes)[0];
+    if let Some(first) = search.fitted(search.candidate(simplest, Hoisting::All, false)?)? {
         return search.best(first);
     }
-    let whole = search.allocate(search.candidate(first.plan.tiling, false)?)?;
+    let whole = search.allocate(search.candidate(simplest, Hoisting::None, true)?)?;
     if options.lanes.is_some() || whole.code.spill_ram_bytes == 0 {
         return Ok(whole);
     }
-    let halved = search.allocate(search.candidate(search.tilings(LANES / 2)[0], false)?)?;
+    let halved = search.allocate(search.candidate(search.tilings(LANES / 2)[0], Hoisting::None, true)?)?;
     Ok(if search.time_of(&halved) < search.time_of(&whole) { halved } else { whole })
 }
 
@@ -206,19 +202,30 @@ impl Search<'_> {
         plan
     }
 
-    fn candidate(&self, tiling: Tiling, is_roomy: bool) -> Result<Candidate, BuildError> {
-        self.candidate_with(tiling, is_roomy, !is_roomy)
-    }
 
-    fn candidate_with(&self, tiling: Tiling, hoists: bool, spills: bool) -> Result<Candidate, BuildError> {
-        let policy = Policy { hoists, fuel: self.options.fuel };
+    fn candidate(&self, tiling: Tiling, hoisting: Hoisting, spills: bool) -> Result<Candidate, BuildError> {
+        let policy = Policy { hoisting, fuel: self.options.fuel };
         let mut plan = self.plan(tiling, false, spills);
         let mut lowered = lower(self.source, &plan, policy)?;
         if lowered.findings.needs_barrier_checks {
             plan = self.plan(tiling, true, spills);
             lowered = lower(self.source, &plan, policy)?;
         }
-        Ok(Candidate { estimate: estimate(&lowered.mir), plan, lowered })
+        Ok(Candidate { estimate: estimate(&lowered.mir), plan, hoisting, lowered })
+    }
+
+    /// The candidate with as much hoisting as the registers have room for, if they have room for it at all.
+    fn fitted(&self, mut candidate: Candidate) -> Result<Option<Candidate>, BuildError> {
+        loop {
+            let pressure = regalloc::max_pressure(&candidate.lowered.mir);
+            if pressure <= UNSPILLED_VALUES {
+                return Ok(Some(candidate));
+            }
+            // The outermost loop has most of the invariants.
+            let is_hopeless = pressure > UNSPILLED_VALUES + UNSPILLED_VALUES / 2 && candidate.hoisting != Hoisting::All;
+            let Some(hoisting) = candidate.hoisting.less().filter(|_| !is_hopeless) else { return Ok(None) };
+            candidate = self.candidate(candidate.plan.tiling, hoisting, false)?;
+        }
     }
 
     /// How many tiles or groups the busiest team runs.
@@ -264,7 +271,7 @@ impl Search<'_> {
             if if is_whole_group { grown > MAX_GROWN_SIZE } else { bar.is_none() || grown > 2 * CACHED_SIZE } {
                 continue;
             }
-            let candidate = self.candidate(tiling, true)?;
+            let candidate = self.candidate(tiling, Hoisting::All, false)?;
             let time = self.time(&candidate);
             *bar = bar.filter(|&bar| time < bar).map(|_| time);
             candidates.push(candidate);
@@ -281,28 +288,25 @@ impl Search<'_> {
         let shares =
             candidate.lowered.findings.shares_loads && (tiling.lane_dimension, tiling.batch_dimension) == (0, 1);
         match is_large && shares && !self.cooperates && plan.max_teams(1) == QPUS {
-            true => self.candidate(Tiling { abreast: ABREAST, ..tiling }, true),
+            true => self.candidate(Tiling { abreast: ABREAST, ..tiling }, candidate.hoisting, false),
             false => Ok(candidate),
         }
     }
 
-    /// Allocates the best candidate that fits in the registers, or failing that the simplest.
+    /// Allocates the best candidate that fits in the registers, or failing that the first, which does.
     fn best(&self, first: Candidate) -> Result<Generated, BuildError> {
         let simplest = first.plan.tiling;
         let mut ranked = self.ranked(first)?;
-        while let Some(mut candidate) = ranked.pop() {
-            let tiling = candidate.plan.tiling;
-            if tiling != simplest && !candidate.fits() {
-                if !self.cooperates || self.team_size(&tiling) > 1 {
-                    continue;
-                }
-                candidate = self.candidate_with(tiling, false, false)?;
-                if !candidate.fits() {
-                    continue;
-                }
+        while let Some(candidate) = ranked.pop() {
+            let (is_simplest, hoisting) = (candidate.plan.tiling == simplest, candidate.hoisting);
+            let Some(candidate) = (if is_simplest { Some(candidate) } else { self.fitted(candidate)? }) else { continue };
+            if candidate.hoisting != hoisting {
+                let time = self.time(&candidate);
+                ranked.insert(ranked.partition_point(|other| self.time(other) > time), candidate);
+                continue;
             }
             let generated = self.allocate(self.in_blocks(candidate)?)?;
-            if tiling == simplest || generated.code.spill_ram_bytes == 0 || self.options.register_limit.is_some() {
+            if is_simplest || generated.code.spill_ram_bytes == 0 || self.options.register_limit.is_some() {
                 return Ok(generated);
             }
         }

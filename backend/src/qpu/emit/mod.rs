@@ -39,6 +39,34 @@ struct RegInfo {
     lanes: Option<std::rc::Rc<LaneValues>>,
 }
 
+/// Which loops invariants leave, at the price of a register each.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hoisting {
+    All,
+    /// All but the outermost.
+    Inner,
+    None,
+}
+
+impl Hoisting {
+    fn loops_kept(self) -> usize {
+        match self {
+            Self::All => 0,
+            Self::Inner => 1,
+            Self::None => usize::MAX,
+        }
+    }
+
+    /// The next that needs fewer registers.
+    pub fn less(self) -> Option<Self> {
+        match self {
+            Self::All => Some(Self::Inner),
+            Self::Inner => Some(Self::None),
+            Self::None => None,
+        }
+    }
+}
+
 /// Where invariants of an open loop go.
 struct LoopEntry {
     block: Block,
@@ -59,15 +87,14 @@ pub struct Emitter {
     scope: usize,
     loops: Vec<LoopEntry>,
     cold: bool,
-    /// Whether invariants leave their loops, at the price of a register each.
-    pub hoists: bool,
+    pub hoisting: Hoisting,
     pub origin: u32,
     /// A pessimistic count of the slots that the code so far takes, for fuel.
     pub cost: u64,
 }
 
 impl Emitter {
-    pub fn new(hoists: bool) -> Self {
+    pub fn new(hoisting: Hoisting) -> Self {
         let mut emitter = Self {
             function: mir::Function::default(),
             block: Block::from_u32(0),
@@ -78,8 +105,7 @@ impl Emitter {
             scopes: vec![true],
             scope: 0,
             loops: Vec::new(),
-            cold: false,
-            hoists,
+            cold: false, hoisting,
             origin: 0,
             cost: 0,
         };
@@ -177,7 +203,7 @@ impl Emitter {
         }
         let defined_in = |operand| if let Operand::Reg(reg) = operand { self.regs[reg].block } else { 0 };
         let latest = op.operands().map(defined_in).max().unwrap_or(0);
-        let result = match self.loops.iter().find(|entry| self.hoists && !self.cold && latest <= entry.block.as_u32()) {
+        let result = match self.loops.iter().skip(self.hoisting.loops_kept()).find(|entry| !self.cold && latest <= entry.block.as_u32()) {
             Some(entry) => self.numbered(op, entry.block, entry.scope),
             None => self.numbered(op, self.block, self.scope),
         };

@@ -94,7 +94,7 @@ impl<'a, 'p> Lowerer<'a, 'p> {
         let given = |value| given_shape(source, plan, id, value);
         Self {
             uniformity: Uniformity::of(function, &body.tree, Lockstep { lanes: plan.tiling.lanes, batches }, &given),
-            e: Emitter::new(program.policy.hoists),
+            e: Emitter::new(program.policy.hoisting),
             escaped: EntitySet::new(),
             words: SecondaryMap::new(),
             blends: Blends::default(),

@@ -11,12 +11,13 @@ use super::calls::Signature;
 use crate::pipeline::BuildError;
 use crate::qpu::abi::Parameter;
 use crate::qpu::analysed::Analysed;
+use crate::qpu::emit::Hoisting;
 use crate::qpu::memory::{Compiled, Routine};
 use crate::qpu::plan::Plan;
 
 #[derive(Clone, Copy)]
 pub struct Policy {
-    pub hoists: bool,
+    pub hoisting: Hoisting,
     /// The most slots, counted pessimistically, that one piece of a launch runs for.
     pub fuel: u32,
 }

@@ -8,7 +8,7 @@ use super::atomic::Update;
 use super::dma::{self, Block, Run};
 use super::window;
 use crate::qpu::abi::ContextWord;
-use crate::qpu::emit::Emitter;
+use crate::qpu::emit::{Emitter, Hoisting};
 use crate::qpu::lower::Lowerer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,7 +83,7 @@ impl Lowerer<'_, '_> {
     pub fn call_routine(&mut self, routine: Routine, inputs: &[Operand]) -> Vec<Operand> {
         let compiled = self.program.routines.entry(routine).or_insert_with(|| {
             // Hoisting would hold registers that the caller then has to give up.
-            let mut e = Emitter::new(false);
+            let mut e = Emitter::new(Hoisting::None);
             e.origin = self.e.origin;
             let inputs: Vec<Operand> = routine.inputs().into_iter().map(|spread| e.input(spread)).collect();
             let results = routine.emit(&mut e, &inputs);

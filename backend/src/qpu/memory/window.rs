@@ -12,7 +12,7 @@ use super::atomic::Update;
 use super::store::Data;
 use super::{Routine, cost, rows};
 use crate::qpu::abi::ROW_BYTES;
-use crate::qpu::emit::{Emitter, FALSE, LANES, Quantifier, TRUE, ZERO};
+use crate::qpu::emit::{Emitter, FALSE, Hoisting, LANES, Quantifier, TRUE, ZERO};
 use crate::qpu::lower::Lowerer;
 use Operand::{Const, Lane};
 
@@ -149,7 +149,7 @@ pub(super) fn update_each(e: &mut Emitter, update: Update, is_shared: bool, inpu
 impl Lowerer<'_, '_> {
     pub(super) fn read_row(&mut self, window: Window, row: Operand, is_trusted: bool) -> Operand {
         let (base, offset) = window.setup(&mut self.e, row, is_trusted);
-        if !self.e.hoists {
+        if self.e.hoisting == Hoisting::None {
             self.row_cache.clear();
         }
         *self.row_cache.entry((self.e.current_block(), base, offset)).or_insert_with(|| {
