@@ -44,13 +44,11 @@ pub struct Generated {
 }
 
 struct Candidate {
- plan: Plan,
- hoisting: Hoisting,
+    plan: Plan,
+    hoisting: Hoisting,
     lowered: Lowered,
     estimate: Estimate,
 }
-
-
 
 struct Search<'a> {
     source: &'a Analysed,
@@ -202,7 +200,6 @@ impl Search<'_> {
         plan
     }
 
-
     fn candidate(&self, tiling: Tiling, hoisting: Hoisting, spills: bool) -> Result<Candidate, BuildError> {
         let policy = Policy { hoisting, fuel: self.options.fuel };
         let mut plan = self.plan(tiling, false, spills);
@@ -299,7 +296,9 @@ impl Search<'_> {
         let mut ranked = self.ranked(first)?;
         while let Some(candidate) = ranked.pop() {
             let (is_simplest, hoisting) = (candidate.plan.tiling == simplest, candidate.hoisting);
-            let Some(candidate) = (if is_simplest { Some(candidate) } else { self.fitted(candidate)? }) else { continue };
+            let Some(candidate) = (if is_simplest { Some(candidate) } else { self.fitted(candidate)? }) else {
+                continue;
+            };
             if candidate.hoisting != hoisting {
                 let time = self.time(&candidate);
                 ranked.insert(ranked.partition_point(|other| self.time(other) > time), candidate);

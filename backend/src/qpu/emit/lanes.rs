@@ -117,7 +117,8 @@ impl Emitter {
             });
             words = traded.collect();
         }
-        let index_of = |row: usize| (0..index_bits).map(|bit| (row >> (places[bit] - LANES.ilog2()) & 1) << bit).sum::<usize>();
+        let index_of =
+            |row: usize| (0..index_bits).map(|bit| (row >> (places[bit] - LANES.ilog2()) & 1) << bit).sum::<usize>();
         (0..words.len()).map(|row| words[index_of(row)]).collect()
     }
 

@@ -105,7 +105,8 @@ impl Emitter {
             scopes: vec![true],
             scope: 0,
             loops: Vec::new(),
-            cold: false, hoisting,
+            cold: false,
+            hoisting,
             origin: 0,
             cost: 0,
         };
@@ -203,7 +204,12 @@ impl Emitter {
         }
         let defined_in = |operand| if let Operand::Reg(reg) = operand { self.regs[reg].block } else { 0 };
         let latest = op.operands().map(defined_in).max().unwrap_or(0);
-        let result = match self.loops.iter().skip(self.hoisting.loops_kept()).find(|entry| !self.cold && latest <= entry.block.as_u32()) {
+        let result = match self
+            .loops
+            .iter()
+            .skip(self.hoisting.loops_kept())
+            .find(|entry| !self.cold && latest <= entry.block.as_u32())
+        {
             Some(entry) => self.numbered(op, entry.block, entry.scope),
             None => self.numbered(op, self.block, self.scope),
         };

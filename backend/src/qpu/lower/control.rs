@@ -24,12 +24,15 @@ impl Lowerer<'_, '_> {
                 }
                 Statement::If { condition, then, otherwise, results } => {
                     self.flush_stores();
- self.branch(*condition, then, otherwise, results);
+                    self.branch(*condition, then, otherwise, results);
                     results.iter().for_each(|&result| self.blend_if_planned(result, false));
                 }
                 Statement::Loop { params, initial, body, repeat, header } => {
                     self.flush_stores();
- self.repeat(Loop { params, initial, body, repeat: *repeat }, *header); } } }
+                    self.repeat(Loop { params, initial, body, repeat: *repeat }, *header);
+                }
+            }
+        }
         self.flush_stores();
     }
 

@@ -99,7 +99,7 @@ impl<'a, 'p> Lowerer<'a, 'p> {
             words: SecondaryMap::new(),
             blends: Blends::default(),
             deferred: None,
- context: ZERO,
+            context: ZERO,
             items: Vec::new(),
             active: Activity { masks: Vec::new(), is_certain: true, whole_group: id == source.kernel, scope: 0 },
             occupied: Vec::new(),
@@ -217,7 +217,10 @@ impl<'a, 'p> Lowerer<'a, 'p> {
     fn inst(&mut self, value: Value) {
         self.locate(value);
         let op = self.function.values[value].op;
-        if !(op.is_pure() || matches!(op, Op::Store { .. }) || matches!(op, Op::Load { .. } if self.is_cached_load(value))) {
+        if !(op.is_pure()
+            || matches!(op, Op::Store { .. })
+            || matches!(op, Op::Load { .. } if self.is_cached_load(value)))
+        {
             self.flush_stores();
         }
         match op {

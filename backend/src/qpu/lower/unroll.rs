@@ -33,7 +33,9 @@ impl Lowerer<'_, '_> {
             match statement {
                 Statement::Inst(value) => plain.extend([(*value, self.function.values[*value].op.is_pure())]),
                 Statement::If { results, .. } => plain.extend(results.iter().map(|&result| (result, false))),
-                Statement::Loop { body, .. } => plain.extend(self.uniformity.live_out(body).iter().map(|&value| (value, false))),
+                Statement::Loop { body, .. } => {
+                    plain.extend(self.uniformity.live_out(body).iter().map(|&value| (value, false)))
+                }
             }
         }
         let (mut course, mut pending) = (FxHashSet::default(), vec![repeat]);

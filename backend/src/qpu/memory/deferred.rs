@@ -29,7 +29,11 @@ impl Lowerer<'_, '_> {
             let ((first_base, first_offset), count) = (self.e.split_offset(rows.address), rows.values.len() as u32);
             let distance = offset.wrapping_sub(first_offset);
             let step = if count == 1 { distance } else { rows.step };
-            if base == first_base && count < self.plan.staging_rows && can_step(step, row_bytes) && distance == count * step {
+            if base == first_base
+                && count < self.plan.staging_rows
+                && can_step(step, row_bytes)
+                && distance == count * step
+            {
                 rows.step = step;
                 return rows.values.push(value);
             }

@@ -75,7 +75,13 @@ impl Lowerer<'_, '_> {
         let data = Data { width, batches: batches.collect(), piece_bytes };
 
         let is_whole = self.is_whole(&access);
-        if is_whole == TRUE && matches!(access.area, Area::Global) && access.bytes == 4 && width == Width::Word && access.shape.lane_step == Some(4) && self.batches() == 1 {
+        if is_whole == TRUE
+            && matches!(access.area, Area::Global)
+            && access.bytes == 4
+            && width == Width::Word
+            && access.shape.lane_step == Some(4)
+            && self.batches() == 1
+        {
             return self.defer_row(access.pointers[0], data.batches[0][0]);
         }
         self.flush_stores();
@@ -140,7 +146,8 @@ impl Lowerer<'_, '_> {
     /// The same store of a whole tile with the lanes in the opposite order, and the batches too if they go down.
     fn reversed(&mut self, access: &Access, data: &Data, step: u32) -> (Access, Data) {
         let to_last = step.wrapping_mul(LANES - 1);
-        let mut pointers: Vec<Operand> = access.pointers.iter().map(|&first| self.e.add_const(first, to_last)).collect();
+        let mut pointers: Vec<Operand> =
+            access.pointers.iter().map(|&first| self.e.add_const(first, to_last)).collect();
         let mut batches: Vec<Vec<Operand>> =
             data.batches.iter().map(|pieces| pieces.iter().map(|&piece| self.e.reverse(piece)).collect()).collect();
         let mut shape = access.shape.plus(Shape::constant(to_last));
@@ -148,7 +155,8 @@ impl Lowerer<'_, '_> {
         if let Some(down) = shape.batch_step.filter(|&step| (step as i32) < 0) {
             pointers.reverse();
             batches.reverse();
-            shape = Shape { low: shape.low_in(self.batches() as u32 - 1), batch_step: Some(down.wrapping_neg()), ..shape };
+            shape =
+                Shape { low: shape.low_in(self.batches() as u32 - 1), batch_step: Some(down.wrapping_neg()), ..shape };
         }
         (Access { pointers, shape, ..access.clone() }, Data { batches, ..*data })
     }
@@ -167,7 +175,8 @@ impl Lowerer<'_, '_> {
             false => step == access.bytes && (step == data.width.bytes() || (step == 3 && lanes == LANES)),
         };
         let mut blocks = Vec::new();
-        let interleaves = data.width == Width::Word && step == access.bytes && step > 4 && step.is_power_of_two() && lanes == LANES;
+        let interleaves =
+            data.width == Width::Word && step == access.bytes && step > 4 && step.is_power_of_two() && lanes == LANES;
         if interleaves && !is_private {
             let rows: Vec<Vec<Operand>> = data.batches.iter().map(|words| self.e.interleave(words)).collect();
             let lists = if batch_step == Some(LANES * step) { vec![rows.concat()] } else { rows };
