@@ -42,7 +42,7 @@ CASE(rounds_that_differ) {
     for (int i = 0; i <= Y; i++, shared++)
         by_row = by_row * 5 + in[i];
     while (by_item % 4 != 0)
-        by_item = by_item / 3 + X;
+        by_item /= 3 + X;
     out[ID] = by_row + by_item * shared;
 }
 

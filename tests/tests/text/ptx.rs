@@ -1,0 +1,166 @@
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use quadrille_backend::ptx::{self, Gpu};
+use quadrille_backend::text::Options;
+use quadrille_hostrt::{Context, Device, DeviceKind, Error, Geometry, Program};
+use quadrille_ir::interp::{self, Arg};
+use quadrille_ir::{ArgFact, FloatEnv, FuncId, LaunchFacts, Module, NdRange};
+use quadrille_tests::cases::{Case, FILES, SCALAR, WORDS, seeded_words};
+use quadrille_tests::devices::{build, exact_cases, hostile_module};
+
+use crate::{all_sources, run_again, scratch, succeed};
+
+const OPTIONS: Options = Options { no_fma: false, verify: true };
+const GPU: Gpu = Gpu { multiprocessors: 1, can_stop: false, tile: None };
+
+/// From `PATH`, or else from NVIDIA's Python package.
+static PTXAS: LazyLock<PathBuf> = LazyLock::new(|| {
+    let script = "import shutil; print(shutil.which('ptxas') or \
+        __import__('nvidia.cuda_nvcc').cuda_nvcc.__path__[0] + '/bin/ptxas')";
+    succeed(Command::new("python3").args(["-c", script])).trim().into()
+});
+
+/// Returns ptxas's report.
+fn assemble(text: &str) -> String {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("test.ptx"), text).unwrap();
+    succeed(Command::new(&*PTXAS).args(["-O0", "-v", "-arch=sm_90", "test.ptx"]).current_dir(&directory))
+}
+
+#[test]
+fn ptxas_accepts_every_kernel() {
+    for module in all_sources().iter().map(|source| build(source)).chain([hostile_module()]) {
+        let text = ptx::emit(&module, &OPTIONS).unwrap();
+        assert_eq!(assemble(&text).matches("Compiling entry function").count(), module.kernels().count());
+        assert_eq!(text, ptx::emit(&module, &OPTIONS).unwrap());
+    }
+}
+
+#[test]
+fn fusing_follows_the_source_and_the_options() {
+    let emit = |pragma: &str, no_fma| {
+        let source =
+            format!("{pragma}\nkernel void k(global float *x) {{ x[0] = x[1] * x[2] + fma(x[3], x[4], x[5]); }}");
+        ptx::emit(&build(&source), &Options { no_fma, ..OPTIONS }).unwrap()
+    };
+    assert!(emit("", false).contains("mul.f32"));
+    assert!(emit("#pragma OPENCL FP_CONTRACT OFF", false).contains("mul.rn.f32"));
+    let without = emit("", true);
+    assert!(!without.contains("fma") && !without.contains("mul.f32") && !without.contains("add.f32"));
+    assemble(&without);
+}
+
+fn range_of(case: &Case) -> NdRange {
+    let padded = |sizes: Option<&Vec<usize>>, rest| {
+        std::array::from_fn(|axis| sizes.and_then(|sizes| sizes.get(axis)).map_or(rest, |&size| size as u64))
+    };
+    NdRange {
+        dimensions: case.global.len() as u32,
+        global: padded(Some(&case.global), 1),
+        local: padded(case.local.as_ref(), 1).map(|size| size as u32),
+        offset: padded(case.offset.as_ref(), 0),
+    }
+}
+
+fn facts_of(case: &Case, output_words: usize) -> LaunchFacts {
+    let range = range_of(case);
+    let buffer = |words| ArgFact::Memory { bytes: Some(4 * words as u64), distinct: !case.is_aliased };
+    LaunchFacts {
+        dimensions: Some(range.dimensions),
+        global_size: range.global.map(Some),
+        local_size: range.local.map(Some),
+        offset: range.offset.map(Some),
+        args: vec![buffer(output_words), buffer(WORDS), ArgFact::Value(SCALAR.into())],
+    }
+}
+
+fn interpret(module: &Module, kernel: FuncId, range: &NdRange, case: &Case, output_words: usize) -> Vec<Cell<u8>> {
+    let buffer =
+        |seed, words| Vec::from_iter(seeded_words(seed, words).into_iter().flat_map(u32::to_le_bytes).map(Cell::new));
+    let (output, input) = (buffer(1, output_words), buffer(2, WORDS));
+    let args = [
+        Arg::Buffer(&output),
+        Arg::Buffer(if case.is_aliased { &output } else { &input }),
+        Arg::Bytes(&SCALAR.to_le_bytes()),
+    ];
+    interp::run(module, kernel, range, &args, &FloatEnv::IEEE).unwrap_or_else(|error| panic!("{case:?}: {error}"));
+    output
+}
+
+fn check_tuned(module: &Module, case: &Case, output_words: usize, tiles: &[Option<[u32; 2]>]) {
+    let kernel = module.find_function(&case.kernel).unwrap();
+    let expected = interpret(module, kernel, &range_of(case), case, output_words);
+    for &tile in tiles {
+        let tuned = ptx::tune(module, kernel, &facts_of(case, output_words), &Gpu { tile, ..GPU }, &OPTIONS);
+        let tuned = tuned.unwrap_or_else(|error| panic!("{case:?} in tiles of {tile:?}: {error}"));
+        let found =
+            interpret(&tuned.module, tuned.kernel, &ptx::known_range(&tuned.facts).unwrap(), case, output_words);
+        assert!(found == expected, "{case:?} in tiles of {tile:?}");
+    }
+}
+
+#[test]
+fn tiles_of_work_items_compute_what_single_ones_do() {
+    for file in FILES.map(exact_cases) {
+        let module = build(&file.source);
+        for case in &file.cases {
+            let tiles = if case.global.len() > 1 { &[None, Some([4, 2]), Some([1, 4])][..] } else { &[Some([2, 1])] };
+            check_tuned(&module, case, WORDS, tiles);
+        }
+    }
+}
+
+#[test]
+fn small_buffers_of_counters_move_to_shared_memory() {
+    let file = exact_cases("tiles");
+    let module = build(&file.source);
+    for case in file.cases.iter().filter(|case| ["counts_bytes", "keeps_minima"].contains(&&*case.kernel)) {
+        check_tuned(&module, case, 17, &[None, Some([4, 1])]);
+        let (kernel, gpu) = (module.find_function(&case.kernel).unwrap(), Gpu { can_stop: true, ..GPU });
+        let text = ptx::compile(&module, kernel, &facts_of(case, 17), &gpu, &OPTIONS).unwrap().text;
+        assert!(text.contains("atom.shared"), "{text}");
+        assemble(&text);
+    }
+}
+
+#[test]
+fn neighbours_share_wide_read_only_loads() {
+    let module =
+        build("kernel void k(global uint *y, global uint *x, uint a) { int i = get_global_id(0); y[i] = a * x[i]; }");
+    let case = Case { kernel: "k".into(), global: vec![WORDS], local: Some(vec![64]), offset: None, is_aliased: false };
+    let code =
+        ptx::compile(&module, module.find_function("k").unwrap(), &facts_of(&case, WORDS), &GPU, &OPTIONS).unwrap();
+    assert!(code.text.contains("ld.global.nc.v4") && code.text.contains("st.global.v4"), "{}", code.text);
+    assert_eq!(code.threads.unwrap().global, [WORDS as u64 / 4, 1, 1]);
+}
+
+/// Runs the current test again with a `libcuda.so.1` made of this C.
+fn run_again_with_driver(source: &str) {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("driver.c"), source).unwrap();
+    succeed(Command::new("cc").args(["-shared", "-fPIC", "-o", "libcuda.so.1", "driver.c"]).current_dir(&directory));
+    run_again(directory.path(), &[("LD_LIBRARY_PATH", directory.path().as_os_str())]);
+}
+
+#[test]
+fn a_missing_driver_is_named() {
+    if scratch().is_none() {
+        return run_again_with_driver("int unrelated;");
+    }
+    let error = Device::of_kind(DeviceKind::Cuda).err().unwrap().to_string();
+    assert!(error.contains("needs NVIDIA's driver") && error.contains("libcuda.so.1"), "{error}");
+}
+
+#[test]
+fn a_jit_error_reaches_the_build_log() {
+    if scratch().is_none() {
+        return run_again_with_driver(include_str!("refusing_driver.c"));
+    }
+    let context = Context::new(&Device::of_kind(DeviceKind::Cuda).unwrap()[0]).unwrap();
+    let program = Program::build(&context, "kernel void k() {}", "").unwrap();
+    assert!(matches!(program.kernel("k").unwrap().launch(&Geometry::new(&[1]), &[]), Err(Error::Build(_))));
+    assert!(program.launch_log().contains("line 1: no"), "{}", program.launch_log());
+}
