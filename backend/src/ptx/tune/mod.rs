@@ -53,7 +53,11 @@ pub fn tune(
         global.align = global.align.max(WIDEST_ACCESS as u16);
     }
     module.functions.values_mut().for_each(split_unaligned_vectors);
-    let tuning = Tuning { partial_unroll: TILE_UNROLL, ..lowering.tuning };
+    // With too few threads to hide latency, each must have more loads in flight.
+    let threads = facts.global_size.into_iter().flatten().fold(1, u64::saturating_mul);
+    let boost = if threads < plan::FEWEST_RESIDENT / 2 * u64::from(gpu.multiprocessors) { 4 } else { 1 };
+    let unroll_factor = lowering.tuning.unroll_factor * boost;
+    let tuning = Tuning { partial_unroll: TILE_UNROLL * boost, unroll_factor, ..lowering.tuning };
     text::prepare(&module, kernel, &facts, &Lowering { tuning, ..*lowering })
 }
 

@@ -25,7 +25,7 @@ const MOST_ITEMS: u32 = 16;
 const MOST_INSTRUCTIONS: u64 = 1500;
 const MOST_LOOP_VALUES: u64 = 48;
 /// Fewer threads on each multiprocessor than this cannot hide latency.
-const FEWEST_RESIDENT: u64 = 512;
+pub const FEWEST_RESIDENT: u64 = 512;
 const SMALLEST_GROUP: u32 = 64;
 const USUAL_BLOCK: u64 = 256;
 

@@ -36,6 +36,8 @@ pub fn unroll_partly(function: &mut Function, scope: &Scope) -> bool {
             _ if blocks.len() > 1 || function.blocks[shape.header].body.iter().any(is_slow) => continue,
             _ => [tuning.unroll_factor, tuning.runtime_unroll_factor]
                 .map(|factor| factor.min(tuning.partial_unroll / size))
+                // Only a power of two keeps the alignment that merging needs.
+                .map(|factor| if tuning.merges_unaligned { factor } else { 1 << factor.max(1).ilog2() })
                 .into(),
         };
         let is_simple =
