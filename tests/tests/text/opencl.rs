@@ -38,8 +38,14 @@ fn oclgrind_agrees_and_reports_nothing() {
         let directory = tempfile::tempdir().unwrap();
         let log = directory.path().join("log");
         std::fs::write(directory.path().join("oclgrind.icd"), OCLGRIND).unwrap();
-        let switches = ["OCLGRIND_CHECK_API", "OCLGRIND_DATA_RACES"].map(|name| (name, "1".as_ref()));
-        run_again(directory.path(), &[switches[0], switches[1], ("OCLGRIND_LOG", log.as_os_str())]);
+        let environment = [
+            ("OCLGRIND_CHECK_API", "1".as_ref()),
+            ("OCLGRIND_DATA_RACES", "1".as_ref()),
+            // Its optimizer hides faults, and makes intrinsics that it cannot run.
+            ("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable".as_ref()),
+            ("OCLGRIND_LOG", log.as_os_str()),
+        ];
+        run_again(directory.path(), &environment);
         return assert_eq!(std::fs::read_to_string(log).unwrap(), "");
     };
     let device = &Device::of_opencl_vendors(&vendors).unwrap()[0];
