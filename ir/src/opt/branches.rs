@@ -6,8 +6,8 @@ use cranelift_entity::SecondaryMap;
 
 use super::context::Scope;
 use super::edit::{Substitution, for_each_use};
-use crate::analysis::{Cfg, Homes};
-use crate::{Block, Edge, Function, Op, Terminator, Value, eval};
+use crate::analysis::{Cfg, Homes, instructions};
+use crate::{AtomicOp, Block, Edge, Function, Op, Terminator, Value, eval};
 
 /// Working from the bottom up, a longer block is not moved again and again. The sweep from the top joins it.
 const SHORT_BLOCK: usize = 64;
@@ -23,6 +23,9 @@ pub struct Graph<'a> {
     pub entries: SecondaryMap<Block, u32>,
     pub substitution: Substitution,
     is_header: SecondaryMap<Block, bool>,
+    /// Whether the function may take locks. Threading a loop's last branch could move a critical section out of the
+    /// loop, where work-items that run in step would wait for those still spinning.
+    may_lock: bool,
     /// Whether a value is used outside its block.
     escapes: SecondaryMap<Value, bool>,
 }
@@ -70,7 +73,8 @@ impl<'a> Graph<'a> {
         }
         let homes = Homes::new(function, cfg);
         for_each_use(function, cfg, |value, user| escapes[value] |= homes.of(value) != user);
-        Self { function, scope, entries, substitution: Substitution::default(), is_header, escapes }
+        let may_lock = instructions(function, cfg).any(|(_, inst)| matches!(inst.op, Op::Atomic(AtomicOp::Exchange | AtomicOp::CompareExchange)));
+        Self { function, scope, may_lock, entries, substitution: Substitution::default(), is_header, escapes }
     }
 
     fn is_live(&self, block: Block) -> bool {
@@ -179,6 +183,7 @@ impl<'a> Graph<'a> {
         };
         let onward = match (&through.terminator, &through.body[..]) {
             (Terminator::Jump(onward), []) => onward,
+            (Terminator::Branch(_, edges), _) if self.may_lock && edges.iter().any(|edge| self.is_header[edge.target]) => return None,
             (Terminator::Branch(condition, edges), []) => {
                 &edges[usize::from(function.as_constant(bound(*condition))? == 0)]
             }

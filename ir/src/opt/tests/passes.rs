@@ -1,6 +1,7 @@
 //! What each pass achieves. The harness also checks that results stay the same.
 
 use super::harness::{Case, counted, word};
+use crate::analysis::{Flow, Homes};
 use crate::opt::{Error, Tuning, expand_copies, expand_unsupported, optimize, scalarize, split_elements, tidy};
 use crate::{ArgFact, BinaryOp, Cast, Op, Type};
 
@@ -11,6 +12,15 @@ fn optimized(text: &str) -> Case {
 /// Stores `r`, which is computed from the loaded `x`.
 fn computing(text: &str) -> Case {
     optimized(&format!("x: i32 = load align 4 in; {text}; store align 4 out, r"))
+}
+
+/// The number of loops around each store.
+fn store_depths(case: &Case) -> Vec<u32> {
+    let function = &case.module.functions[case.context.kernel];
+    let flow = Flow::new(function);
+    let homes = Homes::new(function, &flow.cfg);
+    let stores = function.live_values().filter(|&value| matches!(function.values[value].op, Op::Store { .. }));
+    stores.map(|store| flow.loops.depth(homes.of(store))).collect()
 }
 
 #[test]
@@ -111,12 +121,17 @@ fn a_sum_in_memory_is_stored_once() {
         word("p", "global", "in", "i")
     );
     let case = optimized(&counted("i", ["i32 0", "n", "i32 1"], &body)).has(&[("store", 1)]);
-    let function = &case.module.functions[case.context.kernel];
-    let flow = crate::analysis::Flow::new(function);
-    let stores = |block: &&crate::Block| {
-        function.blocks[**block].body.iter().any(|&value| matches!(function.values[value].op, Op::Store { .. }))
-    };
-    assert!(flow.cfg.order().iter().filter(stores).all(|&block| flow.loops.depth(block) == 0));
+    assert_eq!(store_depths(&case), [0]);
+}
+
+#[test]
+fn a_critical_section_stays_in_its_loop() {
+    let case = optimized(
+        "jump spin; spin:; old: i32 = atomic.compareexchange in, i32 0x0f0a0500, i32 1; got: bool = eq old, i32 0x0f0a0500
+         branch got, held, again(bool 0); held:; store align 4 out, id; y: i32 = atomic.exchange in, old; jump again(bool 1)
+         again(done: bool):; branch done, end, spin; end:",
+    );
+    assert_eq!(store_depths(&case), [1]);
 }
 
 #[test]
