@@ -73,7 +73,8 @@ impl<'a> Graph<'a> {
         }
         let homes = Homes::new(function, cfg);
         for_each_use(function, cfg, |value, user| escapes[value] |= homes.of(value) != user);
-        let may_lock = instructions(function, cfg).any(|(_, inst)| matches!(inst.op, Op::Atomic(AtomicOp::Exchange | AtomicOp::CompareExchange)));
+        let may_lock = instructions(function, cfg)
+            .any(|(_, inst)| matches!(inst.op, Op::Atomic(AtomicOp::Exchange | AtomicOp::CompareExchange)));
         Self { function, scope, may_lock, entries, substitution: Substitution::default(), is_header, escapes }
     }
 
@@ -183,7 +184,11 @@ impl<'a> Graph<'a> {
         };
         let onward = match (&through.terminator, &through.body[..]) {
             (Terminator::Jump(onward), []) => onward,
-            (Terminator::Branch(_, edges), _) if self.may_lock && edges.iter().any(|edge| self.is_header[edge.target]) => return None,
+            (Terminator::Branch(_, edges), _)
+                if self.may_lock && edges.iter().any(|edge| self.is_header[edge.target]) =>
+            {
+                return None;
+            }
             (Terminator::Branch(condition, edges), []) => {
                 &edges[usize::from(function.as_constant(bound(*condition))? == 0)]
             }

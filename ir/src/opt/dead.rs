@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::context::Scope;
 use super::edit::Substitution;
 use crate::analysis::Cfg;
-use crate::{Block, Function, Op, Terminator, Value};
+use crate::{BinaryOp, Block, Function, Op, Terminator, Value};
 
 /// Each edge into a reachable block, as the block that it leads to and its arguments.
 fn incoming<'a>(function: &'a Function, cfg: &'a Cfg, block: Block) -> impl Iterator<Item = &'a [Value]> {
@@ -85,7 +85,10 @@ pub fn forward_params(function: &mut Function, cfg: &Cfg) {
                 }
                 let args = incoming(function, cfg, block).map(|args| substitution.resolve(args[index]));
                 let args: SmallVec<[Value; 4]> = args.collect();
-                let same = only_value(function, param, &args).unwrap_or_else(|| *seen.entry(args).or_insert(param));
+                let same = only_value(function, param, &args).unwrap_or_else(|| {
+                    let key: SmallVec<[_; 4]> = args.iter().map(|&arg| relative_to(function, param, arg)).collect();
+                    *seen.entry(key).or_insert(param)
+                });
                 if same != param {
                     substitution.insert(param, same);
                     changed = true;
@@ -97,6 +100,14 @@ pub fn forward_params(function: &mut Function, cfg: &Cfg) {
         }
     }
     substitution.apply(function);
+}
+
+/// An argument, or what it adds to the parameter. Counters that start alike and step alike then compare equal.
+fn relative_to(function: &Function, param: Value, arg: Value) -> (Value, bool) {
+    match (function.values[arg].op, &function.values[arg].args[..]) {
+        (Op::PtrAdd | Op::Binary(BinaryOp::Add), &[from, step]) if from == param => (step, true),
+        _ => (arg, false),
+    }
 }
 
 /// An undefined argument may be taken for a constant, but for no other value: that might not reach its edge.

@@ -4,7 +4,7 @@ use cranelift_entity::EntityRef;
 
 use crate::analysis::Cfg;
 use crate::eval::mask;
-use crate::{BinaryOp, Block, Builder, Cast, Edge, Function, Op, Scalar, Terminator, Type, Value};
+use crate::{BinaryOp, Block, Builder, Cast, Comparison, Edge, Function, Op, Scalar, Terminator, Type, Value};
 
 /// Values that stand for others, to be put in place in one sweep.
 #[derive(Default)]
@@ -115,6 +115,16 @@ pub fn int_type(bits: u32) -> Type {
 /// The alignment of an address that lies `offset` past an aligned one.
 pub fn align_at(align: u16, offset: i64) -> u16 {
     1 << (offset | i64::from(align)).trailing_zeros()
+}
+
+/// A comparison of two pointers, as one of their offsets from a third. Pointers that are put in order lie in one
+/// object, which does not wrap around.
+pub fn between_offsets(comparison: Comparison) -> Comparison {
+    match comparison {
+        Comparison::ULt => Comparison::SLt,
+        Comparison::ULe => Comparison::SLe,
+        other => other,
+    }
 }
 
 /// Shorthands for the optimizer's own code.

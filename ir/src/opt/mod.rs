@@ -15,6 +15,7 @@ mod if_convert;
 mod inline;
 mod loops;
 mod memory;
+mod numbering;
 mod pipeline;
 mod placement;
 mod scalarize;

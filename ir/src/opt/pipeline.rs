@@ -5,11 +5,11 @@ use super::context::Scope;
 use super::dead::{forward_params, remove_dead_code};
 use super::inline::inline_calls;
 use super::loops::{
-    hoist_invariants, narrow_params, promote_stores, reduce_strength, remove_unused_loops, rotate_loops, unroll_fully,
-    unroll_partly,
+    count_pointer_loops, hoist_invariants, narrow_params, promote_stores, reduce_strength, remove_unused_loops,
+    rotate_loops, unroll_fully, unroll_partly,
 };
 use super::memory::{forward_memory, merge_accesses, reassociate_addresses, sink_offsets};
-use super::placement::{relieve_pressure, sink_into_arms};
+use super::placement::{relieve_pressure, share_among_arms, sink_into_arms};
 use super::simplify::{Effort, simplify};
 use super::slots::{index_by_selects, promote_slots};
 use super::specialize::specialize_function;
@@ -184,6 +184,7 @@ fn optimize_function(function: &mut Function, scope: &Scope) {
             hoist_invariants(function, scope);
         }
     }
+    share_among_arms(function);
     if forward_memory(function, scope) {
         fold(function, scope, Effort::Quick);
     }
@@ -198,6 +199,9 @@ fn optimize_function(function: &mut Function, scope: &Scope) {
 
 /// Unrolling makes indices constant, which frees arrays, which may make more loops countable.
 fn unroll_and_promote(function: &mut Function, scope: &Scope) {
+    if count_pointer_loops(function, scope) {
+        fold(function, scope, Effort::Quick);
+    }
     let mut budget = UNROLL_BUDGET;
     for _ in 0..ROUNDS {
         if !unroll_fully(function, scope, &mut budget) {
@@ -221,6 +225,7 @@ fn tune_loops(function: &mut Function, scope: &Scope) {
         fold(function, scope, Effort::Quick);
         hoist_invariants(function, scope);
     }
+    share_among_arms(function);
     if scope.tuning().reduces_strength && reduce_strength(function, scope) {
         fold(function, scope, Effort::Quick);
     }

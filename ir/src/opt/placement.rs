@@ -2,12 +2,63 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 
-use super::edit::for_each_use;
+use super::edit::{Substitution, for_each_use};
+use super::numbering::Numbering;
 use crate::analysis::{Flow, Homes};
 use crate::{Block, Function, Op, Value};
 
 /// How far up the dominator tree an arm is looked for.
 const CLIMB: usize = 16;
+/// How far down it a value is kept for a second use.
+const NEAR: usize = 3;
+
+/// Computes ahead of a branch what one of its arms and a block soon after it both compute.
+pub fn share_among_arms(function: &mut Function) {
+    let flow = Flow::new(function);
+    if flow.cfg.order().len() <= 3 {
+        return;
+    }
+    let (dominators, loops) = (&flow.dominators, &flow.loops);
+    let (mut homes, mut numbering, mut substitution) =
+        (Homes::new(function, &flow.cfg), Numbering::new(function), Substitution::default());
+    for &block in dominators.preorder() {
+        for value in function.blocks[block].body.clone() {
+            function.values[value].args.iter_mut().for_each(|arg| *arg = substitution.resolve(*arg));
+            let inst = &function.values[value];
+            if !inst.op.is_pure() || matches!(inst.op, Op::Extract(_) | Op::Build) {
+                continue;
+            }
+            // Where an earlier copy can serve from.
+            let reach = |earlier: Value| match homes.of(earlier) {
+                home if dominators.dominates(home, block) => Some(home),
+                home => dominators.parent(home).filter(|&head| {
+                    let is_near =
+                        dominators.dominates(head, block) && dominators.depth(block) - dominators.depth(head) <= NEAR;
+                    let has_operands = inst.args.iter().all(|&arg| dominators.dominates(homes.of(arg), head));
+                    is_near
+                        && has_operands
+                        && [home, block].iter().all(|&arm| loops.innermost(arm) == loops.innermost(head))
+                }),
+            };
+            let (bucket, flags) = (numbering.bucket(inst), inst.flags);
+            let found = numbering.find(function, bucket, inst, |earlier, _| reach(earlier).is_some());
+            let Some((earlier, home)) = found.and_then(|earlier| Some((earlier, reach(earlier)?))) else {
+                numbering.insert(bucket, value, block);
+                continue;
+            };
+            if home != homes.of(earlier) {
+                homes.place(earlier, home);
+                function.blocks[home].body.push(earlier);
+            }
+            function.values[earlier].flags &= flags;
+            substitution.insert(value, earlier);
+        }
+    }
+    for &block in flow.cfg.order() {
+        function.blocks[block].body.retain(|&value| homes.of(value) == block && substitution.resolve(value) == value);
+    }
+    substitution.apply(function);
+}
 
 /// Moves what only one arm of a branch uses into that arm, within the same loop.
 pub fn sink_into_arms(function: &mut Function, flow: &Flow) {

@@ -3,6 +3,7 @@
 mod counter;
 mod hoist;
 mod narrow;
+mod pointers;
 mod registers;
 mod repeat;
 mod rotate;
@@ -13,6 +14,7 @@ mod unused;
 
 pub use hoist::hoist_invariants;
 pub use narrow::narrow_params;
+pub use pointers::count_pointer_loops;
 pub use registers::promote_stores;
 pub use repeat::unroll_partly;
 pub use rotate::rotate_loops;

@@ -8,16 +8,16 @@ mod compare;
 mod division;
 mod float;
 mod integer;
-mod numbering;
+
 mod pointer;
 
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use self::numbering::Numbering;
 use super::context::Scope;
 use super::edit::for_each_use;
+use super::numbering::{Numbering, is_commutative};
 use crate::analysis::{Flow, Range, Ranges, implied, is_tracked, transfer, unknown};
 use crate::eval::{self, mask};
 use crate::{BinaryOp, Block, Flags, FloatEnv, Function, Inst, Op, Position, Terminator, Type, Value};
@@ -247,7 +247,7 @@ impl Simplifier<'_> {
             return value;
         }
         let bucket = self.is_repeatable(&inst).then(|| self.numbering.bucket(&inst));
-        let dominates = |home| self.flow.dominators.dominates(home, self.block);
+        let dominates = |_, home| self.flow.dominators.dominates(home, self.block);
         if let Some(value) = bucket.and_then(|bucket| self.numbering.find(self.function, bucket, &inst, dominates)) {
             self.function.values[value].flags &= inst.flags;
             self.facts[value.index()].uses += 1;
@@ -392,14 +392,4 @@ impl Simplifier<'_> {
     fn operand(&self, value: Value, op: Op) -> Option<Value> {
         (self.op(value) == op).then(|| self.function.values[value].args[0])
     }
-}
-
-fn is_commutative(op: Op) -> bool {
-    use crate::Comparison::{Eq, FEq, FNe, Ne};
-    use BinaryOp::*;
-    matches!(
-        op,
-        Op::Binary(Add | Mul | SMulHi | UMulHi | And | Or | Xor | SMin | SMax | UMin | UMax | FAdd | FMul)
-            | Op::Compare(Eq | Ne | FEq | FNe)
-    )
 }

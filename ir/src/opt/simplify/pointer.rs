@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::Simplifier;
 use crate::analysis::strip_offset;
+use crate::opt::edit::between_offsets;
 use crate::{ArgFact, BinaryOp, Comparison, Function, Op, Type, Value};
 
 impl Simplifier<'_> {
@@ -22,8 +23,7 @@ impl Simplifier<'_> {
         let [(ours, first), (theirs, second)] =
             [a, b].map(|pointer| strip_offset(self.function, pointer, self.scope.pointer_bits()));
         let holds = match comparison {
-            // Pointers that are put in order lie in one object, which does not wrap around.
-            _ if ours == theirs => crate::eval::compare(signed_form(comparison), 64, first as u64, second as u64),
+            _ if ours == theirs => crate::eval::compare(between_offsets(comparison), 64, first as u64, second as u64),
             Comparison::Eq | Comparison::Ne if self.bits_of(b) == Some(0) && self.is_object(a) => {
                 comparison == Comparison::Ne
             }
@@ -64,13 +64,5 @@ impl Simplifier<'_> {
             |index: u32| Some(self.constant(ty.element(), global.read(start + u64::from(index * bytes), bytes)?));
         let elements: SmallVec<[Value; 16]> = (0..ty.width.into()).map(element).collect::<Option<_>>()?;
         Some(if ty.is_vector() { self.emit(Op::Build, ty, &elements) } else { elements[0] })
-    }
-}
-
-fn signed_form(comparison: Comparison) -> Comparison {
-    match comparison {
-        Comparison::ULt => Comparison::SLt,
-        Comparison::ULe => Comparison::SLe,
-        other => other,
     }
 }

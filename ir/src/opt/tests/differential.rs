@@ -6,6 +6,8 @@ use super::{ITEMS, assert_scalarized, launch};
 use crate::opt::{Context, Tuning, expand_copies, optimize, scalarize, specialize, tidy};
 use crate::{ArgFact, LaunchFacts, Module, verify};
 
+type Step = fn(&mut Module, &mut Context);
+
 /// `QUADRILLE_OPT_SEEDS=first..end` runs other programs than the usual ones.
 #[test]
 fn random_programs_keep_their_results() {
@@ -39,7 +41,7 @@ fn check(seed: u64) {
         results.unwrap_or_else(|error| panic!("seed {seed}, {step}: {error}\n{module}"))
     };
     let expected = run(&module, &context, "as written");
-    let steps: [(&str, fn(&mut Module, &mut Context)); 5] = [
+    let steps: [(&str, Step); 5] = [
         ("tidy", |module, _| tidy(module)),
         ("specialize", |module, context| specialize(module, context)),
         ("scalarize", |module, _| scalarize(module)),

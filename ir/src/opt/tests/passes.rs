@@ -171,6 +171,30 @@ fn counted_loops_are_repeated_with_constant_offsets_and_no_multiplies() {
 }
 
 #[test]
+fn pointer_walks_are_counted_and_twin_counters_merged() {
+    optimized(
+        "end: ptr.global = ptradd out, i32 3200; jump head(out, i32 5, i32 5); head(p: ptr.global, i: i32, j: i32):
+         t: bool = ult p, end; branch t, body, done; body:; x: i32 = sub i, j; store align 4 p, x; q: ptr.global = ptradd p, i32 8
+         k: i32 = add i, n; l: i32 = add j, n; jump head(q, k, l); done:",
+    )
+    .has(&[("store", 16), ("sub", 0), ("ult", 0)]);
+}
+
+#[test]
+fn arms_share_what_both_compute_and_keep_what_only_one_needs() {
+    let arm = |name: &str, base: &str| {
+        format!("{name}:; {name}_x: i32 = mul n, n; {name}_y: i32 = atomic.add {base}, {name}_x")
+    };
+    let text = format!(
+        "own: i32 = clz n; t: bool = slt id, n; branch t, a, b; {}; jump end; {}; store align 4 in, own; jump end; end:",
+        arm("a", "out"),
+        arm("b", "in")
+    );
+    let text = optimized(&text).has(&[("mul", 1)]).module.to_string();
+    assert!(text.find("branch") < text.find("clz"), "{text}");
+}
+
+#[test]
 fn halving_loops_with_barriers_are_unrolled_and_other_loops_with_barriers_are_not() {
     let steps: String = (0..30).map(|index| format!("x{}: i32 = rotateleft x{index}, n;", index + 1)).collect();
     let rounds = |next| {

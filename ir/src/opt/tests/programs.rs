@@ -264,6 +264,7 @@ impl Generator<'_> {
                 self.branch(test, [onward, exit]);
             }
             16 if self.random.below(4) == 0 => self.tangle(depth - 1),
+            16 => self.pointer_walk(),
             _ => self.counted_loop(depth - 1),
         }
     }
@@ -307,6 +308,29 @@ impl Generator<'_> {
         self.builder.store(left, fewer, 4);
         let is_done = self.builder.compare(SLe, fewer, zero);
         self.branch(is_done, [after, first]);
+    }
+
+    /// Adds a running sum to each word of a stretch of memory.
+    fn pointer_walk(&mut self) {
+        let ([header, body, after], base) = (self.blocks(), self.random.pick(&self.regions[..3]).0);
+        let [first, end] = [self.small(0, 2), self.small(1, 4)].map(|index| {
+            let index = self.builder.resize(index, self.size.scalar.bits(0));
+            let offset = self.builder.with_constant(Shl, index, 2);
+            self.builder.ptr_add(base, offset)
+        });
+        let (cursor, sum) = (self.slot(8), self.variable(Type::I32));
+        self.builder.store(cursor, first, 8);
+        self.jump(header);
+        let pointer = self.builder.load(self.builder.function.type_of(base), cursor, 8);
+        let goes_on = self.builder.compare(self.random.pick(&[ULt, ULe, Ne]), pointer, end);
+        self.branch(goes_on, [body, after]);
+        let [a, b] = [pointer, sum].map(|place| self.builder.load(Type::I32, place, 4));
+        let (total, next) = (self.builder.binary(Add, a, b), self.builder.offset(pointer, 4, self.bits()));
+        [(pointer, total), (sum, total), (cursor, next)]
+            .into_iter()
+            .for_each(|(place, value)| self.builder.store(place, value, 4));
+        self.jump(header);
+        self.builder.block = after;
     }
 
     /// A number in `least..least + count`, where `count` is a power of two.

@@ -6,8 +6,7 @@ use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxBuildHasher;
 
-use super::is_commutative;
-use crate::{Block, Function, Inst, Value};
+use crate::{BinaryOp, Block, Function, Inst, Op, Value};
 
 /// A chained hash table whose keys are the instructions themselves. It keeps only the latest of equal ones: in a
 /// walk down the dominator tree, one that fails to dominate will never dominate again.
@@ -29,20 +28,20 @@ impl Numbering {
         FxBuildHasher.hash_one((inst.op, operands)) as usize & (self.buckets.len() - 1)
     }
 
-    /// The equal instruction, if its block passes `dominates`. If not, it is forgotten.
+    /// The equal instruction, if `is_usable` accepts it and its block. If not, it is forgotten.
     pub fn find(
         &mut self,
         function: &Function,
         bucket: usize,
         inst: &Inst,
-        dominates: impl Fn(Block) -> bool,
+        is_usable: impl FnOnce(Value, Block) -> bool,
     ) -> Option<Value> {
         let (mut previous, mut current) = (None, self.buckets[bucket].expand()?);
         while !is_equal(&function.values[current], inst) {
             (previous, current) = (Some(current), self.links[current].0.expand()?);
         }
         let (next, home) = self.links[current];
-        if home.expand().is_some_and(dominates) {
+        if home.expand().is_some_and(|home| is_usable(current, home)) {
             return Some(current);
         }
         *previous.map_or(&mut self.buckets[bucket], |previous| &mut self.links[previous].0) = next;
@@ -58,4 +57,14 @@ fn is_equal(a: &Inst, b: &Inst) -> bool {
     let is_swapped =
         || matches!((&a.args[..], &b.args[..]), ([w, x], [y, z]) if (w, x) == (z, y)) && is_commutative(a.op);
     (a.args == b.args || is_swapped()) && a.ty == b.ty && a.op == b.op
+}
+
+pub fn is_commutative(op: Op) -> bool {
+    use crate::Comparison::{Eq, FEq, FNe, Ne};
+    use BinaryOp::*;
+    matches!(
+        op,
+        Op::Binary(Add | Mul | SMulHi | UMulHi | And | Or | Xor | SMin | SMax | UMin | UMax | FAdd | FMul)
+            | Op::Compare(Eq | Ne | FEq | FNe)
+    )
 }
