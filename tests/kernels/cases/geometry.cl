@@ -33,3 +33,9 @@ kernel void wide_vectors(global int16 *out, global const int16 *in, uint n) {
         a = a * 3 + (int)i;
     out[i] = a;
 }
+
+// The fourth variant knows the size in dimension 0 only, and its launch is a single tile.
+// run: 1,2; 1,3; 1,4; 1,1
+CASE(one_tile_of_a_changing_size) {
+    out[ID] = in[ID] + 1;
+}

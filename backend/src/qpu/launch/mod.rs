@@ -224,8 +224,14 @@ impl<'a> Launch<'a> {
     /// The digits of a number of steps along the teams' walk, in its units. The slowest digit has no bound.
     fn walk_digits(&self, steps: u32) -> [u32; 3] {
         let mut bases = self.steps;
-        bases[self.steps.iter().rposition(|&steps| steps > 1).unwrap_or(0)] = u32::MAX;
-        let digits = digits(steps, bases);
+        let digits = match bases.iter().rposition(|&base| base > 1) {
+            Some(last) => {
+                bases[last] = u32::MAX;
+                digits(steps, bases)
+            }
+            // The code may watch only some dimensions, and must pass the one tile in those.
+            None => [steps; 3],
+        };
         [0, 1, 2].map(|d| digits[d] * self.kernel.plan.tiling.walk_stride(d))
     }
 
