@@ -51,9 +51,16 @@ fn kernels(unit: &Unit) -> Vec<qpu::Kernel> {
 
 /// It needs clang-15 and llvm-spirv-15.
 pub fn spirv() -> Vec<Vec<u8>> {
+    const COLLECTIVES: [&str; 4] = [
+        "-cl-std=CL3.0",
+        "-Xclang",
+        "-cl-ext=-all,+__opencl_c_work_group_collective_functions,+__opencl_c_int64",
+        "-D__opencl_c_work_group_collective_functions",
+    ];
     let translate = |file: &str, target, level| {
         let usual = ["-c", "-emit-llvm", "-Xclang", "-no-opaque-pointers", "-o", "-", "-target", target, level];
-        let clang = Command::new("clang-15").args(usual).arg(path(file)).stdout(Stdio::piped()).spawn();
+        let clang =
+            Command::new("clang-15").args(usual).args(COLLECTIVES).arg(path(file)).stdout(Stdio::piped()).spawn();
         let mut clang = clang.expect("clang-15 is installed");
         let bitcode = clang.stdout.take().expect("a pipe");
         let output = Command::new("llvm-spirv-15").args(["-", "-o", "-"]).stdin(bitcode).output();
@@ -62,7 +69,7 @@ pub fn spirv() -> Vec<Vec<u8>> {
         output.stdout
     };
     let small = SMALL_KERNELS.map(|name| translate(&format!("bench/kernels/{name}.cl"), "spir", "-O2"));
-    small.into_iter().chain([translate("tests/kernels/spirv_tour.cl", "spir64", "-O1")]).collect()
+    small.into_iter().chain([translate("tests/kernels/spirv_tour.cl", "spir64", "-O2")]).collect()
 }
 
 pub fn ir_text() -> Vec<Vec<u8>> {

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{Argument, Case};
 
 /// Far more than any generated kernel needs.
-const TIMEOUT: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// How many launches the driver specialises for exactly, before it drops the facts that have changed.
 const EXACT_VARIANTS: u32 = 3;
