@@ -82,11 +82,13 @@ pub enum Error {
     Check(String),
 }
 
-/// The most values that are live at once in any function, in the order written and not counting constants.
+/// The most values that are live at once in any function, in the order written and not counting constants. In a
+/// very large function it may be too high.
 pub fn max_pressure(program: &mir::Program) -> u32 {
     let peak = |function: &mir::Function| {
-        let function = lower::lower(function, true, usize::MAX);
-        liveness::Liveness::of_values(&function).pressure().into_iter().max()
+        let mut function = lower::lower(function, true, usize::MAX);
+        let (_, slots) = spill::spill_distant(&mut function);
+        liveness::Liveness::of_values(&function).pressure().into_iter().max().map(|peak| peak + slots.len() as u32)
     };
     program.functions.values().filter_map(peak).max().unwrap_or(0)
 }
@@ -133,8 +135,9 @@ fn compile_function(
     is_main: bool,
     verify: bool,
 ) -> Result<(machine::Function, u32), Error> {
+    let distant = spill::spill_distant(&mut function);
     order::order(&mut function, budget.registers - SLACK);
-    let spills = spill::spill(&mut function, budget);
+    let spills = spill::spill(&mut function, budget, distant);
     let unpacked = Budget { registers: budget.registers - spills.packs, ..*budget };
     forward::expose_r4(&mut function);
     flags::place_flags(&mut function);

@@ -19,11 +19,7 @@ fn round(
         let results =
             builder.repeat(Const(rounds), &values, &spreads, |builder, left, values| body(builder, io, left, values));
         let program = program(callees.iter().cloned().chain([builder.end(io, 0, &results)]));
-        let (code, report) = check(&program, &options(None, 1), "loop");
-        if std::env::var("SHOW").is_ok() && rounds == 2 {
-            println!("{}", quadrille_qpu_asm::disassemble(&code.words));
-        }
-        issued(&report)
+        issued(&check(&program, &options(None, 1), "loop").1)
     });
     long - short
 }

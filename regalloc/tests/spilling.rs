@@ -29,9 +29,6 @@ fn chain(count: u32, spread: Spread, rounds: u32) -> Program {
 fn cost(count: u32, spread: Spread, spill_rows: u8) -> (Code, f64) {
     let [(_, short), (code, long)] =
         [2, 3].map(|rounds| check(&chain(count, spread, rounds), &options(None, spill_rows), "chain"));
-    if std::env::var("SHOW").is_ok() {
-        println!("{}", quadrille_qpu_asm::disassemble(&code.words));
-    }
     (code, (issued(&long) - issued(&short)) as f64 / f64::from(count))
 }
 
@@ -112,4 +109,24 @@ fn spilled_values_can_change_places_around_a_loop() {
     for limit in [None, Some(8)] {
         check(&program, &options(limit, 3), "rotation");
     }
+}
+
+#[test]
+fn values_that_cross_thousands_of_blocks_go_straight_to_memory() {
+    let (mut builder, io) = Builder::main();
+    let values: Vec<Operand> = (0..700).map(|i| builder.load(io, i, Spread::Varying)).collect();
+    let sum = builder.repeat(Const(2), &[Operand::Lane], &[Spread::Varying], |builder, _, sum| {
+        let step = |sum: Operand, &value: &Operand| {
+            let head = builder.block;
+            let arms = [Alu::Add, Alu::Xor].map(|op| (builder.start(&[]), builder.block, builder.alu(op, sum, value)));
+            builder.branch(head, test(Alu::Move, sum, sum, Flag::Negative, true), true, [arms[0].1, arms[1].1]);
+            let sum = builder.start(&[Spread::Varying])[0];
+            arms.iter().for_each(|&(_, arm, result)| builder.jump(arm, builder.block, &[result]));
+            sum
+        };
+        vec![values.iter().fold(sum[0], step)]
+    });
+    let program = program([builder.end(io, 0, &sum)]);
+    assert!((700..720).contains(&max_pressure(&program)));
+    assert!(check(&program, &options(None, 2), "distant").0.spills > 600);
 }

@@ -3,7 +3,7 @@
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
 
-use crate::lir::{Block, Function, Inst, Kind, Sink, Slot, Src, Sync, TESTS, Unit};
+use crate::lir::{Block, Function, Inst, Kind, Sink, Src, Sync, TESTS, Unit};
 use crate::mir::Reg;
 
 /// Slots from a TMU request to its result, for a line that is not in the TMU's own cache.
@@ -114,7 +114,7 @@ fn is_barrier(kind: Kind) -> bool {
 
 fn uses_vpm(kind: Kind) -> bool {
     use Kind::{DmaLoad, DmaStore, Restore, Save, VpmRead, VpmWrite};
-    matches!(kind, VpmWrite | VpmRead | DmaStore | DmaLoad | Kind::Sync(_) | Save(_) | Restore(Slot::Argument(_)))
+    matches!(kind, VpmWrite | VpmRead | DmaStore | DmaLoad | Kind::Sync(_) | Save(_) | Restore(_))
 }
 
 impl Graph {

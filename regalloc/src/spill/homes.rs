@@ -101,8 +101,8 @@ impl Homes {
         Packing::SHARED.map(|(packing, each)| (self.groups[packing as usize].len() as u32).div_ceil(each))
     }
 
-    /// Packs into at most `packs` registers below number `top`. Returns how many it took, and the memory slots' weights.
-    pub fn apply(self, function: &mut Function, top: u32, packs: u32) -> (u32, Vec<f32>) {
+    /// Packs into at most `packs` registers below number `top`, and returns how many. The rest join `memory`.
+    pub fn apply(self, function: &mut Function, top: u32, packs: u32, memory: &mut Vec<f32>) -> u32 {
         let mut homes: [Vec<Home>; 4] = Default::default();
         let mut taken = 0;
         for ((packing, each), wanted) in Packing::SHARED.into_iter().zip(self.packs_wanted()) {
@@ -112,7 +112,6 @@ impl Homes {
             let parts = |number: u32| (0..each).map(move |part| home(Register::numbered(top - 1 - number), part));
             homes[packing as usize].extend(registers.flat_map(parts));
         }
-        let mut memory = Vec::new();
         for (homes, groups) in homes.iter_mut().zip(&self.groups) {
             for group in groups.iter().skip(homes.len()) {
                 homes.push(Home::Memory(memory.len() as u32));
@@ -137,7 +136,7 @@ impl Homes {
             }
             std::mem::swap(&mut block.insts, &mut writer.insts);
         }
-        (taken, memory)
+        taken
     }
 }
 

@@ -5,6 +5,7 @@
 //! in its slot. Code on the edges makes a block's predecessors agree, and reloaded values get new names, so the result
 //! is still SSA. Slots then get homes: a bit, a lane or half of a register if the value allows, or else memory.
 
+mod distant;
 mod edges;
 mod evict;
 mod homes;
@@ -18,6 +19,7 @@ use crate::liveness::Liveness;
 use crate::registers::{Budget, MIN_WINDOW, SLACK};
 use crate::tidy;
 use crate::webs::Webs;
+pub use distant::spill_distant;
 use homes::Homes;
 use next_use::NextUses;
 use packing::Packing;
@@ -25,7 +27,6 @@ use packing::Packing;
 /// Packing stops where it would leave fewer registers than this for everything else.
 const MIN_UNPACKED: u32 = 12;
 
-#[derive(Default)]
 pub struct Spills {
     /// How many values are ever stored.
     pub values: u32,
@@ -49,11 +50,12 @@ struct Analysis<'a> {
     loop_peaks: Vec<Option<u32>>,
 }
 
-pub fn spill(function: &mut Function, budget: &Budget) -> Spills {
+/// Adds to the values and the memory slots of [`spill_distant`].
+pub fn spill(function: &mut Function, budget: &Budget, (values, mut memory): (u32, Vec<f32>)) -> Spills {
     let liveness = Liveness::of_values(function);
     let pressure = budget.pressure(function, &liveness);
     if pressure.iter().all(|&live| live <= budget.registers - SLACK) {
-        return Spills::default();
+        return Spills { values, packs: 0, memory };
     }
     let analysis = Analysis::new(function, budget, liveness, &pressure);
     let floor = MIN_UNPACKED.min(budget.registers - budget.registers / 4).max(MIN_WINDOW);
@@ -77,8 +79,8 @@ pub fn spill(function: &mut Function, budget: &Budget) -> Spills {
         }
         packs = most_packs.min(packs + shortfall + shortfall.min(halves));
     };
-    let values = homes.webs;
-    let (packs, memory) = homes.apply(&mut evicted.function, budget.registers, packs);
+    let values = values + homes.webs;
+    let packs = homes.apply(&mut evicted.function, budget.registers, packs, &mut memory);
     let mut spilled = evicted.function;
     tidy::remove_trivial_params(&mut spilled);
     *function = spilled;
