@@ -114,6 +114,8 @@ pub struct Op {
     pub immediate: u32,
     /// It must run in time order with the other QPUs.
     pub is_shared: bool,
+    /// A register that it moves to nowhere.
+    pub shown: Option<Reg>,
     count: u8,
     steps: [Step; MAX_STEPS],
 }
@@ -158,6 +160,14 @@ fn dest_register(dest: Dest) -> Option<Reg> {
     }
 }
 
+fn shown_register(instruction: &Instruction) -> Option<Reg> {
+    let Instruction::Alu(alu) = instruction else { return None };
+    // The flags come from the first half that is there.
+    let halves = alu.halves().into_iter().flatten().skip(alu.set_flags.into());
+    let mut discarded = halves.filter(|(write, [a, b])| write.dest == Dest::None && a == b).map(|(_, [a, _])| a.source);
+    discarded.find(|source| matches!(source, Source::A(_) | Source::B(_) | Source::Acc(0..4))).map(source_register)
+}
+
 /// The register that a plain write replaces whole.
 fn whole_register(write: Write) -> Option<Reg> {
     dest_register(write.dest).filter(|_| write.cond == Cond::Always && write.pack == Pack::None)
@@ -167,12 +177,14 @@ impl Op {
     /// `None` stands for a word outside the launch's memory.
     pub fn new(word: Option<u64>, waivers: Waivers) -> Op {
         let steps = [Step { action: Action::Move, out: 0, a: 0, b: 0 }; MAX_STEPS];
-        let mut op = Op { footprint: Footprint::default(), immediate: 0, is_shared: false, count: 0, steps };
+        let mut op =
+            Op { footprint: Footprint::default(), immediate: 0, is_shared: false, shown: None, count: 0, steps };
         let Some(Ok(instruction)) = word.map(legal) else {
             op.peripheral(Peripheral::Illegal, 0);
             return op;
         };
         op.footprint = Footprint::of(&instruction);
+        op.shown = shown_register(&instruction);
         if waivers.contains(Waivers::EARLY_VPM_READ) {
             op.footprint = op.footprint.waiving(hazard::Rule::EarlyVpmRead);
         }

@@ -62,6 +62,9 @@ pub struct Sample {
     pub stalls: Stalls,
     pub dram_read_bytes: u64,
     pub dram_written_bytes: u64,
+    /// If it moves a register to nowhere: the lanes of that register, and those that were not zero.
+    pub shown_lanes: u64,
+    pub nonzero_lanes: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -48,8 +48,10 @@ pub struct LaunchStats {
 /// What a QPU spends its time on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeUse {
-    /// Issuing instructions.
+    /// Issuing instructions, by the share of their lanes that are active.
     Alu,
+    /// The rest of that.
+    IdleLanes,
     /// Waiting for a load.
     Tmu,
     /// Waiting for the VPM, its DMA engines or the mutex that guards them.
@@ -61,10 +63,11 @@ pub enum TimeUse {
 }
 
 impl TimeUse {
-    pub const ALL: [Self; 6] = [Self::Alu, Self::Tmu, Self::Dma, Self::Fetch, Self::Spill, Self::Barrier];
+    pub const ALL: [Self; 7] =
+        [Self::Alu, Self::IdleLanes, Self::Tmu, Self::Dma, Self::Fetch, Self::Spill, Self::Barrier];
 
     pub fn name(self) -> &'static str {
-        ["ALU", "TMU", "DMA", "fetch", "spill", "barrier"][self as usize]
+        ["ALU", "idle", "TMU", "DMA", "fetch", "spill", "barrier"][self as usize]
     }
 }
 

@@ -42,7 +42,10 @@ pub fn fold(function: &mut Function) {
             let (before, rest) = block.insts.split_at_mut(i);
             let inst = &mut rest[0];
             folder.unpack(before, inst);
-            if inst.is_move() && inst.unpack.is_none() && (inst.guard.is_some() || inst.sink != Sink::None) {
+            if inst.is_move()
+                && inst.unpack.is_none()
+                && (inst.guard.is_some() || !matches!(inst.sink, Sink::None | Sink::Shown))
+            {
                 folder.absorb(before, inst);
             }
             inst.defs.iter().for_each(|def| folder.sites[def.index()] = (b, i));

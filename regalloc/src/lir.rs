@@ -46,6 +46,8 @@ pub enum Sink {
     Tmu(u8),
     Sfu(Sfu),
     UniformAddress,
+    /// Nowhere, but the instruction stays.
+    Shown,
     Pack(Register),
 }
 

@@ -232,6 +232,10 @@ impl Lowering {
                 value if self.is_uniform(value) => return self.values[defs[0].index()] = value,
                 value => (Kind::Broadcast, SmallVec::from_slice(&[value])),
             },
+            Op::Show(value) => {
+                let srcs = [self.src(value), Src::None];
+                return self.push(Kind::Alu(Alu::Move), &srcs, &[]).sink = Sink::Shown;
+            }
             Op::UniformSeek(address) => {
                 let srcs = [self.src(address), Src::None];
                 return self.push(Kind::Alu(Alu::Move), &srcs, &[]).sink = Sink::UniformAddress;

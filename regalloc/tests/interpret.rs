@@ -120,7 +120,12 @@ impl Interpreter<'_> {
                 self.vpm[dma.y as usize..].as_flattened_mut()[..words.len()].copy_from_slice(&words);
             }
             Op::Call { callee, args } => return self.call(*callee, args.iter().map(get).collect()),
-            Op::DmaStoreWait | Op::DmaLoadWait | Op::MutexAcquire | Op::MutexRelease | Op::CallRoutine(_) => {}
+            Op::Show(_)
+            | Op::DmaStoreWait
+            | Op::DmaLoadWait
+            | Op::MutexAcquire
+            | Op::MutexRelease
+            | Op::CallRoutine(_) => {}
         }
         Vec::new()
     }

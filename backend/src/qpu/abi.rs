@@ -44,6 +44,8 @@ pub enum Parameter {
     TileStep(u8),
     /// Where the tiles of a dimension end.
     TileLimit(u8),
+    /// The step along dimension 0 of a skewed walk.
+    SkewedStep,
 }
 
 /// The words of the table that each QPU finds at the address in its third uniform.
@@ -61,6 +63,7 @@ pub enum ContextWord {
     PrivateBase,
     ControlRow,
     FirstTile(usize),
+    FirstSkewed,
     /// The local id of the QPU's first work-item.
     Member(usize),
     /// For each lane of a batch, three bytes of local id and [`IDLE_LANE`].
@@ -83,6 +86,7 @@ impl ContextWord {
             Self::ControlRow => 7,
             Self::FirstTile(dimension) => 8 + dimension as u32,
             Self::Member(dimension) => 11 + dimension as u32,
+            Self::FirstSkewed => 14,
             Self::LocalIds(batch) => 16 * (batch + 1),
         }
     }

@@ -19,6 +19,12 @@ pub enum Cause {
     Barrier,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Site {
+    pub position: Position,
+    pub mask: u32,
+}
+
 /// The source of an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Origin<'a> {
@@ -27,6 +33,8 @@ pub struct Origin<'a> {
     pub line: u32,
     pub column: u32,
     pub cause: Cause,
+    /// With [`Options::shows_masks`](super::Options::shows_masks), the number of the mask that it runs under.
+    pub mask: u32,
 }
 
 impl std::fmt::Display for Origin<'_> {
@@ -61,7 +69,7 @@ pub struct Kernel {
     pub(super) patches: Vec<(u32, Parameter)>,
     /// The site and cause of each instruction.
     origins: Vec<(u32, Cause)>,
-    sites: Vec<Position>,
+    sites: Vec<Site>,
     files: Vec<String>,
 }
 
@@ -97,8 +105,9 @@ impl Kernel {
     }
 
     pub(super) fn site(&self, site: u32, cause: Cause) -> Origin<'_> {
-        let Position { file, line, column } = self.sites.get(site as usize).copied().unwrap_or(Position::NONE);
-        Origin { file: self.files.get(file.as_u32() as usize).map_or("", String::as_str), line, column, cause }
+        let site = self.sites.get(site as usize).copied().unwrap_or(Site { position: Position::NONE, mask: 0 });
+        let Site { position: Position { file, line, column }, mask } = site;
+        Origin { file: self.files.get(file.as_u32() as usize).map_or("", String::as_str), line, column, cause, mask }
     }
 
     /// The source of the instruction with this index.

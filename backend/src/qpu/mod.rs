@@ -44,12 +44,14 @@ pub struct Options {
     pub batches: Option<u32>,
     /// The most slots, counted pessimistically, that a launch runs for before it yields.
     pub fuel: u32,
+    /// Shows each mask to the emulator's profiler, for about one instruction a batch and `if` or loop.
+    pub shows_masks: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
         // 0.4 s on the slowest board, where the mailbox allows 1 s.
-        Self { verify: false, register_limit: None, lanes: None, batches: None, fuel: 25_000_000 }
+        Self { verify: false, register_limit: None, lanes: None, batches: None, fuel: 25_000_000, shows_masks: false }
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Tiling {
     pub batch_dimension: usize,
     /// How many teams go side by side along dimension 1, so that they load the same lines at the same time.
     pub abreast: u32,
+    /// Each row of tiles is shifted by one more than the last, so that no team is left with the slowest column.
+    pub is_skewed: bool,
 }
 
 impl Tiling {

@@ -147,6 +147,7 @@ impl Search<'_> {
                 lane_dimension,
                 batch_dimension,
                 abreast: 1,
+                is_skewed: false,
             };
             let dimensions = std::iter::once(lane_dimension).chain(across.filter(|_| batches > 1));
             if !self.cooperates {
@@ -201,7 +202,7 @@ impl Search<'_> {
     }
 
     fn candidate(&self, tiling: Tiling, hoisting: Hoisting, spills: bool) -> Result<Candidate, BuildError> {
-        let policy = Policy { hoisting, fuel: self.options.fuel };
+        let policy = Policy { hoisting, fuel: self.options.fuel, shows_masks: false };
         let mut plan = self.plan(tiling, false, spills);
         let mut lowered = lower(self.source, &plan, policy)?;
         if lowered.findings.needs_barrier_checks {
@@ -277,17 +278,23 @@ impl Search<'_> {
         Ok(candidates)
     }
 
-    /// Teams that walk along a row share only what does not depend on the column. In a block they share both.
-    fn in_blocks(&self, candidate: Candidate) -> Result<Candidate, BuildError> {
-        let (plan, tiling) = (&candidate.plan, candidate.plan.tiling);
+    /// Improves the order in which the teams take the tiles of a two-dimensional launch.
+    fn reordered(&self, candidate: Candidate) -> Result<Candidate, BuildError> {
+        let (tiling, findings) = (candidate.plan.tiling, &candidate.lowered.findings);
         let steps = [0, 1, 2].map(|d| tiling.known_walk_steps(d, &self.source.facts).unwrap_or(0));
-        let is_large = steps[0] >= u64::from(QPUS / ABREAST) && steps[1] >= u64::from(4 * ABREAST) && steps[2] == 1;
-        let shares =
-            candidate.lowered.findings.shares_loads && (tiling.lane_dimension, tiling.batch_dimension) == (0, 1);
-        match is_large && shares && !self.cooperates && plan.max_teams(1) == QPUS {
-            true => self.candidate(Tiling { abreast: ABREAST, ..tiling }, candidate.hoisting, false),
-            false => Ok(candidate),
+        if self.cooperates || candidate.plan.max_teams(1) < QPUS || steps[0] < 2 || steps[1] < 2 || steps[2] != 1 {
+            return Ok(candidate);
         }
+        // Teams along a row share only what does not depend on the column. In a block they share both.
+        let is_large = steps[0] >= u64::from(QPUS / ABREAST) && steps[1] >= u64::from(4 * ABREAST);
+        let tiling = if is_large && findings.shares_loads && (tiling.lane_dimension, tiling.batch_dimension) == (0, 1) {
+            Tiling { abreast: ABREAST, ..tiling }
+        } else if findings.has_divergent_loop && (steps[0].is_multiple_of(2) || steps[0].is_multiple_of(3)) {
+            Tiling { is_skewed: true, ..tiling }
+        } else {
+            return Ok(candidate);
+        };
+        self.candidate(tiling, candidate.hoisting, false)
     }
 
     /// Allocates the best candidate that fits in the registers, or failing that the first, which does.
@@ -304,7 +311,7 @@ impl Search<'_> {
                 ranked.insert(ranked.partition_point(|other| self.time(other) > time), candidate);
                 continue;
             }
-            let generated = self.allocate(self.in_blocks(candidate)?)?;
+            let generated = self.allocate(self.reordered(candidate)?)?;
             if is_simplest || generated.code.spill_ram_bytes == 0 || self.options.register_limit.is_some() {
                 return Ok(generated);
             }
@@ -312,8 +319,12 @@ impl Search<'_> {
         Err(BuildError::internal("no plan for the kernel"))
     }
 
-    fn allocate(&self, Candidate { mut plan, lowered, .. }: Candidate) -> Result<Generated, BuildError> {
-        let Options { verify, register_limit, .. } = *self.options;
+    fn allocate(&self, Candidate { mut plan, mut lowered, hoisting, .. }: Candidate) -> Result<Generated, BuildError> {
+        let Options { verify, register_limit, fuel, shows_masks, .. } = *self.options;
+        // Only now, so that profiling does not change the plan.
+        if shows_masks {
+            lowered = lower(self.source, &plan, Policy { hoisting, fuel, shows_masks })?;
+        }
         let options = regalloc::Options { verify, register_limit, spill_rows: plan.spill_rows as u8 };
         let code = regalloc::compile(&lowered.mir, &options).map_err(BuildError::internal)?;
         plan.spill_rows = code.spill_rows_used.into();

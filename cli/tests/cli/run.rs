@@ -86,3 +86,19 @@ fn the_profile_finds_the_line_that_takes_the_time() {
     assert!(row.split_whitespace().next().unwrap().parse::<f64>().unwrap() > 60.0, "{report}");
     assert!(report.contains("modelled") && report.contains("floor"));
 }
+
+#[test]
+fn the_profile_counts_idle_lanes() {
+    let folder = Folder::new();
+    let source = "kernel void k(global float* a, int n) {
+        float x = a[get_global_id(0)];
+        if (get_global_id(0) % 4 == 0)
+            for (int i = 0; i < n; i++) x = x * x + 0.1f;
+        a[get_global_id(0)] = x;
+    }";
+    folder.write("k.cl", source);
+    let report = String::from_utf8(folder.pipe("run k.cl zeros:3072 2000 --profile", b"").stderr).unwrap();
+    let row = report.lines().find(|row| row.contains("4: for (")).expect(&report);
+    let shares: Vec<f64> = row.split_whitespace().map_while(|share| share.parse().ok()).collect();
+    assert!((shares[2] / shares[1] - 3.0).abs() < 0.1, "{report}");
+}

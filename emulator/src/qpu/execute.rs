@@ -44,6 +44,11 @@ impl Qpu {
                 if let Err(rule) = self.history.check(&op.footprint) {
                     self.excuse(rule, op, chip, code)?;
                 }
+                if let (Some(profile), Some(register)) = (&mut chip.profile, op.shown) {
+                    let (sample, lanes) = (sample_of(profile, index), &self.registers[register]);
+                    sample.shown_lanes += lanes.0.len() as u64;
+                    sample.nonzero_lanes += lanes.0.iter().filter(|&&word| word != 0).count() as u64;
+                }
                 if !self.execute(op, chip, code, memory)? {
                     return Ok(Exit::Blocked);
                 }
@@ -251,12 +256,10 @@ impl Qpu {
     #[inline(never)]
     fn record_sample(&mut self, chip: &mut Chip, instructions: u64) {
         let (Some(profile), Some(index)) = (&mut chip.profile, self.op) else { return };
-        if profile.len() <= index {
-            profile.resize(index + 1, Sample::default());
-        }
+
         let moved =
             |direction: Direction| chip.below.dram.traffic[direction as usize] - self.profiled.1[direction as usize];
-        let sample = &mut profile[index];
+        let sample = sample_of(profile, index);
         sample.address = self.pc;
         sample.instructions += instructions;
         sample.stalls += self.stalls.since(&self.profiled.0);
@@ -264,4 +267,11 @@ impl Qpu {
         sample.dram_written_bytes += moved(Direction::Write);
         self.start_profile(chip);
     }
+}
+
+fn sample_of(profile: &mut Vec<Sample>, index: usize) -> &mut Sample {
+    if profile.len() <= index {
+        profile.resize(index + 1, Sample::default());
+    }
+    &mut profile[index]
 }

@@ -64,7 +64,11 @@ impl Backend for Arc<Chip> {
     }
 
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {
-        let options = qpu::Options { verify: settings.verify || settings.qpu.verify, ..settings.qpu };
+        let options = qpu::Options {
+            verify: settings.verify || settings.qpu.verify,
+            shows_masks: settings.profile_lines,
+            ..settings.qpu
+        };
         let kernel = qpu::compile(kernel.module, kernel.id, facts, &options)?;
         settings.list(&|| kernel.listing());
         Ok(Box::new(Code { chip: self.clone(), kernel }))

@@ -14,7 +14,10 @@ const DRAM_BURST_BYTES: u64 = 32;
 pub(super) struct Tally<'a> {
     stats: LaunchStats,
     is_modelled: bool,
-    lines: BTreeMap<(&'a str, u32), [u64; TimeUse::ALL.len()]>,
+    /// By file, line and mask.
+    lines: BTreeMap<(&'a str, u32, u32), [u64; TimeUse::ALL.len()]>,
+    /// How many lanes each mask has shown, and how many of them were idle.
+    masks: BTreeMap<u32, (u64, u64)>,
 }
 
 impl<'a> Tally<'a> {
@@ -23,7 +26,7 @@ impl<'a> Tally<'a> {
         let (name, spills) = (kernel.name.clone(), kernel.spills);
         let code_words = kernel.code.len();
         let stats = LaunchStats { kernel: name, spills, lanes, batches, code_words, ..LaunchStats::default() };
-        Self { stats, is_modelled: false, lines: BTreeMap::new() }
+        Self { stats, is_modelled: false, lines: BTreeMap::new(), masks: BTreeMap::new() }
     }
 
     pub fn add_piece(&mut self, report: Option<&Report>, launch: &qpu::Launch<'a>) {
@@ -41,7 +44,9 @@ impl<'a> Tally<'a> {
         }
         for sample in &report.profile {
             let origin = launch.origin_at(sample.address);
-            attribute(sample, origin.cause, self.lines.entry((origin.file, origin.line)).or_default());
+            attribute(sample, origin.cause, self.lines.entry((origin.file, origin.line, origin.mask)).or_default());
+            let (shown, idle) = self.masks.entry(origin.mask).or_default();
+            (*shown, *idle) = (*shown + sample.shown_lanes, *idle + sample.shown_lanes - sample.nonzero_lanes);
         }
     }
 
@@ -52,8 +57,18 @@ impl<'a> Tally<'a> {
     pub fn finish(self) -> LaunchStats {
         let bursts = (self.stats.dram_read_bytes + self.stats.dram_written_bytes).div_ceil(DRAM_BURST_BYTES);
         let dram_slots = (bursts as f64 * Board::Pi3B.timing().dram_burst) as u64;
-        let profile = |((file, line), slots): ((&str, _), _)| LineProfile { file: file.into(), line, slots };
-        LaunchStats { dram_slots, lines: self.lines.into_iter().map(profile).collect(), ..self.stats }
+        let mut lines: Vec<LineProfile> = Vec::new();
+        for ((file, line, mask), mut slots) in self.lines {
+            let (shown, idle) = self.masks[&mask];
+            let wasted = (slots[TimeUse::Alu as usize] as f64 * idle as f64 / shown.max(1) as f64) as u64;
+            slots[TimeUse::Alu as usize] -= wasted;
+            slots[TimeUse::IdleLanes as usize] = wasted;
+            match lines.last_mut().filter(|last| last.file == file && last.line == line) {
+                Some(last) => last.slots.iter_mut().zip(slots).for_each(|(total, more)| *total += more),
+                None => lines.push(LineProfile { file: file.into(), line, slots }),
+            }
+        }
+        LaunchStats { dram_slots, lines, ..self.stats }
     }
 }
 

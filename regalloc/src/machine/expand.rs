@@ -91,7 +91,7 @@ fn flag(flag: mir::Flag) -> asm::Flag {
 
 fn sink(sink: Sink) -> Dest {
     match sink {
-        Sink::None => Dest::None,
+        Sink::None | Sink::Shown => Dest::None,
         Sink::Tmu(unit) => Dest::Tmu(unit),
         Sink::Sfu(function) => Dest::Sfu(function.code()),
         Sink::UniformAddress => Dest::UniformsAddress,

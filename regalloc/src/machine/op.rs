@@ -24,6 +24,8 @@ const VPM_ORDER: Units = Units::VPM.union(Units::SETUPS).union(DMA).union(Units:
 /// A DMA store starts in a later word than the TMU results and uniforms before it, as it may change their memory.
 const TMU_MEMORY: Resources = 1 << 127;
 const UNIFORM_MEMORY: Resources = 1 << 126;
+/// What an operation without any other effect is there for.
+const PROFILER: Resources = 1 << 125;
 
 pub fn resource(source: Source) -> Resources {
     match source {
@@ -59,6 +61,7 @@ impl Access {
         let stores = effects.writes.contains(Units::DMA_STORE);
         writes |= if stores || effects.reads.intersects(Units::TMUS) { TMU_MEMORY } else { 0 };
         writes |= if stores || effects.reads.contains(Units::UNIFORMS) { UNIFORM_MEMORY } else { 0 };
+        writes |= if writes == 0 && reads != 0 && matches!(instruction, Instruction::Alu(_)) { PROFILER } else { 0 };
         let conditional = instruction.writes().iter().any(|write| write.cond.test().is_some());
         Access { reads, writes, kills: if conditional { 0 } else { writes & STORAGE } }
     }
@@ -134,7 +137,8 @@ impl Op {
     pub fn as_copy(&self) -> Option<(Dest, Source)> {
         let Instruction::Alu(Alu { add: Some(add), set_flags: false, .. }) = self.instruction else { return None };
         let plain = add.inputs == [add.inputs[0].source.into(); 2] && add.write.cond == Cond::Always;
-        (add.op == AddOp::MOVE && plain).then_some((add.write.dest, add.inputs[0].source))
+        (add.op == AddOp::MOVE && plain && add.write.dest != Dest::None)
+            .then_some((add.write.dest, add.inputs[0].source))
     }
 
     /// Whether it may stall until a unit is ready, so that running it early gains nothing.
@@ -145,7 +149,7 @@ impl Op {
     /// A word is put down to the operation in it that ranks highest here, so that faults name the right source.
     pub fn prominence(&self) -> (bool, bool, bool) {
         let addresses = self.effects.writes.intersects(Units::TMUS | Units::UNIFORMS | DMA);
-        (addresses, self.note.cause == Cause::Work, self.waits())
+        (addresses || self.access.writes & PROFILER != 0, self.note.cause == Cause::Work, self.waits())
     }
 
     /// Changes the instruction's one operation.

@@ -44,6 +44,7 @@ impl Display for Op {
             Op::Broadcast(_) => "broadcast",
             Op::TmuLoad(_) => "tmu_load",
             Op::UniformSeek(_) => "uniform_seek",
+            Op::Show(_) => "show",
             Op::UniformRead => "uniform_read",
             Op::VpmWrite { .. } => "vpm_write",
             Op::VpmRead { .. } => "vpm_read",

@@ -139,6 +139,8 @@ pub enum Op {
     /// Gathers a word a lane. It may move earlier in its block, but is complete before any later `DmaStore` or call.
     TmuLoad(Operand),
     UniformSeek(Operand),
+    /// Moves a register to nowhere, so that a profiler can see it.
+    Show(Operand),
     /// The next word of the uniform stream. Like a `TmuLoad`, it is complete before any later `DmaStore` or call.
     UniformRead,
     /// Writes a set-up word, then up to four vectors.

@@ -18,6 +18,7 @@ macro_rules! op_operands {
             | Op::Broadcast(only)
             | Op::TmuLoad(only)
             | Op::UniformSeek(only)
+            | Op::Show(only)
             | Op::VpmRead { setup: only }
             | Op::CallRoutine(only) => all.push(only),
             Op::Rotate { value, by } => all.extend([value, by]),

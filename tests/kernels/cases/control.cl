@@ -93,3 +93,11 @@ CASE(calls_under_a_mask) {
         pair = note(out, &own, pair);
     out[ID] = x + own + pair.x + (pair.y >> 24);
 }
+
+// run: 32,30; 48,50; 100,21; 192,9
+CASE(uneven_loops_over_a_plane) {
+    uint x = in[ID];
+    while (x % 3)
+        x /= 3;
+    out[ID] += x + get_global_id(0);
+}

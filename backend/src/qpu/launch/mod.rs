@@ -235,6 +235,12 @@ impl<'a> Launch<'a> {
         [0, 1, 2].map(|d| digits[d] * self.kernel.plan.tiling.walk_stride(d))
     }
 
+    /// The place along dimension 0 after a number of steps along a skewed walk.
+    fn skewed(&self, steps: u32) -> u32 {
+        let row = self.steps[0].max(1);
+        (steps + steps / row) % row * self.kernel.plan.tiling.walk_unit(0)
+    }
+
     /// The words of a QPU's context, with their offsets.
     fn context(&self, routines: &Routines, qpu: u32) -> Vec<(u32, u32)> {
         let (layout, plan, tiling) = (&self.layout, &self.kernel.plan, &self.kernel.plan.tiling);
@@ -252,6 +258,7 @@ impl<'a> Launch<'a> {
             (ContextWord::FaultAddress, self.address(layout.faults.of(qpu))),
             (ContextWord::LocalBase, local_base),
             (ContextWord::PrivateBase, self.address(layout.private.of(qpu)).wrapping_sub(POINTER_ORIGIN * LANES)),
+            (ContextWord::FirstSkewed, self.skewed(team)),
             (ContextWord::ControlRow, self.team_row(team) + plan.local_rows),
         ];
         let boxes = digits(member, [0, 1, 2].map(|d| self.range.local[d].div_ceil(tiling.extent(d))));

@@ -40,6 +40,7 @@ impl Launch<'_> {
             Parameter::TileStep(dimension) => {
                 self.walk_digits(self.teams / self.kernel.plan.tiling.abreast)[usize::from(dimension)]
             }
+            Parameter::SkewedStep => self.skewed(self.teams),
             Parameter::TileLimit(d) => self.steps[usize::from(d)] * self.kernel.plan.tiling.walk_unit(d.into()),
         }
     }

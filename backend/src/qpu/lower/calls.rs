@@ -48,7 +48,8 @@ impl Lowerer<'_, '_> {
             let words = (0..words_in(self.function.type_of(param))).map(|_| self.e.input(spread)).collect();
             self.bind(param, vec![words]);
         }
-        self.e.origin = self.program.site(self.function.position);
+        self.e.origin = self.program.site(self.function.position, 0);
+        self.show_masks();
 
         self.region(&self.body.tree);
 

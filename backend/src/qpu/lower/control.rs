@@ -236,6 +236,9 @@ impl Lowerer<'_, '_> {
                 shadowed.push((old, std::mem::replace(&mut self.words[old], words)));
             }
         }
+        if !arm.statements.is_empty() {
+            self.show_masks();
+        }
         self.plan_blends(
             arm,
             changed.iter().filter_map(|&index| Some((arm.results[index], merged[index].clone()?))).collect(),

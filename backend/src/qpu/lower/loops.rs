@@ -65,6 +65,7 @@ impl Lowerer<'_, '_> {
         if diverges {
             self.active.masks = bound.by_ref().take(self.batches()).collect();
             self.active.scope = self.blends.open_scope();
+            self.show_masks();
         }
         let olds: Vec<Vec<Words>> = (keepers.iter())
             .map(|&(value, ref keeper)| match *keeper {

@@ -24,7 +24,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::abi::{ContextWord, Extent, POINTER_ORIGIN, Parameter};
 use super::analysed::{Analysed, Body};
-use super::emit::{Emitter, LANES, ZERO};
+use super::emit::{Emitter, FALSE, LANES, TRUE, ZERO};
 use super::memory::DeferredRows;
 use super::plan::Plan;
 pub use blend::Replaced;
@@ -54,6 +54,8 @@ pub struct Activity {
     /// The whole group does, if any of it does.
     whole_group: bool,
     scope: Scope,
+    /// The number under which the profiler sees the masks.
+    shown: u32,
 }
 
 /// Lowers one function.
@@ -101,7 +103,13 @@ impl<'a, 'p> Lowerer<'a, 'p> {
             deferred: None,
             context: ZERO,
             items: Vec::new(),
-            active: Activity { masks: Vec::new(), is_certain: true, whole_group: id == source.kernel, scope: 0 },
+            active: Activity {
+                masks: Vec::new(),
+                is_certain: true,
+                whole_group: id == source.kernel,
+                scope: 0,
+                shown: 0,
+            },
             occupied: Vec::new(),
             clock: Clock::start(program.policy.fuel),
             row_cache: FxHashMap::default(),
@@ -150,7 +158,7 @@ impl<'a, 'p> Lowerer<'a, 'p> {
 
     /// Makes the upper lanes repeat the lower, if a batch has only those.
     pub fn mirrored(&mut self, word: Operand) -> Operand {
-        let real = self.unmirrored(super::emit::TRUE);
+        let real = self.unmirrored(TRUE);
         let moved = self.e.rotate(word, Operand::Const(self.plan.tiling.lanes));
         let whole = self.e.select(real, word, moved);
         self.e.assume_spread(whole, self.item_spread())
@@ -210,7 +218,23 @@ impl<'a, 'p> Lowerer<'a, 'p> {
     fn locate(&mut self, value: Value) {
         let position = self.function.values[value].position;
         if position.is_known() {
-            self.e.origin = self.program.site(position);
+            self.e.origin = self.program.site(position, self.active.shown);
+        }
+    }
+
+    /// Lets the profiler count the active lanes of the code that follows, if it wants to.
+    fn show_masks(&mut self) {
+        if !self.program.policy.shows_masks {
+            return;
+        }
+        self.active.shown = self.program.new_mask();
+        self.e.origin = self.program.site(self.function.position, self.active.shown);
+        for mask in self.active.masks.clone() {
+            let mask = self.unmirrored(mask);
+            if mask != FALSE && self.active.masks.iter().any(|&mask| mask != TRUE) || self.plan.tiling.lanes < LANES {
+                let register = self.e.effect_with(mir::Op::Alu(Alu::Move, [mask; 2]), &[Spread::Varying])[0];
+                self.e.effect(mir::Op::Show(register));
+            }
         }
     }
 

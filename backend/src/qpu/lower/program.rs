@@ -12,6 +12,7 @@ use crate::pipeline::BuildError;
 use crate::qpu::abi::Parameter;
 use crate::qpu::analysed::Analysed;
 use crate::qpu::emit::Hoisting;
+use crate::qpu::kernel::Site;
 use crate::qpu::memory::{Compiled, Routine};
 use crate::qpu::plan::Plan;
 
@@ -20,6 +21,7 @@ pub struct Policy {
     pub hoisting: Hoisting,
     /// The most slots, counted pessimistically, that one piece of a launch runs for.
     pub fuel: u32,
+    pub shows_masks: bool,
 }
 
 /// Numbers things in the order they first appear.
@@ -61,15 +63,16 @@ pub struct ProgramBuilder<'p> {
     pub routines: FxHashMap<Routine, Compiled>,
     pub(super) signatures: FxHashMap<FuncId, Signature>,
     pub findings: Findings,
+    shown_masks: u32,
     parameters: Numbering<Parameter>,
-    sites: Numbering<Position>,
+    sites: Numbering<Site>,
 }
 
 pub struct Lowered {
     pub mir: mir::Program,
     pub parameters: Vec<Parameter>,
-    /// The source position of each origin.
-    pub sites: Vec<Position>,
+    /// What each origin stands for.
+    pub sites: Vec<Site>,
     pub findings: Findings,
 }
 
@@ -78,8 +81,14 @@ impl ProgramBuilder<'_> {
         Operand::Parameter(self.parameters.number(parameter))
     }
 
-    pub fn site(&mut self, position: Position) -> u32 {
-        self.sites.number(position)
+    pub fn site(&mut self, position: Position, mask: u32) -> u32 {
+        self.sites.number(Site { position, mask })
+    }
+
+    /// A number for a mask that is shown.
+    pub fn new_mask(&mut self) -> u32 {
+        self.shown_masks += 1;
+        self.shown_masks
     }
 }
 
@@ -92,11 +101,12 @@ pub fn lower(source: &Analysed, plan: &Plan, policy: Policy) -> Result<Lowered, 
         routines: FxHashMap::default(),
         signatures: FxHashMap::default(),
         findings: Findings::default(),
+        shown_masks: 0,
         parameters: Numbering::new(),
         sites: Numbering::new(),
     };
     // Origin 0 is for code that belongs to no statement.
-    program.site(source.module.functions[source.kernel].position);
+    program.site(source.module.functions[source.kernel].position, 0);
     Lowerer::new(&mut program, source.kernel).kernel();
     if let Some(operation) = &program.findings.unsupported {
         return Err(BuildError::internal(format_args!("the QPU back end cannot lower {operation}")));

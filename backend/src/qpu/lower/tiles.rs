@@ -58,7 +58,11 @@ impl Lowerer<'_, '_> {
         self.context = self.e.effect_with(Op::UniformRead, &[Spread::Uniform])[0];
         let steps = [0, 1, 2].map(|dimension| tiling.known_walk_steps(dimension, facts));
         let moving: Vec<usize> = (0..3).filter(|&dimension| steps[dimension] != Some(1)).collect();
-        let first = moving.iter().map(|&d| (self.context_word(ContextWord::FirstTile(d)), Spread::Uniform)).collect();
+        let first = moving
+            .iter()
+            .map(|&d| ContextWord::FirstTile(d))
+            .chain(tiling.is_skewed.then_some(ContextWord::FirstSkewed));
+        let first = first.map(|word| (self.context_word(word), Spread::Uniform)).collect();
 
         let round = self.begin_round(first);
         let mut place = [ZERO; 3];
@@ -66,14 +70,17 @@ impl Lowerer<'_, '_> {
             let last = steps[dimension].map(|steps| steps.saturating_sub(1) * u64::from(tiling.walk_unit(dimension)));
             place[dimension] = self.e.assume_span(digit, Span::new(0, last.unwrap_or(i32::MAX as u64) as i64));
         }
-        (self.items, self.occupied) = (0..tiling.batches).map(|batch| self.batch_at(place, batch)).unzip();
+        let skewed = round.params().get(moving.len()).map(|&skewed| self.e.assume_span(skewed, self.e.span(place[0])));
+        let tile = [skewed.unwrap_or(place[0]), place[1], place[2]];
+        (self.items, self.occupied) = (0..tiling.batches).map(|batch| self.batch_at(tile, batch)).unzip();
         self.active.masks.clone_from(&self.occupied);
+        self.show_masks();
         self.bind_arguments();
         self.region(&self.body.tree);
         self.e.origin = 0;
         self.end_group();
 
-        let (next, again) = self.advance(&moving, place, steps);
+        let (next, again) = self.advance(&moving, place, skewed, steps);
         let teams = if tiling.grouping == Grouping::Free && self.plan.residents.is_empty() { QPUS } else { 1 };
         let tiles = steps.into_iter().try_fold(1u64, |tiles, steps| tiles.checked_mul(steps?));
         self.end_round(round, again, next, tiles.map(|tiles| tiles.div_ceil(teams.into())), self.program.policy.fuel);
@@ -84,8 +91,14 @@ impl Lowerer<'_, '_> {
     }
 
     /// The team's next place, and whether it is still within the launch.
-    fn advance(&mut self, moving: &[usize], place: [Operand; 3], steps: [Option<u64>; 3]) -> (Vec<Operand>, Operand) {
-        let (mut next, mut within) = (Vec::new(), TRUE);
+    fn advance(
+        &mut self,
+        moving: &[usize],
+        place: [Operand; 3],
+        skewed: Option<Operand>,
+        steps: [Option<u64>; 3],
+    ) -> (Vec<Operand>, Operand) {
+        let (mut next, mut next_skewed, mut within) = (Vec::new(), None, TRUE);
         for (index, &dimension) in moving.iter().enumerate() {
             let unit = self.plan.tiling.walk_unit(dimension);
             let limit = match steps[dimension] {
@@ -99,7 +112,16 @@ impl Lowerer<'_, '_> {
             within = self.e.less(digit, limit, false);
             let wrapped = self.e.sub(digit, limit);
             next.push(if index + 1 == moving.len() { digit } else { self.e.select(within, digit, wrapped) });
+            if let (0, Some(skewed)) = (dimension, skewed) {
+                let step = self.program.parameter(Parameter::SkewedStep);
+                let moved = self.e.add(skewed, step);
+                let shifted = self.e.add_const(moved, unit);
+                let moved = self.e.select(within, moved, shifted);
+                let wrapped = self.e.sub(moved, limit);
+                next_skewed = Some(self.e.unsigned_extreme(moved, wrapped, true));
+            }
         }
+        next.extend(next_skewed);
         (next, if moving.is_empty() { FALSE } else { within })
     }
 
