@@ -76,7 +76,8 @@ fn print_function(function: &'static Function) {
 
 fn main() {
     let names: Vec<String> = std::env::args().skip(1).collect();
-    let is_chosen = |call: &str| names.is_empty() || names.iter().any(|name| Some(name.as_str()) == call.split('(').next());
+    let is_chosen =
+        |call: &str| names.is_empty() || names.iter().any(|name| Some(name.as_str()) == call.split('(').next());
     println!("| Function | QPU float error | Cost | Relaxed cost | IEEE float error | Double error | Double cost |");
     println!("|---|--:|--:|--:|--:|--:|--:|");
     FUNCTIONS.iter().filter(|function| is_chosen(function.call)).for_each(print_function);

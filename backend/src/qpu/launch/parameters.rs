@@ -35,8 +35,7 @@ impl Launch<'_> {
                 }
             }
             Parameter::WorkDim => range.dimensions,
-            // The code may not walk along dimension 0, so a lone tile is left in every direction.
-            Parameter::TileStep(d) if self.steps == [1; 3] => self.kernel.plan.tiling.walk_stride(d.into()),
+
             Parameter::TileStep(dimension) => {
                 self.walk_digits(self.teams / self.kernel.plan.tiling.abreast)[usize::from(dimension)]
             }
