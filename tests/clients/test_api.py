@@ -126,7 +126,10 @@ def test_binaries_run_and_damaged_ones_are_refused(context, queue):
 def test_objects_link_with_headers(context, queue):
     header = cl.Program(context, "int twice(int);")
     user = cl.Program(context, '#include "twice.h"\nkernel void k(global int* a) { a[0] = twice(21); }')
-    objects = [user.compile(headers=[("twice.h", header)]), cl.Program(context, "int twice(int x) { return 2 * x; }").compile()]
+    objects = [
+        user.compile(headers=[("twice.h", header)]),
+        cl.Program(context, "int twice(int x) { return 2 * x; }").compile(),
+    ]
     buffer = cl.Buffer(context, 0, 4)
     cl.link_program(context, objects).k(queue, (1,), None, buffer)
     assert download(queue, buffer).tolist() == [42]

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 PROGRAMS = Path(__file__).parent / "programs"
-PIGLIT = sorted(Path("/usr/lib").glob("*/piglit/bin/cl-api-*")) + sorted(Path("/usr/lib").glob("*/piglit/bin/cl-custom-*"))
+PIGLIT = sorted(Path("/usr/lib").glob("*/piglit/bin/cl-api-*")) + sorted(
+    Path("/usr/lib").glob("*/piglit/bin/cl-custom-*")
+)
 
 # These ask for what the specification does not. Each maps to the complaints that it may make.
 PIGLIT_DISPUTES = {

@@ -17,7 +17,9 @@ def test_array_arithmetic(queue):
     a, b = cla.to_device(queue, x), cla.to_device(queue, y)
     np.testing.assert_allclose((2 * a + b / a).get(), 2 * x + y / x, rtol=2e-6)
     np.testing.assert_allclose(clmath.exp(clmath.sin(a)).get(), np.exp(np.sin(x)), rtol=2e-6)
-    assert (cla.arange(queue, 100, dtype=np.int64) * 3_000_000_000).get().tolist() == list(range(0, 300 * 10**9, 3 * 10**9))
+    assert (cla.arange(queue, 100, dtype=np.int64) * 3_000_000_000).get().tolist() == list(
+        range(0, 300 * 10**9, 3 * 10**9)
+    )
 
 
 @pytest.mark.parametrize("count", [1, 10, 1009, 20000])
