@@ -34,7 +34,7 @@ impl Executable for Code {
         let workspace = self.chip.workspace(bytes as usize)?;
         workspace.claim(dispatch.context, bytes as usize)?;
         let mut workspace = &*workspace;
-        let ranges = Vec::from_iter(buffers(&args).chain([workspace.address()..workspace.address() + bytes]));
+        let ranges = Vec::from_iter(buffers(&args).chain(Some(workspace.address()..workspace.address() + bytes)));
         let is_strict = dispatch.settings.strict_loads || dispatch.settings.verify;
         let excused = if is_strict { Vec::new() } else { buffers(&args).map(surroundings).collect() };
         let mut stray_load = None;
