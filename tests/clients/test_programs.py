@@ -1,8 +1,6 @@
 """Programs from Debian and PyPI, unmodified."""
 
-import itertools
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -50,20 +48,12 @@ def test_clpeak_latency_and_transfer(run):
     assert re.search(r"enqueueReadBuffer +: [\d.]+", output), output
 
 
-@pytest.mark.parametrize("routine", ["axpy", "dot", "gemv"])
+@pytest.mark.parametrize("routine", ["axpy", "dot", "gemv", "gemm"])
 def test_clblast(run, routine):
     output = run(f"clblast_test_x{routine}")
     single = output.split(f"'S{routine.upper()}'")[1]
     passed, failed = (int(re.search(rf"(\d+) test\(s\) {word}", single)[1]) for word in ("passed", "failed"))
     assert passed > 0 and failed == 0, output
-
-
-def test_clblast_gemm():
-    """The first two of its layouts in single precision. All of them take minutes."""
-    with subprocess.Popen(["timeout", "600", "clblast_test_xgemm"], stdout=subprocess.PIPE, text=True) as client:
-        rates = list(itertools.islice((line for line in client.stdout if "Pass rate" in line), 2))
-        client.terminate()
-    assert len(rates) == 2 and all(re.search(r" [1-9]\d* passed .* 0 failed", rate) for rate in rates), rates
 
 
 @pytest.mark.parametrize(("reflect", "absorbed"), [(0, 0.177), (1, 0.273)])
