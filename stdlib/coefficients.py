@@ -5,6 +5,7 @@ up for the rounding of the earlier. A double polynomial interpolates at Chebyshe
 """
 
 import re
+import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -146,12 +147,10 @@ def polynomial(fit: Fit, terms: int, kind: str) -> Iterator[str]:
     error = max(abs((mp.polyval(coefficients, x) - fit.target(x)) * fit.weight(x)) for x in xs)
     yield ""
     yield f"// {fit.meaning}, on [{fit.low:.4g}, {fit.high:.4g}], within 2^{float(mp.log(error, 2)):.1f}."
-    yield f"INLINE static {kind} {fit.name}_polynomial({kind} x) {{"
-    yield f"    {kind} p = {literal(coefficients[0], kind)};"
-    for coefficient in coefficients[1:-1]:
-        yield f"    p = mul_add(p, x, {literal(coefficient, kind)});"
-    yield f"    return mul_add(p, x, {literal(coefficients[-1], kind)});"
-    yield "}"
+    first, *rest = (literal(coefficient, kind) for coefficient in coefficients)
+    steps = " ".join(f"THEN({coefficient})" for coefficient in rest)
+    definition = f"POLYNOMIAL({fit.name}, {first}, {steps})"
+    yield from textwrap.wrap(definition, 120, subsequent_indent=" " * 11, break_on_hyphens=False)
 
 
 def two_over_pi(word: int, count: int, kind: str) -> Iterator[str]:

@@ -34,7 +34,8 @@
 #define ROUND(N, D, T, suffix, mode) \
     D##N convert_##D##N##suffix(T##N x) { return __rounded_##D(x, (int##N)mode); }
 
-#define EXACT_MODES(N, M, D, T) M(N, D, T, , x) M(N, D, T, _rte, x) M(N, D, T, _rtz, x) M(N, D, T, _rtp, x) M(N, D, T, _rtn, x)
+#define EXACT_MODES(N, M, D, T) \
+    M(N, D, T, , x) M(N, D, T, _rte, x) M(N, D, T, _rtz, x) M(N, D, T, _rtp, x) M(N, D, T, _rtn, x)
 #define INTEGRAL_MODES(N, M, D, T) \
     M(N, D, T, , x) M(N, D, T, _rtz, x) \
     M(N, D, T, _rte, __ir_rint(x)) M(N, D, T, _rtp, __ir_ceil(x)) M(N, D, T, _rtn, __ir_floor(x))

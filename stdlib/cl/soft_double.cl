@@ -17,7 +17,8 @@ typedef struct {
 // Far below any sum of two exponents, so that a zero never leads an addition.
 #define ZERO_EXPONENT (-8192)
 
-// For a finite number. Bit 61 of the significand is its highest, but `loose` leaves a denormal's lower.
+// For a finite number. Bit 61 of the significand is its highest, except that loose_F leaves a denormal
+// as it is.
 #define UNPACK(F, S, U) \
     INLINE static Unpacked loose_##F(F x) { \
         int field = (int)(as_##U(x) >> FRACTION_BITS_##F) & (2 * BIAS_##F + 1); \
@@ -47,7 +48,8 @@ INLINE static Unpacked operand(double x) {
 // For a significand below 2^63.
 INLINE static ulong pack(Unpacked x, int fraction_bits, int exponent_bits, int mode) {
     int shift = clz(x.significand) - 1, field = x.exponent + (1 << (exponent_bits - 1)) - shift;
-    return __pack(x.negative, x.significand ? field : 0, x.significand << shift, 62, fraction_bits, exponent_bits, mode);
+    field = x.significand ? field : 0;
+    return __pack(x.negative, field, x.significand << shift, 62, fraction_bits, exponent_bits, mode);
 }
 
 OUTLINE static double extreme_double(bool negative, int exponent, ulong significand) {
@@ -190,7 +192,10 @@ OUTLINE double __soft_sqrt_f64(double x) {
 // Integers in the order of the numbers, with both zeros equal.
 static long rank(double x) { return is_negative(x) ? -magnitude(x) : as_long(x); }
 
-int __soft_feq_f64(double x, double y) { return !isnan(x) & ((as_long(x) == as_long(y)) | ((magnitude(x) | magnitude(y)) == 0)); }
+int __soft_feq_f64(double x, double y) {
+    return !isnan(x) & ((as_long(x) == as_long(y)) | ((magnitude(x) | magnitude(y)) == 0));
+}
+
 int __soft_fne_f64(double x, double y) { return !__soft_feq_f64(x, y); }
 int __soft_flt_f64(double x, double y) { return isordered(x, y) & (rank(x) < rank(y)); }
 int __soft_fle_f64(double x, double y) { return isordered(x, y) & (rank(x) <= rank(y)); }
@@ -201,7 +206,8 @@ OUTLINE static double integral(double x, int mode) {
     int exponent = (int)(magnitude(x) >> 52) - BIAS_double;
     if (exponent >= 52) return x;
     ulong significand = (as_ulong(x) & FRACTION_double) | MIN_NORMAL_double, unit = 1UL << (52 - exponent);
-    ulong kept = significand >> (52 - exponent), dropped = significand << (12 + exponent), truncated = as_ulong(x) & -unit;
+    ulong kept = significand >> (52 - exponent), dropped = significand << (12 + exponent);
+    ulong truncated = as_ulong(x) & -unit;
     if (exponent < 0) {
         kept = 0, unit = ONE_double, truncated = as_ulong(x) & SIGN_double;
         dropped = exponent == -1 ? dropped : magnitude(x) != 0;
@@ -227,7 +233,9 @@ double __soft_floatresize_f32_f64(float x) {
     return exact_double(a.negative, isfinite(x) ? a.exponent : BIAS_double + 1, a.significand >> 9);
 }
 
-INLINE static double from_word(bool negative, uint x) { return exact_double(negative, 31 - clz(x), (ulong)(x << clz(x)) << 21); }
+INLINE static double from_word(bool negative, uint x) {
+    return exact_double(negative, 31 - clz(x), (ulong)(x << clz(x)) << 21);
+}
 
 INLINE static double from_long(bool negative, ulong x) {
     bool full = (long)x < 0;

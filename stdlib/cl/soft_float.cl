@@ -20,7 +20,8 @@ INLINE float __soft_relaxedfdiv_f32(float x, float y) {
 
 // Divides the significands, then applies the exponents in the order that cannot overflow too soon.
 OUTLINE static float extreme_quotient(float x, float y) {
-    float a = as_float((as_int(x) & FRACTION_float) | binade(-1)), b = as_float((as_int(y) & FRACTION_float) | ONE_float);
+    float a = as_float((as_int(x) & FRACTION_float) | binade(-1));
+    float b = as_float((as_int(y) & FRACTION_float) | ONE_float);
     float q = __soft_relaxedfdiv_f32(a, b);
     int up = as_int(x) & INFINITY_float, down = INFINITY_float - (as_int(y) & INFINITY_float);
     int result = as_int(q * as_float(max(up, down)) * as_float(min(up, down)));
@@ -43,7 +44,8 @@ INLINE float __moderate_root(float x, float positive) {
 
 OUTLINE static float extreme_root(float x) {
     bool small = as_int(x) < ONE_float;
-    float scaled = x * (small ? 0x1p64f : 0x1p-64f), result = __moderate_root(scaled, scaled) * (small ? 0x1p-32f : 0x1p32f);
+    float scaled = x * (small ? 0x1p64f : 0x1p-64f);
+    float result = __moderate_root(scaled, scaled) * (small ? 0x1p-32f : 0x1p32f);
     int special = magnitude(x) < MIN_NORMAL_float ? sign_of(x) : as_int(x) < 0 ? NAN_float : as_int(x);
     return IN_RANGE(as_int(x), MIN_NORMAL_float, INFINITY_float) ? result : as_float(special);
 }

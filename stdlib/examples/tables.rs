@@ -64,10 +64,10 @@ fn print_function(function: &'static Function) {
         let error = (trial.worst(machine).error * 100.0).ceil() / 100.0;
         format!("{error} ({})", function.bound(machine, ty))
     };
-    let floats = Trial::new(function, Float, samples(1 << 16));
+    let floats = Trial::new(function, Float, samples(1 << 15));
     let (qpu, ieee) = (cell(&floats, Machine::QPU, Float), cell(&floats, Machine::IEEE, Float));
     let doubles = function.exists_for(Double).then(|| {
-        let trial = Trial::new(function, Double, samples(1 << 16) / 16);
+        let trial = Trial::new(function, Double, samples(1 << 15) / 16);
         format!("{} | {}", cell(&trial, Machine::IEEE, Double), cost(Double, ""))
     });
     let (name, doubles) = (function.name(), doubles.unwrap_or("|".into()));

@@ -44,190 +44,68 @@ static constant uint two_over_pi[] = {
 };
 
 // (exp(x) - 1) / x, on [0, 0.6931], within 2^-23.0.
-INLINE static float exp_polynomial(float x) {
-    float p = 0x1.821278p-7f;
-    p = mul_add(p, x, 0x1.3e7736p-5f);
-    p = mul_add(p, x, 0x1.575f2cp-3f);
-    p = mul_add(p, x, 0x1.ffd7dcp-2f);
-    return mul_add(p, x, 0x1.000084p+0f);
-}
+POLYNOMIAL(exp, 0x1.821278p-7f, THEN(0x1.3e7736p-5f) THEN(0x1.575f2cp-3f) THEN(0x1.ffd7dcp-2f) THEN(0x1.000084p+0f))
 
 // (exp2(x) - 1) / x, on [0, 1], within 2^-23.0.
-INLINE static float exp2_polynomial(float x) {
-    float p = 0x1.ee4088p-10f;
-    p = mul_add(p, x, 0x1.260762p-7f);
-    p = mul_add(p, x, 0x1.c96914p-5f);
-    p = mul_add(p, x, 0x1.ebd52cp-3f);
-    return mul_add(p, x, 0x1.62e4e6p-1f);
-}
+POLYNOMIAL(exp2, 0x1.ee4088p-10f, THEN(0x1.260762p-7f) THEN(0x1.c96914p-5f) THEN(0x1.ebd52cp-3f) THEN(0x1.62e4e6p-1f))
 
 // (exp10(x) - 1) / x, on [0, 0.301], within 2^-23.0.
-INLINE static float exp10_polynomial(float x) {
-    float p = 0x1.86793ap-1f;
-    p = mul_add(p, x, 0x1.17beb4p+0f);
-    p = mul_add(p, x, 0x1.05fecep+1f);
-    p = mul_add(p, x, 0x1.5337aap+1f);
-    return mul_add(p, x, 0x1.26bbb4p+1f);
-}
+POLYNOMIAL(exp10, 0x1.86793ap-1f, THEN(0x1.17beb4p+0f) THEN(0x1.05fecep+1f) THEN(0x1.5337aap+1f) THEN(0x1.26bbb4p+1f))
 
 // sinh(r) = r + r^3 p(r^2), on [0, 0.121], within 2^-34.3.
-INLINE static float sinh_polynomial(float x) {
-    float p = 0x1.a2dd92p-13f;
-    p = mul_add(p, x, 0x1.110fcp-7f);
-    return mul_add(p, x, 0x1.555556p-3f);
-}
+POLYNOMIAL(sinh, 0x1.a2dd92p-13f, THEN(0x1.110fcp-7f) THEN(0x1.555556p-3f))
 
 // cosh(r) = 1 + r^2 p(r^2), on [0, 0.121], within 2^-33.2.
-INLINE static float cosh_polynomial(float x) {
-    float p = 0x1.6d51bcp-10f;
-    p = mul_add(p, x, 0x1.5554e4p-5f);
-    return mul_add(p, x, 0x1p-1f);
-}
+POLYNOMIAL(cosh, 0x1.6d51bcp-10f, THEN(0x1.5554e4p-5f) THEN(0x1p-1f))
 
 // log(1 + x) = x + x^2 p(x), on [-0.2929, 0.4142], within 2^-25.0.
-INLINE static float log_polynomial(float x) {
-    float p = 0x1.7036b8p-4f;
-    p = mul_add(p, x, -0x1.278dbp-3f);
-    p = mul_add(p, x, 0x1.30c6eap-3f);
-    p = mul_add(p, x, -0x1.52f67p-3f);
-    p = mul_add(p, x, 0x1.98dacep-3f);
-    p = mul_add(p, x, -0x1.0006eap-2f);
-    p = mul_add(p, x, 0x1.5556e6p-2f);
-    return mul_add(p, x, -0x1.fffff4p-2f);
-}
+POLYNOMIAL(log, 0x1.7036b8p-4f, THEN(-0x1.278dbp-3f) THEN(0x1.30c6eap-3f) THEN(-0x1.52f67p-3f) THEN(0x1.98dacep-3f)
+           THEN(-0x1.0006eap-2f) THEN(0x1.5556e6p-2f) THEN(-0x1.fffff4p-2f))
 
 // log2(1 + x) = 1.5 x + x p(x), on [-0.2929, 0.4142], within 2^-24.6.
-INLINE static float log2_polynomial(float x) {
-    float p = 0x1.088a3ap-3f;
-    p = mul_add(p, x, -0x1.abb274p-3f);
-    p = mul_add(p, x, 0x1.b8bd04p-3f);
-    p = mul_add(p, x, -0x1.e8d74cp-3f);
-    p = mul_add(p, x, 0x1.26da48p-2f);
-    p = mul_add(p, x, -0x1.715f62p-2f);
-    p = mul_add(p, x, 0x1.ec73b4p-2f);
-    p = mul_add(p, x, -0x1.71546cp-1f);
-    return mul_add(p, x, -0x1.d57148p-5f);
-}
+POLYNOMIAL(log2, 0x1.088a3ap-3f, THEN(-0x1.abb274p-3f) THEN(0x1.b8bd04p-3f) THEN(-0x1.e8d74cp-3f) THEN(0x1.26da48p-2f)
+           THEN(-0x1.715f62p-2f) THEN(0x1.ec73b4p-2f) THEN(-0x1.71546cp-1f) THEN(-0x1.d57148p-5f))
 
 // log2(1 + x) = x p(x), on [-0.2929, 0.4142], within 2^-10.9.
-INLINE static float rough_log2_polynomial(float x) {
-    float p = -0x1.57bf28p-2f;
-    p = mul_add(p, x, 0x1.06850ap-1f);
-    p = mul_add(p, x, -0x1.72819p-1f);
-    return mul_add(p, x, 0x1.7135bap+0f);
-}
+POLYNOMIAL(rough_log2, -0x1.57bf28p-2f, THEN(0x1.06850ap-1f) THEN(-0x1.72819p-1f) THEN(0x1.7135bap+0f))
 
 // atanh(r) = r + r^3 / 3 + r^5 p(r^2), on [0, 0.0295], within 2^-36.8.
-INLINE static float atanh_polynomial(float x) {
-    float p = 0x1.dfa506p-4f;
-    p = mul_add(p, x, 0x1.245274p-3f);
-    return mul_add(p, x, 0x1.999ap-3f);
-}
+POLYNOMIAL(atanh, 0x1.dfa506p-4f, THEN(0x1.245274p-3f) THEN(0x1.999ap-3f))
 
 // 2 atanh(r) / log(2) = 2 r / log(2) + r^3 p(r^2), on [0, 0.0295], within 2^-28.6.
-INLINE static float atanh2_polynomial(float x) {
-    float p = 0x1.b94922p-2f;
-    p = mul_add(p, x, 0x1.274c78p-1f);
-    return mul_add(p, x, 0x1.ec70dap-1f);
-}
+POLYNOMIAL(atanh2, 0x1.b94922p-2f, THEN(0x1.274c78p-1f) THEN(0x1.ec70dap-1f))
 
 // sin(r) = r + r^3 p(r^2), on [0, 0.63], within 2^-27.9.
-INLINE static float sin_polynomial(float x) {
-    float p = -0x1.991652p-13f;
-    p = mul_add(p, x, 0x1.1106bcp-7f);
-    return mul_add(p, x, -0x1.555544p-3f);
-}
+POLYNOMIAL(sin, -0x1.991652p-13f, THEN(0x1.1106bcp-7f) THEN(-0x1.555544p-3f))
 
 // cos(r) = 1 + r^2 p(r^2), on [0, 0.63], within 2^-24.7.
-INLINE static float cos_polynomial(float x) {
-    float p = -0x1.64480cp-10f;
-    p = mul_add(p, x, 0x1.553e88p-5f);
-    return mul_add(p, x, -0x1.ffffb4p-2f);
-}
+POLYNOMIAL(cos, -0x1.64480cp-10f, THEN(0x1.553e88p-5f) THEN(-0x1.ffffb4p-2f))
 
 // cos(r) = 1 + r^2 p(r^2), on [0, 0.63], within 2^-33.1.
-INLINE static float fine_cos_polynomial(float x) {
-    float p = 0x1.99e0e8p-16f;
-    p = mul_add(p, x, -0x1.6c0c1ap-10f);
-    p = mul_add(p, x, 0x1.55554ap-5f);
-    return mul_add(p, x, -0x1p-1f);
-}
+POLYNOMIAL(fine_cos, 0x1.99e0e8p-16f, THEN(-0x1.6c0c1ap-10f) THEN(0x1.55554ap-5f) THEN(-0x1p-1f))
 
 // sin(2 pi r) = r p(r^2), on [0, 0.0625], within 2^-20.7.
-INLINE static float rough_sin_polynomial(float x) {
-    float p = -0x1.1bf83ep+6f;
-    p = mul_add(p, x, 0x1.455cd6p+6f);
-    p = mul_add(p, x, -0x1.4ab276p+5f);
-    return mul_add(p, x, 0x1.921f5cp+2f);
-}
+POLYNOMIAL(rough_sin, -0x1.1bf83ep+6f, THEN(0x1.455cd6p+6f) THEN(-0x1.4ab276p+5f) THEN(0x1.921f5cp+2f))
 
 // asin(r) = r + r^3 p(r^2), on [0, 0.25], within 2^-27.6.
-INLINE static float asin_polynomial(float x) {
-    float p = 0x1.59cc8ep-5f;
-    p = mul_add(p, x, 0x1.8bb538p-6f);
-    p = mul_add(p, x, 0x1.748a2cp-5f);
-    p = mul_add(p, x, 0x1.33016ap-4f);
-    return mul_add(p, x, 0x1.5555cap-3f);
-}
+POLYNOMIAL(asin, 0x1.59cc8ep-5f, THEN(0x1.8bb538p-6f) THEN(0x1.748a2cp-5f) THEN(0x1.33016ap-4f) THEN(0x1.5555cap-3f))
 
 // atan(r) = r + r^3 p(r^2), on [0, 1], within 2^-26.0.
-INLINE static float atan_polynomial(float x) {
-    float p = 0x1.860274p-9f;
-    p = mul_add(p, x, -0x1.0fbae2p-6f);
-    p = mul_add(p, x, 0x1.64d822p-5f);
-    p = mul_add(p, x, -0x1.36862ap-4f);
-    p = mul_add(p, x, 0x1.b56bc4p-4f);
-    p = mul_add(p, x, -0x1.231bcap-3f);
-    p = mul_add(p, x, 0x1.997aeap-3f);
-    return mul_add(p, x, -0x1.5554e6p-2f);
-}
+POLYNOMIAL(atan, 0x1.860274p-9f, THEN(-0x1.0fbae2p-6f) THEN(0x1.64d822p-5f) THEN(-0x1.36862ap-4f) THEN(0x1.b56bc4p-4f)
+           THEN(-0x1.231bcap-3f) THEN(0x1.997aeap-3f) THEN(-0x1.5554e6p-2f))
 
 // erf(r) = r p(r^2), on [0, 1], within 2^-24.0.
-INLINE static float erf_polynomial(float x) {
-    float p = -0x1.67714p-15f;
-    p = mul_add(p, x, -0x1.ca9a64p-12f);
-    p = mul_add(p, x, 0x1.3940f4p-8f);
-    p = mul_add(p, x, -0x1.b4826cp-6f);
-    p = mul_add(p, x, 0x1.cdf92p-4f);
-    p = mul_add(p, x, -0x1.812622p-2f);
-    return mul_add(p, x, 0x1.20dd74p+0f);
-}
+POLYNOMIAL(erf, -0x1.67714p-15f, THEN(-0x1.ca9a64p-12f) THEN(0x1.3940f4p-8f) THEN(-0x1.b4826cp-6f) THEN(0x1.cdf92p-4f)
+           THEN(-0x1.812622p-2f) THEN(0x1.20dd74p+0f))
 
 // erfc(a) = exp(-a^2) t p(t - 1/2), for t = 3 / (a + 3), on [-0.405, 0.5], within 2^-24.6.
-INLINE static float erfc_polynomial(float x) {
-    float p = 0x1.61cdeap-5f;
-    p = mul_add(p, x, -0x1.0e29ap-5f);
-    p = mul_add(p, x, -0x1.09227cp-3f);
-    p = mul_add(p, x, -0x1.c98304p-6f);
-    p = mul_add(p, x, 0x1.250d6ep-2f);
-    p = mul_add(p, x, 0x1.4674acp-1f);
-    p = mul_add(p, x, 0x1.a7e43p-1f);
-    p = mul_add(p, x, 0x1.92ed8cp-1f);
-    p = mul_add(p, x, 0x1.2d882ep-1f);
-    return mul_add(p, x, 0x1.6e9828p-2f);
-}
+POLYNOMIAL(erfc, 0x1.61cdeap-5f, THEN(-0x1.0e29ap-5f) THEN(-0x1.09227cp-3f) THEN(-0x1.c98304p-6f) THEN(0x1.250d6ep-2f)
+           THEN(0x1.4674acp-1f) THEN(0x1.a7e43p-1f) THEN(0x1.92ed8cp-1f) THEN(0x1.2d882ep-1f) THEN(0x1.6e9828p-2f))
 
 // log2(gamma(2 + x)) = x (x + 1) p(x), on [-1, 1], within 2^-26.6.
-INLINE static float gamma_polynomial(float x) {
-    float p = 0x1.33af9p-15f;
-    p = mul_add(p, x, -0x1.a25048p-15f);
-    p = mul_add(p, x, 0x1.3a3128p-22f);
-    p = mul_add(p, x, -0x1.80f138p-14f);
-    p = mul_add(p, x, 0x1.4df974p-12f);
-    p = mul_add(p, x, -0x1.39bb74p-11f);
-    p = mul_add(p, x, 0x1.52d756p-10f);
-    p = mul_add(p, x, -0x1.8e55b2p-9f);
-    p = mul_add(p, x, 0x1.d90ffap-8f);
-    p = mul_add(p, x, -0x1.24ba6ap-6f);
-    p = mul_add(p, x, 0x1.8597f2p-5f);
-    p = mul_add(p, x, -0x1.2866c6p-3f);
-    return mul_add(p, x, 0x1.384b38p-1f);
-}
+POLYNOMIAL(gamma, 0x1.33af9p-15f, THEN(-0x1.a25048p-15f) THEN(0x1.3a3128p-22f) THEN(-0x1.80f138p-14f)
+           THEN(0x1.4df974p-12f) THEN(-0x1.39bb74p-11f) THEN(0x1.52d756p-10f) THEN(-0x1.8e55b2p-9f) THEN(0x1.d90ffap-8f)
+           THEN(-0x1.24ba6ap-6f) THEN(0x1.8597f2p-5f) THEN(-0x1.2866c6p-3f) THEN(0x1.384b38p-1f))
 
 // log2(gamma(a) / Stirling's formula) = p(1 / a^2) / a, on [0, 0.25], within 2^-28.2.
-INLINE static float stirling_polynomial(float x) {
-    float p = -0x1.f832dep-12f;
-    p = mul_add(p, x, 0x1.1d449cp-10f);
-    p = mul_add(p, x, -0x1.066804p-8f);
-    return mul_add(p, x, 0x1.ec708ep-4f);
-}
+POLYNOMIAL(stirling, -0x1.f832dep-12f, THEN(0x1.1d449cp-10f) THEN(-0x1.066804p-8f) THEN(0x1.ec708ep-4f))

@@ -29,6 +29,14 @@
 
 INLINE static F mul_add(F x, F y, F z) { return TRUNCATES ? x * y + z : __ir_fma(x, y, z); }
 
+// Horner's rule, from the highest coefficient down.
+#define POLYNOMIAL(name, highest, steps) \
+    INLINE static F name##_polynomial(F x) { \
+        F p = highest; \
+        steps return p; \
+    }
+#define THEN(coefficient) p = mul_add(p, x, coefficient);
+
 // Negates x if the top bit of `sign` is set.
 INLINE static F flip(F x, S sign) { return from_bits(bits(x) ^ (sign & SIGN)); }
 

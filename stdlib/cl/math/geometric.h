@@ -14,7 +14,9 @@ F4 cross(F4 a, F4 b) { return (F4)(cross(a.xyz, b.xyz), 0); }
 // A sum of squares in which nothing that matters has overflowed or underflowed.
 #define is_moderate(square) is_between(bits(square), binade(2 * SWAMPING - BIAS), binade(BIAS - 8))
 
-static S largest_magnitude(F4 v) { return max(max(magnitude(v.x), magnitude(v.y)), max(magnitude(v.z), magnitude(v.w))); }
+static S largest_magnitude(F4 v) {
+    return max(max(magnitude(v.x), magnitude(v.y)), max(magnitude(v.z), magnitude(v.w)));
+}
 
 OUTLINE static F extreme_length(F4 v) {
     S largest = largest_magnitude(v), scale = scale_of(largest);

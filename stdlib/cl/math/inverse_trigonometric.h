@@ -44,7 +44,8 @@ INLINE static F arctangent(F x, bool in_half_turns) {
 
 INLINE static F arctangent2(F y, F x, bool in_half_turns) {
     S larger = max(magnitude(x), magnitude(y)), smaller = min(magnitude(x), magnitude(y));
-    bool steep = magnitude(y) > magnitude(x) & !is_zero(y), flat = is_zero(from_bits(smaller)), diagonal = smaller == INF;
+    bool steep = (magnitude(y) > magnitude(x)) & !is_zero(y);
+    bool flat = is_zero(from_bits(smaller)), diagonal = smaller == INF;
     F t = from_bits(flat | diagonal ? ONE : smaller) / from_bits(flat | diagonal ? ONE : larger);
     F quadrants = steep ? (F)1 : bits(x) < 0 ? (F)2 : (F)0;
     F result = arctangent_from(quadrants, flip(flat ? 0 : t, steep ? ~bits(x) : bits(x)), in_half_turns);

@@ -22,7 +22,8 @@ INLINE static Angle reduce_moderate(F a) {
 INLINE static U funnel(U upper, U lower, int shift) { return upper << shift | lower >> 1 >> (BITS(U) - 1 - shift); }
 
 // Multiplies the significand by the three words of 2 / pi that matter: earlier ones add whole turns.
-INLINE static Angle reduce_large(F a) {
+INLINE static Angle reduce_large(F x) {
+    F a = magnitude_up_to(x, from_bits(INF - 1));
     uint start = exponent_of(a) - FRACTION_BITS - 2 + BITS(U);
     constant U *words = two_over_pi + start / BITS(U);
     int shift = start % BITS(U);
@@ -65,12 +66,10 @@ INLINE static F tangent(Angle angle, S sign) {
 }
 
 OUTLINE static F sine_of_large(F x, int ahead) {
-    return nan_if(!is_finite(x), sine(reduce_large(magnitude_up_to(x, from_bits(INF - 1))), ahead, ahead ? 0 : bits(x)));
+    return nan_if(!is_finite(x), sine(reduce_large(x), ahead, ahead ? 0 : bits(x)));
 }
 
-OUTLINE static F tangent_of_large(F x) {
-    return nan_if(!is_finite(x), tangent(reduce_large(magnitude_up_to(x, from_bits(INF - 1))), bits(x)));
-}
+OUTLINE static F tangent_of_large(F x) { return nan_if(!is_finite(x), tangent(reduce_large(x), bits(x))); }
 
 ELEMENTWISE F sin(F x) {
     if (QUICK) return __ir_approx_sin((float)x);

@@ -78,7 +78,8 @@ fn shuffles_use_only_the_low_bits_of_the_mask() {
         let (ty, rows) = (types.next().unwrap(), 8);
         let mask_type = ty.with_sign(false);
         let source = format!(
-            "kernel void test(global {ty}{from} *in, global {mask_type}{to} *mask, global {ty}{to} *one, global {ty}{to} *two) {{
+            "kernel void test(global {ty}{from} *in, global {mask_type}{to} *mask,
+                             global {ty}{to} *one, global {ty}{to} *two) {{
                 size_t i = get_global_id(0);
                 one[i] = shuffle(in[0], mask[i]);
                 two[i] = shuffle2(in[0], in[1], mask[i]); }}"
