@@ -3,12 +3,8 @@
 import zlib
 
 import numpy as np
-from launch import Launch, f32, i32, u32
+from launch import Launch, f32, i32, side, u32
 from numpy.random import Generator
-
-
-def side(base: int, k: int) -> int:
-    return int(base * round(k**0.5))
 
 
 def blur(rng: Generator, k: int) -> Launch:

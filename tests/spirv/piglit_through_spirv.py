@@ -27,7 +27,13 @@ def outcome(root: Path, test: Path, variables: dict[str, str], verbose: bool) ->
     command = [root / "bin/cl-program-tester", test]
     try:
         run = subprocess.run(
-            command, check=False, capture_output=True, errors="replace", timeout=300, cwd=root, env=os.environ | variables
+            command,
+            check=False,
+            capture_output=True,
+            errors="replace",
+            timeout=300,
+            cwd=root,
+            env=os.environ | variables,
         )
     except subprocess.TimeoutExpired:
         return "timeout"
@@ -60,7 +66,12 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as directory:
         shim = f"{directory}/shim.so"
         subprocess.run(["cc", "-shared", "-fPIC", Path(__file__).with_name("through_spirv.c"), "-o", shim], check=True)
-        variables = {"LD_PRELOAD": shim, "SPIRV_DIR": directory, "SPIRV_COMMAND": COMMAND, "SPIRV_TARGET": options.target}
+        variables = {
+            "LD_PRELOAD": shim,
+            "SPIRV_DIR": directory,
+            "SPIRV_COMMAND": COMMAND,
+            "SPIRV_TARGET": options.target,
+        }
         for test in tests:
             expected = outcome(root, root / test, {}, False)
             for level in options.levels if expected != "skip" else []:
