@@ -132,7 +132,8 @@ impl Repairer<'_> {
         match inst.kind {
             Kind::Alu(_) => self.inputs(&mut inst, following),
             Kind::Rotate | Kind::Broadcast if inst.rotates() => {
-                if self.bank(inst.srcs[0]) != Some(Bank::Accumulator) && !self.read_twin(&mut inst.srcs[0]) {
+                let is_ready = self.bank(inst.srcs[0]) == Some(Bank::Accumulator) || self.read_twin(&mut inst.srcs[0]);
+                if !is_ready {
                     self.copy_to_accumulator(&mut inst.srcs[0], Bank::Accumulator);
                 }
             }

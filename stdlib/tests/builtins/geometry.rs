@@ -48,11 +48,14 @@ fn lengths_and_directions_keep_their_bounds_at_any_size() {
     }
 }
 
+/// One element of a result, from two vectors and its index.
+type Formula<'a> = dyn Fn(&[f64], &[f64], usize) -> f64 + 'a;
+
 #[test]
 fn products_and_fast_forms_follow_their_formulas() {
     for (machine, ty, width) in cases() {
         let (x, y) = (vectors(ty, width, 1.0, 8), vectors(ty, width, 1.0, 9));
-        let check = |call: &str, bound: f64, reference: &dyn Fn(&[f64], &[f64], usize) -> f64| {
+        let check = |call: &str, bound: f64, reference: &Formula| {
             for (index, actual) in evaluate(machine, ty, width, call, &x, &y).into_iter().enumerate() {
                 let start = index / width * width;
                 let expected = reference(&x[start..][..width], &y[start..][..width], index % width);
