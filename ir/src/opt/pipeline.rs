@@ -20,8 +20,11 @@ use crate::{FuncId, Function, Module, Type, link};
 
 /// The most times that passes which feed one another are repeated.
 const ROUNDS: usize = 6;
-/// The most that full unrolling adds to a function.
+/// The most that full unrolling adds to a function, beyond twice its own size.
 const UNROLL_BUDGET: u32 = 24_000;
+
+/// Fewer unused values than this are not worth removing early.
+const LEAST_GARBAGE: usize = 4096;
 
 type Pass<'a> = dyn FnMut(&mut Function, &Scope) + 'a;
 
@@ -118,7 +121,13 @@ fn refold(function: &mut Function, scope: &Scope) {
 }
 
 fn fold(function: &mut Function, scope: &Scope, effort: Effort) {
-    forward_params(function, &Cfg::new(function));
+    let cfg = Cfg::new(function);
+    forward_params(function, &cfg);
+    // Every pass keeps tables as long as the function's, so garbage crowds them out of the processor's cache.
+    let placed: usize = cfg.order().iter().map(|&block| function.blocks[block].body.len()).sum();
+    if function.values.len() > 2 * placed + LEAST_GARBAGE {
+        *function = function.compacted();
+    }
     simplify(function, scope, effort);
     if clean(function, scope) == Change::Paths && scope.is_targeted {
         simplify(function, scope, Effort::Quick);
@@ -202,7 +211,7 @@ fn unroll_and_promote(function: &mut Function, scope: &Scope) {
     if count_pointer_loops(function, scope) {
         fold(function, scope, Effort::Quick);
     }
-    let mut budget = UNROLL_BUDGET;
+    let mut budget = UNROLL_BUDGET.saturating_add(2 * function.values.len() as u32);
     for _ in 0..ROUNDS {
         if !unroll_fully(function, scope, &mut budget) {
             break;
