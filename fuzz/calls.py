@@ -45,12 +45,13 @@ class Sequence:
         self.memories: list[Memory] = []
         self.gates: list[cl.UserEvent] = []
         self.reads: list[tuple[cl.Event, Bytes, Bytes]] = []
-        # pyopencl waits for a transfer when its event is dropped.
-        self.events: list[cl.Event] = []
+        # pyopencl waits for a transfer when its event is dropped, and frees a host array with its buffer.
+        self.kept: list[object] = []
         self.create()
 
     def new_queue(self) -> cl.CommandQueue:
-        return cl.CommandQueue(self.context, properties=self.random.randrange(4))
+        properties: Any = self.random.randrange(4)
+        return cl.CommandQueue(self.context, properties=properties)
 
     def noise(self, size: int) -> Bytes:
         return np.frombuffer(self.random.randbytes(size), np.uint8).copy()
@@ -65,7 +66,7 @@ class Sequence:
             self.gates.append(cl.UserEvent(self.context))
             after.append(self.gates[-1])
         event = command(self.random.choice(self.queues), *args, wait_for=after, **named)
-        self.events.append(event)
+        self.kept.append(event)
         for memory in memories:
             memory.last[:] = [event]
         return event
@@ -74,9 +75,9 @@ class Sequence:
         try:
             call(*args, **named)
         except cl.Error as error:
-            assert error.code == code, f"{error}, not {Code.to_string(code)}"
+            assert error.code == code, f"{error}, not {code}"
         else:
-            raise AssertionError(f"{call.__name__} should give {Code.to_string(code)}")
+            raise AssertionError(f"{call.__name__} should give {code}")
 
     def pick(self) -> Memory:
         return self.random.choice(self.memories)
@@ -111,7 +112,7 @@ class Sequence:
             if memory.buffer.hostbuf is None:
                 memory.buffer.release()
             else:
-                self.events.append(memory.buffer)
+                self.kept.append(memory.buffer)
 
     def replace_queue(self) -> None:
         self.queues[self.random.randrange(len(self.queues))] = self.new_queue()
@@ -190,9 +191,9 @@ class Sequence:
         memory, queue = self.pick(), self.random.choice(self.queues)
         span, flags = self.span(memory.model.size), cl.map_flags.READ | cl.map_flags.WRITE
         shape = (span.stop - span.start,)
-        mapped, _ = cl.enqueue_map_buffer(
-            queue, memory.buffer, flags, span.start, shape, np.uint8, wait_for=memory.last
-        )
+        # pyopencl's annotations of this function do not match what it does.
+        map_buffer: Any = cl.enqueue_map_buffer
+        mapped, _ = map_buffer(queue, memory.buffer, flags, span.start, shape, np.uint8, wait_for=memory.last)
         assert np.array_equal(mapped, memory.model[span]), "a map shows the wrong bytes"
         memory.model[span] = mapped[:] = self.noise(mapped.size)
         memory.last[:] = [mapped.base.release(queue)]
@@ -231,7 +232,7 @@ def main(first: int, count: int) -> None:
     platform = next(platform for platform in cl.get_platforms() if platform.name == "Quadrille")
     context = cl.Context(platform.get_devices())
     for seed in range(first, first + count):
-        print(f"seed {seed}", end="\r", file=sys.stderr)
+        print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)
         if seed == first or seed % 50 == 0:
             program = cl.Program(context, SOURCE).build()
         Sequence(context, program, seed).run()

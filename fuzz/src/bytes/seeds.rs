@@ -58,7 +58,7 @@ pub fn spirv() -> Vec<Vec<u8>> {
         "-D__opencl_c_work_group_collective_functions",
     ];
     let translate = |file: &str, target, level| {
-        let usual = ["-c", "-emit-llvm", "-Xclang", "-no-opaque-pointers", "-o", "-", "-target", target, level];
+        let usual = ["-w", "-c", "-emit-llvm", "-Xclang", "-no-opaque-pointers", "-o", "-", "-target", target, level];
         let clang =
             Command::new("clang-15").args(usual).args(COLLECTIVES).arg(path(file)).stdout(Stdio::piped()).spawn();
         let mut clang = clang.expect("clang-15 is installed");

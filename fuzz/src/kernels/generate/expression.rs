@@ -18,9 +18,10 @@ const LEAVES: &[Production<Wanted>] = &[
 
 const INNER: &[Production<Wanted>] = &[
     (8, Generator::arithmetic),
+    (1, Generator::borderline),
     (3, Generator::bitwise),
     (3, Generator::shift),
-    (1, Generator::division),
+    (2, Generator::division),
     (2, Generator::signed_arithmetic),
     (3, Generator::builtin),
     (3, Generator::conversion),

@@ -50,6 +50,14 @@ impl Generator {
         self.binary(wanted, narrowed(ty, &text))
     }
 
+    /// A value whose range ends at or just past a narrower type's, where the compiler may drop its upper part.
+    pub fn borderline(&mut self, wanted @ (ty, _): Wanted) -> Option<Node> {
+        let kept = (ty.bits / 2 - 1 + self.rng.u32(..3)).min(ty.bits - 2);
+        let masked = format!("($ & {})", ty.literal((1 << kept) - 1));
+        let text = narrowed(ty, &format!("{masked} {} {masked}", self.pick(&["+", "+", "|", "^"])));
+        (!ty.is_float()).then(|| self.operation(wanted, ty, text))?
+    }
+
     pub fn bitwise(&mut self, wanted @ (ty, _): Wanted) -> Option<Node> {
         let text = self.pick(&["$ & $", "$ | $", "$ ^ $", "~$", "$ & ~$"]);
         (!ty.is_float()).then(|| self.binary(wanted, narrowed(ty, text)))?
@@ -68,7 +76,7 @@ impl Generator {
     /// Single-precision division need not be correctly rounded, so it is left out.
     pub fn division(&mut self, wanted @ (ty, _): Wanted) -> Option<Node> {
         let operator = self.pick(&["/", "%"]);
-        let bits = ty.sample(&mut self.rng);
+        let bits = if self.one_in(3) { 2 << self.rng.u32(..6) } else { ty.sample(&mut self.rng) };
         let text = match ty.class {
             Class::Float if ty.bits == 32 => return None,
             Class::Float => self.pick(&["$ / (fabs($) + 1)", "sqrt(fabs($))"]).into(),
