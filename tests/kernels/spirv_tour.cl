@@ -45,7 +45,7 @@ kernel void k(global int *out) {
     atomic_max((global uint *)row + 19, 0x80000000u);
 
     row[20] = work_group_scan_exclusive_add(id) + work_group_reduce_max((uint)-id) + work_group_broadcast(id, 2);
-    row[21] = work_group_any(id == 6) + 2 * get_local_linear_id() + 16 * get_work_dim() + 32 * get_num_groups(id & 1);
+    row[21] = work_group_any(id == 6) + 2 * get_local_linear_id() + 16 * get_work_dim() + 32 * get_num_groups(id);
     switch (id) {
     case 1:
     case 5: row[22] = 100; break;
@@ -56,4 +56,9 @@ kernel void k(global int *out) {
         printf("even %d %s %.2f\n", id, "text", x);
     else if (id == 3)
         printf("odd %v2hld\n", (int2)(id, -id));
+    // An optimizer makes one call of these two.
+    if (row[30] & 32)
+        printf("set %d\n", id);
+    else
+        printf("clear %d\n", id);
 }

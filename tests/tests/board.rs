@@ -181,7 +181,7 @@ fn graphics_programs_keep_the_gpu() {
     let pi = Pi::new(Setup::PI_3);
     pi.start_display_client(9, "kodi", "libbrcmEGL.so");
     squares(&open(&pi, User::Root, ANY).unwrap()).unwrap();
-    assert!(!pi.chip().events.iter().any(|event| matches!(event, Event::Write(0x430, _))));
+    assert!(!pi.chip().events.iter().any(|event| matches!(event, Event::Write(..))));
 }
 
 #[test]

@@ -17,6 +17,8 @@ pub struct Body<'r, 'a> {
     pub values: FxHashMap<Id, Value>,
     /// Variables that hold a pointer and are only loaded and stored whole. They hold it at the target's width.
     pub pointer_variables: FxHashSet<Id>,
+    /// The values of the built-in sizes. OpenCL C makes their dimensions beyond the third 1, and those of ids 0.
+    pub sizes: FxHashSet<Value>,
 }
 
 impl<'r, 'a> Body<'r, 'a> {
@@ -25,7 +27,8 @@ impl<'r, 'a> Body<'r, 'a> {
     }
 
     pub fn resume(reader: &'r mut Reader<'a>, builder: Builder<'r>) -> Self {
-        Self { reader, builder, values: FxHashMap::default(), pointer_variables: FxHashSet::default() }
+        let (values, pointer_variables, sizes) = Default::default();
+        Self { reader, builder, values, pointer_variables, sizes }
     }
 
     pub fn types(&self) -> &Types {

@@ -95,8 +95,11 @@ impl Body<'_, '_> {
         let is_insert = instruction.opcode == rspirv::spirv::Op::VectorInsertDynamic;
         let (vector, index) = (self.operand(instruction, 0)?, self.operand(instruction, 1 + usize::from(is_insert))?);
         let mut elements = self.elements(vector);
-        let mut chosen =
-            if is_insert { self.operand(instruction, 1)? } else { self.builder.constant(self.type_of(elements[0]), 0) };
+        let mut chosen = if is_insert {
+            self.operand(instruction, 1)?
+        } else {
+            self.like(elements[0], self.sizes.contains(&vector).into())
+        };
         for (element, number) in elements.iter_mut().zip(0..) {
             let number = self.like(index, number);
             let is_this = self.builder.compare(Comparison::Eq, index, number);

@@ -29,7 +29,7 @@ impl Reader<'_> {
         let spelled = self.annotations.argument_types.get(&entry.name);
         let mut spellings = spelled.into_iter().flat_map(|types| types.split_terminator(','));
         for (param, ty) in source.params().zip(&mut kernel.params) {
-            let param = self.kernel_param(param, spellings.next())?;
+            let param = self.kernel_param(param, info.params.len(), spellings.next())?;
             if let ParamKind::Aggregate { .. } = param.kind {
                 *ty = Type::ptr(Space::Constant);
             }
@@ -71,7 +71,7 @@ impl Reader<'_> {
         Ok(KernelInfo { params: Vec::new(), required_local_size, attributes: attributes.join(" ") })
     }
 
-    fn kernel_param(&self, param: &Instruction, spelling: Option<&str>) -> Result<KernelParam> {
+    fn kernel_param(&self, param: &Instruction, index: usize, spelling: Option<&str>) -> Result<KernelParam> {
         let has = |attribute| self.annotations.has_attribute(param.id, attribute);
         let space = self.types.ir(param.ty)?.space();
         let target = self.types.pointee(param.ty).unwrap_or(param.ty);
@@ -87,7 +87,7 @@ impl Reader<'_> {
         let is_pointer = matches!(kind, ParamKind::Buffer | ParamKind::Local { .. });
         let derived = self.type_name(target, !has(Attribute::Zext)) + if is_pointer { "*" } else { "" };
         Ok(KernelParam {
-            name: self.annotations.names.get(&param.id).cloned().unwrap_or_default(),
+            name: self.annotations.names.get(&param.id).cloned().unwrap_or_else(|| format!("arg{index}")),
             type_name: spelling.map_or(derived, Into::into),
             kind,
             is_const: is_pointer && (has(Attribute::NoWrite) || space == Some(Space::Constant)),

@@ -223,7 +223,9 @@ impl Body<'_, '_> {
             self.resize(value, ty.scalar, false)
         };
         let elements = [0, 1, 2].map(element);
-        Ok(self.join(&elements, ty))
+        let value = self.join(&elements, ty);
+        self.sizes.extend(matches!(query, Query::GlobalSize | Query::LocalSize | Query::NumGroups).then_some(value));
+        Ok(value)
     }
 
     /// A built-in variable for any use but a plain load.

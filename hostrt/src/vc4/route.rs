@@ -64,7 +64,7 @@ pub struct Access {
     pub mem: Option<File>,
     /// `/dev/vcsm-cma`, if memory comes from there, alone or once the firmware has no more.
     pub cma: Option<File>,
-    /// Present whenever the process may use them, whichever way it launches.
+    /// Present whichever way the process launches, if it may use them and no graphics program does.
     pub v3d: Option<V3d>,
     pub launch: LaunchRoute,
 }
@@ -105,7 +105,7 @@ impl Access {
         let (Ok((mailbox, gpu_mebibytes)), true) = (firmware, obstacles.is_empty()) else { return Err(obstacles) };
         let mem = mem.ok().filter(|_| route.memory != Some(MemoryRoute::Cma));
         let cma = cma.ok().filter(|_| route.memory != Some(MemoryRoute::Firmware));
-        Ok(Self { board, mailbox, gpu_mebibytes, mem, cma, v3d: v3d.ok(), launch })
+        Ok(Self { board, mailbox, gpu_mebibytes, mem, cma, v3d: v3d.ok().filter(|_| client.is_none()), launch })
     }
 }
 

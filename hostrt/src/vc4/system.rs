@@ -71,10 +71,10 @@ pub fn drain_writes() {
     unsafe {
         std::arch::asm!("dsb sy", options(nostack, preserves_flags));
     }
-    // SAFETY: as above. This is the spelling that ARMv6 has too.
+    // SAFETY: as above. This is `mcr p15, 0, r0, c7, c10, 4`, the form that ARMv6 has too. By name it draws a warning.
     #[cfg(target_arch = "arm")]
     unsafe {
-        std::arch::asm!("mcr p15, 0, {}, c7, c10, 4", in(reg) 0, options(nostack, preserves_flags));
+        std::arch::asm!(".inst 0xee070f9a", in("r0") 0, options(nostack, preserves_flags));
     }
     std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
 }
