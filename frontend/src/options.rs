@@ -33,7 +33,6 @@ pub struct Options {
     pub include_directories: Vec<PathBuf>,
     pub standard: Standard,
     pub single_precision_constant: bool,
-    pub opt_disable: bool,
     pub mad_enable: bool,
     pub unsafe_math: bool,
     pub finite_math: bool,
@@ -89,7 +88,6 @@ impl Options {
     fn set_flag(&mut self, word: &str) -> Result<(), OptionError> {
         match word {
             "-cl-single-precision-constant" => self.single_precision_constant = true,
-            "-cl-opt-disable" => self.opt_disable = true,
             "-cl-mad-enable" => self.mad_enable = true,
             "-cl-unsafe-math-optimizations" => self.unsafe_math = true,
             "-cl-finite-math-only" => self.finite_math = true,
@@ -98,8 +96,9 @@ impl Options {
             "-cl-kernel-arg-info" => self.kernel_arg_info = true,
             "-w" => self.no_warnings = true,
             "-Werror" => self.warnings_are_errors = true,
-            // These only permit something, so doing nothing obeys them.
-            "-cl-denorms-are-zero"
+            // Every result that we give without these is also right with them.
+            "-cl-opt-disable"
+            | "-cl-denorms-are-zero"
             | "-cl-no-signed-zeros"
             | "-cl-strict-aliasing"
             | "-cl-uniform-work-group-size"

@@ -18,9 +18,3 @@ impl Builtins for table::Library {
 pub fn builtins(pointer_bits: u32) -> &'static dyn Builtins {
     table::library(pointer_bits)
 }
-
-/// The name in source of every function of the library, in order.
-pub fn names() -> impl Iterator<Item = &'static str> {
-    let overloads = table::library(32).overloads;
-    (0..overloads.len()).map(move |index| overloads.name(index))
-}

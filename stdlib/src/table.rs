@@ -38,10 +38,6 @@ fn piece(entry: &Entry, index: usize) -> &'static [u8] {
 }
 
 impl Table {
-    pub fn len(self) -> usize {
-        self.0.len()
-    }
-
     pub fn find(self, name: &str) -> Option<usize> {
         self.0.binary_search_by_key(&name.as_bytes(), |entry| piece(entry, 0)).ok()
     }
