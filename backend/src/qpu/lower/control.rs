@@ -62,10 +62,14 @@ impl Lowerer<'_, '_> {
     /// Words that have a value's shape. Even junk must, because a DMA trusts the steps between addresses.
     fn placeholder(&mut self, target: Value) -> Vec<Words> {
         let shape = self.shape(target);
-        let mut words = Words::from_elem(ZERO, words_in(self.function.type_of(target)));
-        let lane = self.item_lane();
-        let steps = self.e.multiply(lane, Operand::Const(shape.lane_step.unwrap_or(0)));
-        words[0] = self.e.add_const(steps, shape.low.example());
+        let is_shapeless = shape.lane_step.is_none() && !shape.low.is_known();
+        let filler = if is_shapeless { Operand::UNDEFINED } else { ZERO };
+        let mut words = Words::from_elem(filler, words_in(self.function.type_of(target)));
+        if !is_shapeless {
+            let lane = self.item_lane();
+            let steps = self.e.multiply(lane, Operand::Const(shape.lane_step.unwrap_or(0)));
+            words[0] = self.e.add_const(steps, shape.low.example());
+        }
         vec![words; self.distinct_batches(shape)]
     }
 

@@ -7,7 +7,7 @@ use quadrille_regalloc::mir::{Operand, Spread};
 
 use super::unroll::Loop;
 use super::{Lowerer, Words, words_in};
-use crate::qpu::emit::{Span, ZERO};
+use crate::qpu::emit::Span;
 
 /// Where a divergent loop keeps a value for the lanes that have left.
 enum Keeper {
@@ -54,7 +54,7 @@ impl Lowerer<'_, '_> {
             let own = keepers.iter().filter(|(_, keeper)| matches!(keeper, Keeper::Own));
             let kept_words =
                 self.batches() * own.map(|&(value, _)| words_in(self.function.type_of(value))).sum::<usize>();
-            let words = outer.masks.iter().copied().chain(std::iter::repeat_n(ZERO, kept_words));
+            let words = outer.masks.iter().copied().chain(std::iter::repeat_n(Operand::UNDEFINED, kept_words));
             carried.extend(words.map(|word| (word, self.item_spread())));
         }
         let entering: Vec<Operand> = carried.iter().map(|word| word.0).collect();
