@@ -51,8 +51,8 @@ fn oclgrind_agrees_and_reports_nothing() {
     let device = &Device::of_opencl_vendors(&vendors).unwrap()[0];
     let context = devices::context(device, false);
     for mut file in FILES.map(exact_cases) {
-        // Oclgrind cannot load a constant that holds pointers.
-        file.cases.retain(|case| !["ring_of_constants", "pointers_as_values"].contains(&&*case.kernel));
+        // Oclgrind cannot load a constant that holds pointers, and the last of these races on purpose.
+        file.cases.retain(|case| !["ring_of_constants", "pointers_as_values", "sum_by_compare_exchange"].contains(&&*case.kernel));
         matches_the_interpreter(&context, &file);
     }
     devices::takes_every_kind_of_argument(&context);
