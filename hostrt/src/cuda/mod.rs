@@ -13,7 +13,7 @@ use quadrille_backend::pipeline::Target;
 use quadrille_backend::ptx;
 use quadrille_ir::LaunchFacts;
 
-use crate::device::{Backend, Executable, KernelIr, Memory, c_text};
+use crate::device::{Backend, Executable, KernelIr, Memory, portable_name};
 use crate::{Device, DeviceClass, DeviceInfo, DeviceKind, Error, Result, Settings};
 
 /// The compute capability that our PTX needs.
@@ -83,8 +83,8 @@ fn describe(driver: &Driver, device: c_int) -> Result<Option<DeviceInfo>> {
     let info = DeviceInfo {
         kind: DeviceKind::Cuda,
         class: DeviceClass::Gpu,
-        name: c_text(&name),
-        vendor: "NVIDIA Corporation".into(),
+        name: portable_name(&name),
+        vendor: "Quadrille".into(),
         vendor_id: NVIDIA_VENDOR_ID,
         profile: Target::Ptx.profile(),
         has_ieee_float: true,

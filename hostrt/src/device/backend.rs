@@ -151,6 +151,11 @@ pub(crate) enum DeviceArg<'a> {
     },
 }
 
+/// A device's name as we report it. Clients that find the maker's name in it write inline PTX, which is not OpenCL C.
+pub(crate) fn portable_name(buffer: &[u8]) -> String {
+    c_text(buffer).replace("NVIDIA ", "")
+}
+
 /// The string that another driver has left in a buffer.
 pub(crate) fn c_text(buffer: &[u8]) -> String {
     String::from_utf8_lossy(buffer.split(|&byte| byte == 0).next().unwrap_or_default()).trim().into()

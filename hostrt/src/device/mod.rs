@@ -9,7 +9,7 @@ mod mapped;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use backend::{Backend, DeviceArg, Dispatch, Executable, KernelIr, Memory, c_text};
+pub(crate) use backend::{Backend, DeviceArg, Dispatch, Executable, KernelIr, Memory, c_text, portable_name};
 pub use info::{DeviceClass, DeviceInfo, DeviceKind};
 pub(crate) use mapped::Mapped;
 use quadrille_backend::pipeline::Target;

@@ -17,7 +17,7 @@ use quadrille_backend::opencl;
 use quadrille_backend::pipeline::{Profile, little_endian};
 use quadrille_ir::LaunchFacts;
 
-use crate::device::{Backend, Executable, KernelIr, Memory, c_text};
+use crate::device::{Backend, Executable, KernelIr, Memory, c_text, portable_name};
 use crate::{Device, DeviceClass, DeviceInfo, DeviceKind, Error, Result, Settings};
 
 const VENDORS: &str = "/etc/OpenCL/vendors";
@@ -89,8 +89,8 @@ impl Foreign {
         let info = DeviceInfo {
             kind: DeviceKind::OpenCl,
             class,
-            name: text(CL_DEVICE_NAME)?,
-            vendor: text(CL_DEVICE_VENDOR)?,
+            name: portable_name(&bytes(CL_DEVICE_NAME)?),
+            vendor: "Quadrille".into(),
             vendor_id: clamp(number(CL_DEVICE_VENDOR_ID)?),
             profile: Profile {
                 pointer_bits: clamp(number(CL_DEVICE_ADDRESS_BITS)?),

@@ -52,7 +52,9 @@ fn oclgrind_agrees_and_reports_nothing() {
     let context = devices::context(device, false);
     for mut file in FILES.map(exact_cases) {
         // Oclgrind cannot load a constant that holds pointers, and the last of these races on purpose.
-        file.cases.retain(|case| !["ring_of_constants", "pointers_as_values", "sum_by_compare_exchange"].contains(&&*case.kernel));
+        file.cases.retain(|case| {
+            !["ring_of_constants", "pointers_as_values", "sum_by_compare_exchange"].contains(&&*case.kernel)
+        });
         matches_the_interpreter(&context, &file);
     }
     devices::takes_every_kind_of_argument(&context);
