@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
+
 from launch import Launch
 
 
