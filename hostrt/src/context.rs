@@ -1,7 +1,7 @@
 //! Contexts: a device, its settings, and where its messages go.
 
 use std::io::Write;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use crate::sync::{DropHooks, lock};
@@ -18,6 +18,7 @@ struct Shared {
     id: u64,
     device: Device,
     settings: Settings,
+    is_timed: AtomicBool,
     on_fault: Mutex<FaultHandler>,
     on_print: Mutex<PrintHandler>,
     on_drop: DropHooks,
@@ -35,6 +36,7 @@ impl Context {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             device: device.clone(),
             settings,
+            is_timed: AtomicBool::new(false),
             on_fault: Mutex::new(Arc::new(log)),
             on_print: Mutex::new(Arc::new(print)),
             on_drop: DropHooks::default(),
@@ -62,6 +64,15 @@ impl Context {
     /// Calls `hook` when the context and everything in it are gone. Hooks run in reverse order.
     pub fn on_drop(&self, hook: impl FnOnce() + Send + 'static) {
         self.0.on_drop.add(Box::new(hook));
+    }
+
+    /// Asks for exact times of launches, which makes each a little slower on some devices.
+    pub fn time_launches(&self) {
+        self.0.is_timed.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_timed(&self) -> bool {
+        self.0.is_timed.load(Ordering::Relaxed)
     }
 
     pub(crate) fn id(&self) -> u64 {

@@ -59,6 +59,7 @@ functions! {
     cuCtxPushCurrent_v2(Handle);
     cuCtxPopCurrent_v2(*mut Handle);
     cuMemAlloc_v2(*mut Address, usize);
+    cuMemHostAlloc(*mut *mut u32, usize, c_uint);
     cuMemFree_v2(Address);
     cuMemsetD8_v2(Address, u8, usize);
     cuMemsetD8Async(Address, u8, usize, Handle);

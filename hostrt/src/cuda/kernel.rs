@@ -10,6 +10,7 @@ use quadrille_ir::NdRange;
 
 use super::Gpu;
 use super::driver::{Address, Driver, Handle, NOT_READY};
+use super::gate::Gate;
 use super::memory::Allocation;
 use crate::device::{DeviceArg, Dispatch, Executable, c_text};
 use crate::sync::lock;
@@ -26,6 +27,7 @@ pub struct Launcher {
     end: Handle,
     /// It does not wait for the kernel, and so can tell it to stop.
     side_stream: Handle,
+    gate: Option<Gate>,
 }
 
 impl Launcher {
@@ -34,7 +36,7 @@ impl Launcher {
         let event = || driver.fetch(|event| unsafe { (driver.cuEventCreate)(event, 0) });
         // SAFETY: it writes one handle.
         let side_stream = driver.fetch(|stream| unsafe { (driver.cuStreamCreate)(stream, STREAM_NON_BLOCKING) })?;
-        Ok(Self { start: event()?, end: event()?, side_stream })
+        Ok(Self { start: event()?, end: event()?, side_stream, gate: None })
     }
 }
 
@@ -51,9 +53,24 @@ fn c_string(text: impl Into<Vec<u8>>) -> CString {
     CString::new(text).expect("PTX has no NUL")
 }
 
+pub fn jit(driver: &Driver, text: String) -> Result<Handle> {
+    let (text, mut log) = (c_string(text), vec![0u8; 1 << 14]);
+    let (options, mut values) = ([JIT_ERROR_LOG, JIT_ERROR_LOG_BYTES], [log.as_mut_ptr() as usize, log.len()]);
+    // SAFETY: the text is terminated, and the options name the log with its size.
+    let module = driver.fetch(|module| unsafe {
+        (driver.cuModuleLoadDataEx)(module, text.as_ptr(), 2, options.as_ptr(), values.as_mut_ptr())
+    });
+    module.map_err(|error| match error {
+        Error::Device(why) => {
+            Error::Build(format!("error: NVIDIA's driver refused the PTX: {why}\n{}\n", c_text(&log)))
+        }
+        other => other,
+    })
+}
+
 impl Loaded {
     pub(super) fn new(gpu: &Arc<Gpu>, code: ptx::Kernel) -> Result<Self> {
-        let module = gpu.enter(|driver| Self::jit(driver, code.text))?;
+        let module = gpu.enter(|driver| jit(driver, code.text))?;
         let mut loaded =
             Self { gpu: gpu.clone(), module, function: Handle::default(), threads: code.threads, stop_flag: None };
         gpu.enter(|driver| {
@@ -69,21 +86,6 @@ impl Loaded {
             Ok(())
         })?;
         Ok(loaded)
-    }
-
-    fn jit(driver: &Driver, text: String) -> Result<Handle> {
-        let (text, mut log) = (c_string(text), vec![0u8; 1 << 14]);
-        let (options, mut values) = ([JIT_ERROR_LOG, JIT_ERROR_LOG_BYTES], [log.as_mut_ptr() as usize, log.len()]);
-        // SAFETY: the text is terminated, and the options name the log with its size.
-        let module = driver.fetch(|module| unsafe {
-            (driver.cuModuleLoadDataEx)(module, text.as_ptr(), 2, options.as_ptr(), values.as_mut_ptr())
-        });
-        module.map_err(|error| match error {
-            Error::Device(why) => {
-                Error::Build(format!("error: NVIDIA's driver refused the PTX: {why}\n{}\n", c_text(&log)))
-            }
-            other => other,
-        })
     }
 
     /// Enqueues one grid after another until they cover the range.
@@ -166,7 +168,13 @@ impl Executable for Loaded {
                 Some(launcher) => launcher,
                 none => none.insert(Launcher::new(driver)?),
             };
-            self.start(driver, launch, launcher)?;
+            if launch.is_timed && launcher.gate.is_none() {
+                launcher.gate = Some(Gate::new(driver)?);
+            }
+            match launcher.gate.as_ref().filter(|_| launch.is_timed) {
+                Some(gate) => gate.hold(driver, || self.start(driver, launch, launcher))?,
+                None => self.start(driver, launch, launcher)?,
+            }
             Ok(Outcome { duration: Some(self.finish(driver, launch, launcher)?), ..Outcome::default() })
         })
     }

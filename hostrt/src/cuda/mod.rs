@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod driver;
+mod gate;
 mod kernel;
 mod memory;
 

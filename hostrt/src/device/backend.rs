@@ -115,6 +115,8 @@ pub(crate) struct Dispatch<'a> {
     pub settings: &'a Settings,
     /// Differs between contexts. Scratch memory that another context has used must be cleared.
     pub context: u64,
+    /// Whether anyone wants to know how long it takes.
+    pub is_timed: bool,
     pub started: Instant,
 }
 

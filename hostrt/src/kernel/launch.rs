@@ -99,6 +99,7 @@ impl Launch {
             args: self.args.iter().map(Arg::for_device).chain(printf_arg).collect(),
             settings: context.settings(),
             context: context.id(),
+            is_timed: context.is_timed(),
             started: Instant::now(),
         }
     }

@@ -82,6 +82,9 @@ unsafe fn open(
     require(flags & !(QUEUE_PROPERTIES | CL_QUEUE_ON_DEVICE | CL_QUEUE_ON_DEVICE_DEFAULT) == 0, CL_INVALID_VALUE)?;
     require(flags & !QUEUE_PROPERTIES == 0, CL_INVALID_QUEUE_PROPERTIES)?;
     let is_in_order = flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0;
+    if flags & CL_QUEUE_PROFILING_ENABLE != 0 {
+        context.inner.time_launches();
+    }
     let inner = if is_in_order { hostrt::Queue::new } else { hostrt::Queue::out_of_order }(&context.inner)?;
     Ok(Object::create(Queue { inner, context, flags, properties }))
 }

@@ -17,4 +17,4 @@ IDLE(cuDevicePrimaryCtxRetain) IDLE(cuCtxPushCurrent_v2) IDLE(cuCtxPopCurrent_v2
 IDLE(cuMemFree_v2) IDLE(cuMemsetD8_v2) IDLE(cuMemsetD8Async) IDLE(cuMemcpyHtoD_v2) IDLE(cuMemcpyDtoH_v2)
 IDLE(cuMemcpyDtoD_v2) IDLE(cuModuleUnload) IDLE(cuModuleGetFunction) IDLE(cuModuleGetGlobal_v2)
 IDLE(cuFuncSetAttribute) IDLE(cuLaunchKernel) IDLE(cuStreamCreate) IDLE(cuStreamSynchronize) IDLE(cuEventCreate)
-IDLE(cuEventRecord) IDLE(cuEventQuery) IDLE(cuEventSynchronize) IDLE(cuEventElapsedTime)
+IDLE(cuEventRecord) IDLE(cuEventQuery) IDLE(cuEventSynchronize) IDLE(cuEventElapsedTime) IDLE(cuMemHostAlloc)
