@@ -38,9 +38,34 @@ struct Expander<'a> {
     /// A spill's DMA store may still be running.
     storing: bool,
     spill_stalls: u32,
-    /// The block that ends in each call, and where live registers may be kept during it.
-    shelters: Vec<(usize, Vec<Register>)>,
+    calls: Vec<CallSite>,
     is_main: bool,
+}
+
+struct CallSite {
+    /// The block that ends in the call.
+    block: usize,
+    results: Vec<Register>,
+    /// Where regalloc2 put each shelter.
+    shelters: Vec<Register>,
+}
+
+impl CallSite {
+    /// The block, each register to keep, and one that the callee leaves alone.
+    ///
+    /// regalloc2 is told that the registers in `kept` survive. If it has moved a value out of one, it may use that
+    /// for a result, or for another's shelter, which must then go on to this one's.
+    fn shelters(&self, kept: &[(Register, crate::mir::Reg)]) -> Vec<(usize, Register, Register)> {
+        let shelter_of =
+            |register: &Register| kept.iter().position(|kept| kept.0 == *register).map(|i| self.shelters[i]);
+        let holds_value = |register: &Register| !self.results.contains(register) && !self.shelters.contains(register);
+        let last = |register| std::iter::successors(Some(register), shelter_of).last().unwrap_or(register);
+        kept.iter()
+            .map(|kept| kept.0)
+            .filter(holds_value)
+            .map(|register| (self.block, register, last(register)))
+            .collect()
+    }
 }
 
 pub fn expand(
@@ -73,14 +98,12 @@ pub fn expand(
         holds_mutex: false,
         storing: false,
         spill_stalls: 0,
-        shelters: Vec::new(),
+        calls: Vec::new(),
         is_main,
     };
     expander.blocks(function, output);
     let mut blocks = expander.blocks;
-    let shelters = expander.shelters.iter().zip(shelters).flat_map(|((call, registers), kept)| {
-        registers.iter().zip(kept).map(|(&register, &(kept, _))| (*call, kept, register))
-    });
+    let shelters = expander.calls.iter().zip(shelters).flat_map(|(call, kept)| call.shelters(kept));
     cleanup::clean(&mut blocks, shelters);
     Function { blocks, clobbers }
 }
@@ -335,7 +358,12 @@ impl Expander<'_> {
         if inst.is_call() {
             access.writes = op::registers(self.budget.clobbered_by(inst)) | op::ACCUMULATORS | op::FLAGS;
             access.kills = access.writes;
-            self.shelters.push((self.blocks.len(), results[inst.defs.len()..].to_vec()));
+            let (results, shelters) = results.split_at(inst.defs.len());
+            self.calls.push(CallSite {
+                block: self.blocks.len(),
+                results: results.to_vec(),
+                shelters: shelters.to_vec(),
+            });
         }
         (exit, access)
     }
