@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
-
 from launch import Launch
 
 
