@@ -4,6 +4,8 @@
 //! cache. A kernel that does not fit with one batch keeps its invariants in its loops, and then tries 8 lanes, where
 //! a register holds two spilled values.
 
+use std::cell::Cell;
+
 use quadrille_ir::analysis::{Base, Object};
 use quadrille_ir::{ArgFact, Op, Query, Space};
 use quadrille_qpu_asm::setup::VPM_ROWS;
@@ -24,6 +26,8 @@ const BATCHES: [u32; 5] = [1, 2, 4, 8, 16];
 const MAX_FREE_BATCHES: u32 = 8;
 /// A whole group goes to one QPU only if its batches together have at most this much code before folding.
 const MAX_GROWN_SIZE: usize = 8000;
+/// About what the registers hold at two values each.
+const MAX_HALVED_PRESSURE: u32 = 5 * UNSPILLED_VALUES / 2;
 /// What each doubling of the batches must gain to be worth its time to compile.
 const DOUBLING_COST: f64 = 0.05;
 /// The teams of a launch that shares loads along both dimensions stand in this many rows.
@@ -55,6 +59,8 @@ struct Search<'a> {
     options: &'a Options,
     cooperates: bool,
     residents: Vec<Resident>,
+    /// The last tiling whose barriers turned out to need checks.
+    checked: Cell<Option<Tiling>>,
 }
 
 pub fn generate(source: &Analysed, options: &Options) -> Result<Generated, BuildError> {
@@ -62,17 +68,21 @@ pub fn generate(source: &Analysed, options: &Options) -> Result<Generated, Build
     source.for_each_inst(|_, _, inst| {
         cooperates |= needs_group(inst) || matches!(inst.op, Op::Query(Query::LocalId | Query::GroupId, _));
     });
-    let search = Search { source, options, cooperates, residents: residents(source) };
+    let search = Search { source, options, cooperates, residents: residents(source), checked: Cell::new(None) };
     let lanes = options.lanes.unwrap_or(LANES);
     let simplest = search.tilings(lanes)[0];
-    if let Some(first) = search.fitted(search.candidate(simplest, Hoisting::All, false)?)? {
-        return search.best(first);
-    }
+    let pressure = match search.fitted(search.candidate(simplest, Hoisting::All, false)?)? {
+        Ok(first) => return search.best(first),
+        Err(pressure) => pressure,
+    };
     let whole = search.allocate(search.candidate(simplest, Hoisting::None, true)?)?;
-    if options.lanes.is_some() || whole.code.spill_ram_bytes == 0 {
+    // Half the lanes pay only if that keeps the spills in registers, and the group does not need twice the batches.
+    let halved = search.tilings(LANES / 2)[0];
+    let may_pay = pressure <= MAX_HALVED_PRESSURE && halved.batches == simplest.batches;
+    if options.lanes.is_some() || whole.code.spill_ram_bytes == 0 || !may_pay {
         return Ok(whole);
     }
-    let halved = search.allocate(search.candidate(search.tilings(LANES / 2)[0], Hoisting::None, true)?)?;
+    let halved = search.allocate(search.candidate(halved, Hoisting::None, true)?)?;
     Ok(if search.time_of(&halved) < search.time_of(&whole) { halved } else { whole })
 }
 
@@ -203,25 +213,29 @@ impl Search<'_> {
 
     fn candidate(&self, tiling: Tiling, hoisting: Hoisting, spills: bool) -> Result<Candidate, BuildError> {
         let policy = Policy { hoisting, fuel: self.options.fuel, shows_masks: false };
-        let mut plan = self.plan(tiling, false, spills);
+        let mut plan = self.plan(tiling, self.checked.get() == Some(tiling), spills);
         let mut lowered = lower(self.source, &plan, policy)?;
-        if lowered.findings.needs_barrier_checks {
+        if lowered.findings.needs_barrier_checks && !plan.checks_barriers {
+            self.checked.set(Some(tiling));
             plan = self.plan(tiling, true, spills);
             lowered = lower(self.source, &plan, policy)?;
         }
         Ok(Candidate { estimate: estimate(&lowered.mir), plan, hoisting, lowered })
     }
 
-    /// The candidate with as much hoisting as the registers have room for, if they have room for it at all.
-    fn fitted(&self, mut candidate: Candidate) -> Result<Option<Candidate>, BuildError> {
+    /// The candidate with as much hoisting as the registers have room for, or else its least known pressure.
+    fn fitted(&self, mut candidate: Candidate) -> Result<Result<Candidate, u32>, BuildError> {
         loop {
             let pressure = regalloc::max_pressure(&candidate.lowered.mir);
             if pressure <= UNSPILLED_VALUES {
-                return Ok(Some(candidate));
+                return Ok(Ok(candidate));
             }
             // The outermost loop has most of the invariants.
-            let is_hopeless = pressure > UNSPILLED_VALUES + UNSPILLED_VALUES / 2 && candidate.hoisting != Hoisting::All;
-            let Some(hoisting) = candidate.hoisting.less().filter(|_| !is_hopeless) else { return Ok(None) };
+            let hopeless =
+                if candidate.hoisting == Hoisting::All { 3 * UNSPILLED_VALUES } else { 3 * UNSPILLED_VALUES / 2 };
+            let Some(hoisting) = candidate.hoisting.less().filter(|_| pressure <= hopeless) else {
+                return Ok(Err(pressure));
+            };
             candidate = self.candidate(candidate.plan.tiling, hoisting, false)?;
         }
     }
@@ -303,7 +317,7 @@ impl Search<'_> {
         let mut ranked = self.ranked(first)?;
         while let Some(candidate) = ranked.pop() {
             let (is_simplest, hoisting) = (candidate.plan.tiling == simplest, candidate.hoisting);
-            let Some(candidate) = (if is_simplest { Some(candidate) } else { self.fitted(candidate)? }) else {
+            let Ok(candidate) = (if is_simplest { Ok(candidate) } else { self.fitted(candidate)? }) else {
                 continue;
             };
             if candidate.hoisting != hoisting {
