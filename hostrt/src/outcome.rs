@@ -41,7 +41,7 @@ pub struct LaunchStats {
     /// Slots spent waiting, summed over QPUs, by what for.
     pub stalls: BTreeMap<&'static str, u64>,
     /// Filled if [`Settings::profile_lines`](crate::Settings::profile_lines) is set.
-    #[serde(skip)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<LineProfile>,
 }
 
@@ -72,7 +72,7 @@ impl TimeUse {
 }
 
 /// The time of one source line. Line 0 has the code that belongs to none.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct LineProfile {
     pub file: String,
     pub line: u32,

@@ -26,7 +26,7 @@ pub struct Settings {
     pub specialize: bool,
     /// Keeps fused multiply-adds out of PTX and OpenCL C: `QUADRILLE_NO_FMA`.
     pub no_fma: bool,
-    /// Collects the emulator's slots by source line and cause.
+    /// Collects the emulator's slots by source line and cause: `QUADRILLE_PROFILE`.
     pub profile_lines: bool,
     /// Holds the QPU back end to choices that it would not make itself, to test it.
     pub qpu: QpuOptions,
@@ -56,6 +56,7 @@ impl Settings {
             stats_file: path("QUADRILLE_STATS"),
             listing_file: path("QUADRILLE_LISTING"),
             verify: switch("QUADRILLE_VERIFY")?.unwrap_or(false),
+            profile_lines: switch("QUADRILLE_PROFILE")?.unwrap_or(false),
             specialize: switch("QUADRILLE_SPECIALIZE")?.unwrap_or(true),
             no_fma: switch("QUADRILLE_NO_FMA")?.unwrap_or(false),
             ..Self::default()
