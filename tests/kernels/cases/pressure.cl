@@ -34,3 +34,17 @@ CASE(values_across_barriers) {
     HUNDRED(FOLD, 1)
     out[ID] = carry;
 }
+
+// Every scattered store is a call, made while the registers are full.
+// run: 129 / 43; 3
+CASE(values_across_scatters) {
+    global uint *own = out + (128 - ID) * 49;
+    uint16 a = vload16(0, own + 1), b = vload16(1, own + 1), c = vload16(ID, in);
+    SYNC;
+    vstore16(b, 0, own + ID % 3);
+    vstore16(c, 0, (in[ID] & 1 ? own : own + 16) + ID % 2);
+    SYNC;
+    uint16 d = vload16(0, own + n);
+    vstore16(a ^ d, 0, own + ID % 5);
+    vstore16(b + c + d, 2, own + in[ID] % 2);
+}
