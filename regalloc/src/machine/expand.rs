@@ -368,3 +368,16 @@ impl Expander<'_> {
         (exit, access)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shelter_is_never_a_register_that_the_callee_overwrites() {
+        let [live, emptied, result, safe, spare] = [8, 10, 1, 20, 22].map(Register::numbered);
+        let kept = [emptied, live, result].map(|register| (register, crate::mir::Reg::from_u32(0)));
+        let call = CallSite { block: 3, results: vec![result], shelters: vec![safe, emptied, spare] };
+        assert_eq!(call.shelters(&kept), [(3, live, safe)]);
+    }
+}
