@@ -106,9 +106,8 @@ impl Trial {
     fn error(&self, machine: Machine, args: &[f64], (expected, lack): (f64, f64), actual: f64) -> f64 {
         let (precision, least) = self.ty.format();
         let has_special_arg = args.iter().any(|arg| *arg == 0.0 || !arg.is_finite());
-        // Either zero is the minimum of both, and the QPU's fma has the chip's own zero, which is positive.
-        let ignores_sign = matches!(self.function.name(), "fmin" | "fmax" | "minmag" | "maxmag")
-            || (self.function.name() == "fma" && machine.truncates(self.ty));
+        // Either zero is the minimum of both.
+        let ignores_sign = matches!(self.function.name(), "fmin" | "fmax" | "minmag" | "maxmag");
         let is_specified = has_special_arg && (expected == 0.0 || expected.abs() == 1.0 || expected.is_infinite());
         if expected.is_nan() || actual.is_nan() {
             return if expected.is_nan() == actual.is_nan() { 0.0 } else { f64::INFINITY };
