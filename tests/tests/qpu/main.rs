@@ -1,5 +1,6 @@
 //! Generated QPU code against the interpreter, with every checker on.
 
+mod resident;
 mod safety;
 
 use quadrille_backend::qpu::Options;

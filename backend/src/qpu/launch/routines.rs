@@ -323,7 +323,7 @@ impl Builder<'_> {
     fn finish(&mut self, qpu: u32) -> usize {
         let start = self.code.here();
         self.code.mov(Dest::None, Source::DmaStoreWait);
-        if self.saves_vpm() {
+        if self.saves_vpm() || !self.launch.kernel.plan.residents.is_empty() {
             self.code.publish(self.launch.staging_row(qpu));
         }
         if qpu > 0 {

@@ -199,6 +199,8 @@ impl Lowerer<'_, '_> {
             if self.plan.local_rows > 0 {
                 let row = self.context_word(ContextWord::LocalBase);
                 rows::publish(&mut self.e, row);
+            } else if let Some(resident) = self.plan.residents.first() {
+                rows::publish(&mut self.e, Operand::Const(resident.first_row));
             }
             self.meet_team(Meeting::Inside);
         }
