@@ -91,7 +91,7 @@ impl Lowerer<'_, '_> {
 
     fn word_address(&mut self, access: &Access, batch: usize, pointer: Operand, offset: u32) -> Operand {
         let byte = self.e.add_const(pointer, offset);
-                // Clamping does not keep a pointer's alignment.
+        // Clamping does not keep a pointer's alignment.
         let is_aligned = access.align == 4 && access.is_proven && pointer == access.pointers[batch];
         let word = if is_aligned { byte } else { self.e.alu_const(Alu::And, byte, !3) };
         self.ram_address(access.area, batch, word, 0, true)
