@@ -1,5 +1,6 @@
 """The driver's own promises, through the loader."""
 
+import ctypes
 import gc
 import json
 import threading
@@ -133,7 +134,19 @@ def test_objects_link_with_headers(context, queue):
     buffer = cl.Buffer(context, 0, 4)
     cl.link_program(context, objects).k(queue, (1,), None, buffer)
     assert download(queue, buffer).tolist() == [42]
-    assert error_of(lambda: cl.link_program(context, objects[:1])) == Status.LINK_PROGRAM_FAILURE
+
+
+def test_a_failed_link_returns_a_program_with_one_reference(context):
+    # Not through pyopencl, which releases such a program twice.
+    loader, handle = ctypes.CDLL("libOpenCL.so.1"), ctypes.c_void_p
+    loader.clLinkProgram.restype = handle
+    user = cl.Program(context, "int twice(int); kernel void k(global int* a) { a[0] = twice(21); }").compile()
+    inputs, status = (handle * 1)(user.int_ptr), ctypes.c_int()
+    linked = loader.clLinkProgram(handle(context.int_ptr), 0, None, None, 1, inputs, None, None, ctypes.byref(status))
+    assert status.value == Status.LINK_PROGRAM_FAILURE
+    program = cl.Program.from_int_ptr(linked, retain=False)
+    assert program.get_info(cl.program_info.REFERENCE_COUNT) == 1
+    assert "twice" in program.get_build_info(context.devices[0], cl.program_build_info.LOG)
 
 
 def test_threads_share_a_context(context):
