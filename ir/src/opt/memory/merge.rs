@@ -29,7 +29,7 @@ struct Member {
 struct Group {
     is_store: bool,
     members: Vec<Member>,
-    /// For loads: what has been stored from the same root since the first of them.
+    /// For loads: the stores from the same root that come after the first of them, or may yet be moved there.
     stored: Vec<Location>,
 }
 
@@ -128,7 +128,10 @@ impl Merger<'_> {
         {
             let mut is_oldest = self.groups.len() == MOST_GROUPS;
             self.close(&mut |_| std::mem::take(&mut is_oldest));
-            self.groups.push(Group { is_store, members: vec![member], stored: Vec::new() });
+            let stores = self.groups.iter().filter(|group| group.is_store && !is_store);
+            let movable = stores.flat_map(|group| &group.members).map(|member| member.location);
+            let stored = movable.filter(|stored| stored.root == location.root).collect();
+            self.groups.push(Group { is_store, members: vec![member], stored });
         }
     }
 

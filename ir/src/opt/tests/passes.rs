@@ -222,6 +222,18 @@ fn adjacent_accesses_merge_as_far_as_the_target_allows() {
 }
 
 #[test]
+fn a_merged_load_and_a_merged_store_do_not_cross() {
+    let places: String =
+        [1, 3].map(|index| word(&format!("p{index}"), "global", "in", &format!("i32 {index}"))).concat();
+    optimized(&format!(
+        "{places} store align 4 p1, n; x: i32 = load align 4 p3; store align 4 in, id; v: i32x2 = load align 4 p1
+         y: i32 = extract 0 v; z: i32 = extract 1 v; s: i32 = add x, y; r: i32 = add s, z
+         {} store align 4 to, r",
+        word("to", "global", "out", "id")
+    ));
+}
+
+#[test]
 fn large_routines_with_several_callers_stay_calls() {
     let steps: String = (0..200).map(|index| format!("x{}: i32 = rotateleft x{index}, x{index};", index + 1)).collect();
     let routine = format!("--- function @f(i32): i32 {{; b(x0: i32):; {steps} return x200; }}");
