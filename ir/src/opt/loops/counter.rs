@@ -2,7 +2,7 @@
 
 use super::Shape;
 use crate::analysis::{Flow, Homes, Ranges, negate, steps};
-use crate::eval::signed;
+use crate::eval::{mask, signed};
 use crate::{BinaryOp, Comparison, Function, Op, Terminator, Value};
 
 /// The loop repeats while `param + lead`, which moves by `step` a round, has not reached `bound`.
@@ -50,6 +50,11 @@ impl Counter {
 
     pub fn is_unsigned(&self) -> bool {
         matches!(self.comparison, Comparison::ULt | Comparison::ULe)
+    }
+
+    /// The most rounds whose steps together fit the counter as a signed number.
+    pub fn longest_batch(&self, function: &Function) -> u64 {
+        mask(function.type_of(self.tested).scalar.bits(0) - 1) / self.step.unsigned_abs()
     }
 
     /// The number of rounds, if it is the same every time.

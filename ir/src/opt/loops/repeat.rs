@@ -46,7 +46,8 @@ pub fn unroll_partly(function: &mut Function, scope: &Scope) -> bool {
         let (ranges, memory) =
             analyses.get_or_insert_with(|| (scope.ranges(function, &flow), Memory::new(function, &flow, scope)));
         let may_split = may_split(function, blocks, memory, scope);
-        let is_long = ranges.max_trips(shape.header).is_none_or(|trips| trips >= 4 * u64::from(most_guarded));
+        let most_guarded = counter.longest_batch(function).min(most_guarded.into());
+        let is_long = ranges.max_trips(shape.header).is_none_or(|trips| trips >= 4 * most_guarded);
         let plan = match counter.trips(function, ranges, &shape) {
             Some(trips) => plan_counted(trips, most, may_split),
             None => (may_split && most_guarded > 1 && is_long).then(|| Plan::Guarded(1 << most_guarded.ilog2())),

@@ -171,6 +171,21 @@ fn counted_loops_are_repeated_with_constant_offsets_and_no_multiplies() {
 }
 
 #[test]
+fn a_batch_of_long_steps_does_not_pass_the_bound() {
+    for (ty, test, first, scale, step) in [
+        ("i32", "ult j, end", 0, 272_727_272, 100_000_000),
+        ("i32", "slt end, j", 2_000_000_000, -100_000_000, -100_000_000),
+        ("i8", "ult j, end", 0, 20, 5),
+    ] {
+        optimized(&format!(
+            "m: i32 = mul n, i32 {scale}; w: i64 = zeroextend m; end: {ty} = truncate w
+             jump head({ty} {first}, n); head(i: {ty}, s: i32) unroll 64:; t: i32 = rotateleft s, n; u: i32 = add t, i32 1
+             j: {ty} = add i, {ty} {step}; more: bool = {test}; branch more, head(j, u), done; done:; store align 4 out, u"
+        ));
+    }
+}
+
+#[test]
 fn pointer_walks_are_counted_and_twin_counters_merged() {
     optimized(
         "end: ptr.global = ptradd out, i32 3200; jump head(out, i32 5, i32 5); head(p: ptr.global, i: i32, j: i32):
