@@ -37,6 +37,8 @@ pub struct SlotAccess {
 pub struct SlotUse {
     /// Whether it may be reached in some other way than by these accesses, or must stay in memory.
     pub escapes: bool,
+    /// Whether one of the accesses reads.
+    pub is_read: bool,
     pub accesses: Vec<SlotAccess>,
 }
 
@@ -92,6 +94,7 @@ impl SlotUses {
                     let fits =
                         |offset: &u32| offset.checked_add(bytes).is_some_and(|end| end <= function.slots[slot].bytes);
                     let offset = offset.and_then(|offset| u32::try_from(offset).ok()).filter(fits);
+                    self.slots[slot].is_read |= touch.reads;
                     self.slots[slot].accesses.push(SlotAccess {
                         inst: value,
                         block,

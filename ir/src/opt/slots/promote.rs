@@ -79,8 +79,7 @@ impl Promoter<'_> {
     fn visit(&mut self, builder: &mut Builder, value: Value) -> Option<Option<Value>> {
         let inst = &builder.function.values[value];
         let (op, ty, pointer, second) = (inst.op, inst.ty, *inst.args.first()?, inst.args.get(1).copied());
-        let is_unread =
-            |slot| !self.uses.slots[slot].escapes && self.uses.slots[slot].accesses.iter().all(|access| access.writes);
+        let is_unread = |slot| !self.uses.slots[slot].escapes && !self.uses.slots[slot].is_read;
         match (op, second) {
             (Op::Load { .. }, _) => {
                 let result = self.read(builder, self.place(pointer)?, ty);
