@@ -60,6 +60,15 @@ impl Cfg {
     pub fn predecessors(&self, block: Block) -> &[Block] {
         &self.predecessors[self.starts[block.index()] as usize..self.starts[block.index() + 1] as usize]
     }
+
+    /// Whether an edge leads to the block from itself or a later one. Every cycle has such a block.
+    pub fn is_reentered(&self, block: Block) -> bool {
+        self.predecessors(block).last().is_some_and(|&from| self.rank(from) >= self.rank(block))
+    }
+
+    pub fn has_cycles(&self) -> bool {
+        self.order.iter().any(|&block| self.is_reentered(block))
+    }
 }
 
 fn reverse_postorder(function: &Function) -> Vec<Block> {

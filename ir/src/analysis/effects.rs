@@ -117,14 +117,11 @@ impl CallGraph {
             effects -= Effects::READS_PRIVATE | Effects::WRITES_PRIVATE;
         }
         // The library's loops end. A user's may not, and a kernel that never ends must not be made to.
-        let terminators = || cfg.order().iter().map(|&block| (block, &function.blocks[block].terminator));
-        let returns = terminators().any(|(_, terminator)| matches!(terminator, Terminator::Return(_)));
-        let loops =
-            terminators().any(|(from, last)| last.edges().iter().any(|edge| cfg.rank(edge.target) <= cfg.rank(from)));
-        effects.set(
-            Effects::OBSERVABLE,
-            effects.contains(Effects::OBSERVABLE) || !returns || (loops && function.position.is_known()),
-        );
+        let returns =
+            cfg.order().iter().any(|&block| matches!(function.blocks[block].terminator, Terminator::Return(_)));
+        if !returns || (function.position.is_known() && cfg.has_cycles()) {
+            effects |= Effects::OBSERVABLE;
+        }
         effects
     }
 }

@@ -69,7 +69,7 @@ impl<'a> Graph<'a> {
         escapes.resize(function.values.len());
         for &block in cfg.order() {
             entries[block] = cfg.predecessors(block).len() as u32;
-            is_header[block] = cfg.predecessors(block).last().is_some_and(|&from| cfg.rank(from) >= cfg.rank(block));
+            is_header[block] = cfg.is_reentered(block);
         }
         let homes = Homes::new(function, cfg);
         for_each_use(function, cfg, |value, user| escapes[value] |= homes.of(value) != user);

@@ -150,10 +150,7 @@ fn clean(function: &mut Function, scope: &Scope) -> Change {
 }
 
 fn has_loops(function: &Function) -> bool {
-    let cfg = Cfg::new(function);
-    cfg.order()
-        .iter()
-        .any(|&block| cfg.predecessors(block).last().is_some_and(|&from| cfg.rank(from) >= cfg.rank(block)))
+    Cfg::new(function).has_cycles()
 }
 
 fn optimize_function(function: &mut Function, scope: &Scope) {

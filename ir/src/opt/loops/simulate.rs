@@ -100,12 +100,7 @@ impl<'a> Simulator<'a> {
         let loops = &self.flow.loops;
         outcome.has_early_exits |= edges.len() > 1 && edges.iter().any(|edge| !loops.contains(shape.id, edge.target));
         for edge in edges.iter().filter(|edge| edge.target != shape.header && loops.contains(shape.id, edge.target)) {
-            let is_cyclic = self
-                .flow
-                .cfg
-                .predecessors(edge.target)
-                .last()
-                .is_some_and(|&from| self.flow.cfg.rank(from) >= self.flow.cfg.rank(edge.target));
+            let is_cyclic = self.flow.cfg.is_reentered(edge.target);
             let args: SmallVec<[Known; 8]> =
                 edge.args.iter().map(|&arg| if is_cyclic { Known::Nothing } else { self.get(arg) }).collect();
             self.arrive(edge.target, &args);
