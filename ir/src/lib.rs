@@ -34,4 +34,4 @@ pub use module::{
 pub use op::{AtomicOp, BinaryOp, Cast, Comparison, Fence, Flags, Op, Query, TargetFact, UnaryOp};
 pub use text::{ParseError, parse};
 pub use types::{Scalar, Space, Type};
-pub use verify::{VerifyError, is_well_typed, verify, verify_function};
+pub use verify::{VerifyError, is_well_typed, verify};

@@ -68,9 +68,7 @@ impl GlobalData {
     pub fn is_defined(&self) -> bool {
         self.contents.is_some() || self.space == Space::Local
     }
-}
 
-impl GlobalData {
     /// Up to eight bytes of the contents, as a little-endian integer and without relocations.
     pub fn read(&self, offset: u64, bytes: u32) -> Option<u64> {
         let bytes = self.contents.as_ref()?.get(usize::try_from(offset).ok()?..)?.get(..bytes as usize)?;

@@ -1,4 +1,4 @@
-//! Modules as bytes, for objects, program binaries, caches and the builtin library.
+//! Modules as bytes, for objects, program binaries and caches.
 //!
 //! A magic number, the format's version and a CRC-32 of the rest, then the module in postcard's encoding. That
 //! encoding follows the declarations of the IR's types, so any change to them needs a new [`VERSION`].
@@ -37,11 +37,6 @@ pub fn from_bytes(bytes: &[u8]) -> Result<Module, ReadError> {
     let module = postcard::from_bytes(body)?;
     verify(&module)?;
     Ok(compacted(module))
-}
-
-/// Reads bytes that are part of this program, without the time that checking them takes.
-pub fn from_trusted_bytes(bytes: &[u8]) -> Result<Module, ReadError> {
-    Ok(postcard::from_bytes(split(bytes)?.1)?)
 }
 
 fn split(bytes: &[u8]) -> Result<(u32, &[u8]), ReadError> {

@@ -81,16 +81,6 @@ impl Dominators {
         &self.preorder[node.first as usize..][..node.size as usize]
     }
 
-    /// The blocks that a reachable block immediately dominates, in reverse postorder.
-    pub fn children(&self, block: Block) -> impl Iterator<Item = Block> {
-        let mut rest = &self.subtree(block)[1..];
-        std::iter::from_fn(move || {
-            let child = *rest.first()?;
-            rest = &rest[self.nodes[child.index()].size as usize..];
-            Some(child)
-        })
-    }
-
     /// The deepest block that dominates two reachable blocks.
     pub fn common(&self, mut a: Block, b: Block) -> Block {
         while let Some(parent) = self.parent(a).filter(|_| !self.dominates(a, b)) {

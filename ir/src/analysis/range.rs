@@ -73,10 +73,6 @@ impl Range {
         self.unsigned_max() <= mask(bits)
     }
 
-    pub fn excludes_zero(&self) -> bool {
-        self.min > 0 || self.max < 0 || self.ones != 0
-    }
-
     pub fn contains(&self, other: &Self) -> bool {
         self.min <= other.min && other.max <= self.max && self.zeros & !other.zeros == 0 && self.ones & !other.ones == 0
     }

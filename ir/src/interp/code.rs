@@ -65,7 +65,6 @@ pub struct Code {
     /// The registers at the start: those of constants and fixed addresses are never written.
     pub registers: Vec<u64>,
     pub root: Signature,
-    pub result: Type,
     /// The size of each parameter that is a struct by value.
     pub aggregate_bytes: Vec<Option<u32>>,
     pub has_barriers: bool,

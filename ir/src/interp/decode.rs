@@ -29,7 +29,6 @@ pub fn decode(module: &Module, root: FuncId, env: &FloatEnv) -> Result<Code, Err
         files: module.files.clone(),
         registers: Vec::new(),
         root: Signature::default(),
-        result: function.result,
         aggregate_bytes: kinds
             .map(|kind| if let ParamKind::Aggregate { bytes, .. } = kind { Some(bytes) } else { None })
             .collect(),

@@ -1,12 +1,12 @@
-//! Binds arguments and runs work-groups, or single calls.
+//! Binds arguments and runs work-groups.
 
 use std::cell::Cell;
 
-use super::code::{Code, Register, registers_of};
+use super::code::{Code, Register};
 use super::machine::{Machine, Stop, WorkItem};
 use super::memory::{self, Home, Layout, MEMORY_LIMIT, Memory, Object, Pointer, cells};
 use super::{Arg, Error, ErrorKind, Program};
-use crate::{FloatEnv, FuncId, Module, NdRange, Space, Type, eval};
+use crate::{NdRange, Space, Type, eval};
 
 /// A program's memory and first registers, with the arguments in them.
 struct Bound<'a> {
@@ -103,10 +103,6 @@ fn indices([width, height, depth]: [u64; 3]) -> impl Iterator<Item = [u64; 3]> {
     (0..depth).flat_map(move |z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])))
 }
 
-fn work_item(registers: Vec<u64>) -> WorkItem {
-    WorkItem { registers, next: 0, returns: Vec::new(), local_id: [0; 3] }
-}
-
 pub fn run(program: &Program, range: &NdRange, args: &[Arg], cancelled: &mut dyn FnMut() -> bool) -> Result<(), Error> {
     let (code, size) = (&program.code, range.local.map(u64::from));
     if (0..3).any(|dimension| range.global[dimension].checked_rem(size[dimension]) != Some(0)) {
@@ -118,7 +114,8 @@ pub fn run(program: &Program, range: &NdRange, args: &[Arg], cancelled: &mut dyn
     if resident.saturating_mul((layout.private_bytes + registers.len() * 8) as u64 + 1) > MEMORY_LIMIT {
         return Err(memory::over_limit(Space::Private));
     }
-    let mut items: Vec<_> = (0..resident).map(|_| work_item(registers.clone())).collect();
+    let work_item = |_| WorkItem { registers: registers.clone(), next: 0, returns: Vec::new(), local_id: [0; 3] };
+    let mut items: Vec<_> = (0..resident).map(work_item).collect();
     let (mut private, mut local) = (vec![0; layout.private_bytes * items.len()], vec![0; layout.local_bytes]);
     let (private, local, constants) = (cells(&mut private), cells(&mut local), cells(&mut constants));
     let memory = Memory { layout: &layout, private, local, constants, buffers: &buffers };
@@ -154,73 +151,4 @@ fn run_to_barrier(machine: &mut Machine, items: &mut [WorkItem], memory: &Memory
         }
     }
     Ok(first)
-}
-
-/// One function, to be called many times as a lone work-item.
-pub struct Callable {
-    program: Program,
-    item: WorkItem,
-    /// Private memory, local memory, then a buffer of `POINTEE_BYTES` for each parameter.
-    memory: Vec<u8>,
-}
-
-impl Callable {
-    /// The size of the variable that each pointer parameter is given.
-    pub const POINTEE_BYTES: usize = 128;
-
-    pub fn new(module: &Module, function: FuncId, env: &FloatEnv) -> Result<Self, Error> {
-        let mut program = Program::new(module, function, env)?;
-        let Code { root, layout, registers, .. } = &mut program.code;
-        for (index, &(register, _)) in root.params.iter().enumerate().filter(|(_, (_, ty))| ty.space().is_some()) {
-            let (name, bytes) = (format!("argument {index}"), Self::POINTEE_BYTES as u64);
-            let object = Object { name, address: layout.reserve(bytes, 1)?, bytes, home: Home::Buffer(index) };
-            registers[register as usize..][..2].copy_from_slice(&layout.insert(object));
-        }
-        let memory = vec![0; layout.private_bytes + layout.local_bytes + root.params.len() * Self::POINTEE_BYTES];
-        Ok(Self { item: work_item(registers.clone()), program, memory })
-    }
-
-    /// `args` has the bits of each element of each parameter that is not a pointer. So has the result.
-    pub fn call(&mut self, mut args: &[u64]) -> Result<&[u64], Error> {
-        let mut constants = std::mem::take(&mut self.program.code.constants);
-        let outcome = self.bind(&mut args).and_then(|()| self.execute(cells(&mut constants)));
-        self.program.code.constants = constants;
-        let code = &self.program.code;
-        let count = if code.result == Type::VOID { 0 } else { code.result.width.into() };
-        outcome.map(|()| &self.item.registers[code.root.result as usize..][..count])
-    }
-
-    /// The variable that the pointer parameter with this index points to.
-    pub fn pointee(&mut self, param: usize) -> &mut [u8] {
-        let layout = &self.program.code.layout;
-        &mut self.memory[layout.private_bytes + layout.local_bytes + param * Self::POINTEE_BYTES..]
-            [..Self::POINTEE_BYTES]
-    }
-
-    fn bind(&mut self, args: &mut &[u64]) -> Result<(), Error> {
-        let code = &self.program.code;
-        let wrong = || Error::invalid(format!("the arguments do not fit the parameters of '{}'", code.name));
-        for &(first, ty) in code.root.params.iter().filter(|(_, ty)| ty.space().is_none()) {
-            for register in first..first + registers_of(ty) {
-                self.item.registers[register as usize] =
-                    args.split_off_first().ok_or_else(wrong)? & eval::mask(ty.scalar.bits(0));
-            }
-        }
-        if args.is_empty() { Ok(()) } else { Err(wrong()) }
-    }
-
-    fn execute(&mut self, constants: &[Cell<u8>]) -> Result<(), Error> {
-        const ALONE: NdRange = NdRange { dimensions: 1, global: [1; 3], local: [1; 3], offset: [0; 3] };
-        let layout = &self.program.code.layout;
-        let (private, rest) = cells(&mut self.memory).split_at(layout.private_bytes);
-        let (local, pointees) = rest.split_at(layout.local_bytes);
-        let buffers: smallvec::SmallVec<[_; 8]> = pointees.chunks(Self::POINTEE_BYTES).collect();
-        let memory = Memory { layout, private, local, constants, buffers: &buffers };
-        let mut machine =
-            Machine { program: &self.program, range: &ALONE, group: [0; 3], fuel: u32::MAX, cancelled: &mut || false };
-        self.item.next = self.program.code.root.entry;
-        self.item.returns.clear();
-        while machine.resume(&mut self.item, &memory)? == Stop::Barrier {}
-        Ok(())
-    }
 }

@@ -16,8 +16,6 @@ mod tests;
 use std::cell::Cell;
 use std::fmt;
 
-pub use launch::Callable;
-
 use crate::{FloatEnv, FuncId, Module, NdRange, Position};
 
 /// One argument of a kernel.

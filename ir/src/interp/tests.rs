@@ -109,20 +109,22 @@ fn calls_maps_relocations_and_swapped_parameters() {
         done:
           return this
         }
-        function @k(ptr.private, i8x2): i16 {
-        entry(out: ptr.private, n: i8x2):
+        function @k(ptr.global, i8x2): void {
+        entry(out: ptr.global, n: i8x2):
           b: ptr.constant = globaladdr @b
           a: ptr.constant = load align 4 b
           copy bytes 1 align 1 out, a
           both: i8x2 = map @fibonacci n
           joined: i16 = bits both
-          return joined
+          rest: ptr.global = ptradd out, i32 1
+          store align 1 rest, joined
+          return
         }"#;
     let module = module(text, 32);
-    let mut callable = Callable::new(&module, module.find_function("k").unwrap(), &FloatEnv::IEEE).unwrap();
-    assert_eq!(callable.call(&[10, 7]).unwrap(), [13 << 8 | 55]);
-    assert_eq!(callable.pointee(0)[0], 5);
-    assert_eq!(callable.call(&[1]).unwrap_err().kind, ErrorKind::Invalid);
+    let mut out = [0; 3];
+    launch(&module, 1, 1, &[Arg::buffer(&mut out), Arg::Bytes(&[10, 7])]).unwrap();
+    assert_eq!(out, [5, 55, 13]);
+    assert_eq!(launch(&module, 1, 1, &[Arg::Null]).unwrap_err().kind, ErrorKind::Invalid);
 }
 
 #[test]

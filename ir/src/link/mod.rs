@@ -50,7 +50,7 @@ fn unless_problems<T>(value: T, problems: Vec<Problem>) -> Result<T, LinkError> 
 }
 
 /// Adds to a module, at a cost that depends only on what is added.
-pub struct Linker {
+struct Linker {
     module: Module,
     functions: FxHashMap<String, FuncId>,
     globals: FxHashMap<String, Global>,
@@ -58,25 +58,19 @@ pub struct Linker {
 }
 
 impl Linker {
-    /// Everything in `module` keeps its number.
-    pub fn new(module: Module) -> Self {
-        let functions = module.functions.iter().filter(|(_, function)| function.exported);
-        let globals = module.globals.iter().filter(|(_, global)| global.exported);
-        Self {
-            functions: functions.map(|(id, function)| (function.name.clone(), id)).collect(),
-            globals: globals.map(|(id, global)| (global.name.clone(), id)).collect(),
-            files: module.files.iter().map(|(id, name)| (name.clone(), id)).collect(),
-            module,
-        }
-    }
-
-    pub fn module(&self) -> &Module {
-        &self.module
+    /// `module` has no symbols yet.
+    fn new(module: Module) -> Self {
+        Self { module, functions: FxHashMap::default(), globals: FxHashMap::default(), files: FxHashMap::default() }
     }
 
     /// Adds all of `other`. A symbol that both define is an error.
-    pub fn add(&mut self, other: &Module) -> Result<(), LinkError> {
-        let mut transfer = Transfer::new(self, other, Mode::Add)?;
+    fn add(&mut self, other: &Module) -> Result<(), LinkError> {
+        let (ours, theirs) = (self.module.pointer_bits, other.pointer_bits);
+        if ours != theirs {
+            let message = format!("cannot link code for {theirs}-bit pointers with code for {ours}-bit pointers");
+            return Err(LinkError(vec![Problem { place: None, message }]));
+        }
+        let mut transfer = Transfer::new(self, other, Mode::Add);
         for function in other.functions.keys() {
             transfer.function(function);
         }
@@ -84,23 +78,6 @@ impl Linker {
             transfer.global(global);
         }
         transfer.finish()
-    }
-
-    /// Adds one function with all that it uses. A symbol that is already defined stays as it is.
-    pub fn import(&mut self, library: &Module, function: FuncId) -> Result<FuncId, LinkError> {
-        let mut transfer = Transfer::new(self, library, Mode::Import)?;
-        let imported = transfer.function(function);
-        transfer.finish().map(|()| imported)
-    }
-
-    /// The names of the functions that are only declared so far.
-    pub fn undefined(&self) -> Vec<String> {
-        let declared = self.module.functions.values().filter(|function| !function.is_defined());
-        declared.map(|function| function.name.clone()).collect()
-    }
-
-    pub fn finish(self) -> Module {
-        self.module
     }
 }
 
@@ -111,7 +88,7 @@ pub fn link(modules: &[&Module]) -> Result<Module, LinkError> {
     };
     let mut linker = Linker::new(Module::new(first.pointer_bits));
     let problems = modules.iter().filter_map(|module| linker.add(module).err()).flat_map(|error| error.0).collect();
-    unless_problems(linker.finish(), problems)
+    unless_problems(linker.module, problems)
 }
 
 /// A module of `roots`, numbered from 0 in their order, and all that they use. Files and formats keep their
@@ -120,12 +97,12 @@ pub fn extract(module: &Module, roots: &[FuncId]) -> Module {
     let tables =
         Module { formats: module.formats.clone(), files: module.files.clone(), ..Module::new(module.pointer_bits) };
     let mut linker = Linker::new(tables);
-    let mut transfer = Transfer::within(&mut linker, module, Mode::Extract);
+    let mut transfer = Transfer::new(&mut linker, module, Mode::Extract);
     for &root in roots {
         transfer.function(root);
     }
     transfer.drain();
-    linker.finish()
+    linker.module
 }
 
 /// Reports the first use of each symbol that nothing defines, and recursion.

@@ -1,5 +1,6 @@
 use super::*;
-use crate::{parse, verify};
+use crate::interp::{self, Arg};
+use crate::{FloatEnv, NdRange, parse, verify};
 
 const CALLER: &str = r#"file0 = "caller.cl"
     variable @table constant bytes 0 align 4
@@ -10,12 +11,13 @@ const CALLER: &str = r#"file0 = "caller.cl"
       return x
     }
     function @f(): i32 at file0:4:1
-    function @main(): i32 at file0:5:1 {
-    entry:
+    function @main(ptr.global): void at file0:5:1 {
+    entry(out: ptr.global):
       a: i32 = call @helper
       b: i32 = call @f at file0:6:7
       c: i32 = add a, b
-      return c
+      store align 4 out, c
+      return
     }"#;
 
 const LIBRARY: &str = r#"file0 = "library.cl"
@@ -46,20 +48,17 @@ fn exported_names_join_and_internal_ones_do_not() {
         verify(&module).unwrap();
         check(&module).unwrap();
         let main = module.find_function("main").unwrap();
-        let mut main = crate::interp::Callable::new(&module, main, &crate::FloatEnv::IEEE).unwrap();
-        assert_eq!(main.call(&[]).unwrap(), [42]);
+        let (range, mut out) = (NdRange { dimensions: 1, global: [1; 3], local: [1; 3], offset: [0; 3] }, [0; 4]);
+        interp::run(&module, main, &range, &[Arg::buffer(&mut out)], &FloatEnv::IEEE).unwrap();
+        assert_eq!(u32::from_le_bytes(out), 42);
     }
 }
 
 #[test]
-fn import_and_extract_take_only_what_is_used() {
-    let library = parse(LIBRARY).unwrap();
-    let mut linker = Linker::new(parse(CALLER).unwrap());
-    assert_eq!(linker.undefined(), ["f"]);
-    let f = linker.import(&library, library.find_function("f").unwrap()).unwrap();
-    let names = |module: &Module| module.functions.values().map(|f| f.name.clone()).collect::<Vec<_>>();
-    assert_eq!(names(linker.module()), ["helper", "f", "main", "helper"]);
-    assert_eq!(names(&extract(linker.module(), &[f])), ["f", "helper"]);
+fn extract_takes_only_what_is_used() {
+    let module = link_texts(&[CALLER, LIBRARY]).unwrap();
+    let extracted = extract(&module, &[module.find_function("f").unwrap()]);
+    assert!(extracted.functions.values().map(|function| &function.name).eq(["f", "helper"]));
 }
 
 #[test]
@@ -76,9 +75,11 @@ fn problems_have_positions() {
         link_texts(&[LIBRARY, "function @f(): f32"]).unwrap_err().to_string(),
         "library.cl:1:1: error: conflicting types for function 'f'"
     );
-    let looping = LIBRARY.replace("call @helper", "call @main") + "\nfunction @main(): i32";
+    let back =
+        "file0 = \"g.cl\"\nfunction @f(): i32\nfunction @g(): i32 {\nb:\nx: i32 = call @f at file0:6:7\nreturn x\n}";
+    let looping = LIBRARY.replace("call @helper", "call @g") + "\nfunction @g(): i32";
     assert_eq!(
-        check(&link_texts(&[CALLER, &looping]).unwrap()).unwrap_err().to_string(),
-        "caller.cl:6:7: error: recursion is not allowed in OpenCL: 'f' calls itself through 'main'"
+        check(&link_texts(&[back, &looping]).unwrap()).unwrap_err().to_string(),
+        "g.cl:6:7: error: recursion is not allowed in OpenCL: 'f' calls itself through 'g'"
     );
 }

@@ -12,8 +12,6 @@ use crate::{FileId, Format, FuncId, Function, Global, GlobalData, Module, Op, Po
 pub(super) enum Mode {
     /// A second definition is an error.
     Add,
-    /// A second definition is dropped.
-    Import,
     /// The destination has the source's files and formats, and no symbols.
     Extract,
 }
@@ -37,17 +35,8 @@ pub(super) struct Transfer<'a> {
 }
 
 impl<'a> Transfer<'a> {
-    pub fn new(linker: &'a mut Linker, source: &'a Module, mode: Mode) -> Result<Self, LinkError> {
-        let (ours, theirs) = (linker.module.pointer_bits, source.pointer_bits);
-        if ours != theirs {
-            let message = format!("cannot link code for {theirs}-bit pointers with code for {ours}-bit pointers");
-            return Err(LinkError(vec![Problem { place: None, message }]));
-        }
-        Ok(Self::within(linker, source, mode))
-    }
-
-    /// For modules that are known to have one pointer width.
-    pub fn within(linker: &'a mut Linker, source: &'a Module, mode: Mode) -> Self {
+    /// The modules must have one pointer width.
+    pub fn new(linker: &'a mut Linker, source: &'a Module, mode: Mode) -> Self {
         Self {
             linker,
             source,

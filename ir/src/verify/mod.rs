@@ -46,8 +46,7 @@ pub fn verify(module: &Module) -> Result<(), VerifyError> {
     Ok(())
 }
 
-/// Checks one function against the signatures and variables of `module`, which need not hold it.
-pub fn verify_function(module: &Module, function: &Function) -> Result<(), VerifyError> {
+fn verify_function(module: &Module, function: &Function) -> Result<(), VerifyError> {
     check_signature(module, function)
         .and_then(|()| body::check(module, function))
         .map_err(|problem| VerifyError(format!("function '{}': {problem}", function.name)))
