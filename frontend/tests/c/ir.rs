@@ -91,6 +91,31 @@ fn a_store_to_elements_touches_only_them() {
 }
 
 #[test]
+fn an_access_claims_no_more_alignment_than_it_has() {
+    for (expression, align) in [
+        ("*(bytes + i)", 1),
+        ("(&bytes[0] + 1)[i]", 1),
+        ("wide[i]", 4),
+        ("*packed->numbers", 1),
+        ("*(i ? &number : &loose->number)", 4),
+        ("*(i ? &number : unaligned)", 1),
+        ("number", 16),
+    ] {
+        let source = format!(
+            "typedef int Wide __attribute__((aligned(16))), Unaligned __attribute__((aligned(1)));
+            constant char bytes[8] __attribute__((aligned(4))) = {{1}};
+            extern constant int number __attribute__((aligned(16)));
+            struct __attribute__((packed)) Packed {{ char tag; int numbers[2]; }};
+            int f(int i, global Wide *wide, global struct Packed *packed, constant struct {{ int number; }} *loose,
+                  constant Unaligned *unaligned) {{ return {expression}; }}"
+        );
+        let module = module(&source, "");
+        let loads: Vec<_> = instructions(&module).map(|it| it.op).filter(|op| matches!(op, Op::Load { .. })).collect();
+        assert_eq!(loads, [Op::Load { align }], "{expression}");
+    }
+}
+
+#[test]
 fn only_harmless_operands_lose_their_branches() {
     let blocks = |body: &str| {
         let module = module(&format!("int f(int a, int b, global int *p) {{ return {body}; }}"), "");

@@ -86,6 +86,11 @@ impl Checker<'_> {
     }
 
     pub fn deref(&mut self, expr: ExprId) -> Checked<ExprId> {
+        // A pointer would forget that an array in a packed struct is misaligned.
+        if matches!(self.ty(expr), Ty::Array(_)) {
+            let first = self.constant(Ty::INT, 0);
+            return self.subscript(expr, first);
+        }
         let pointer = self.value(expr)?;
         match self.program.types.pointee(self.ty(pointer)) {
             Some(pointee) => Ok(self.place(ExprKind::Deref(pointer), pointee, &[pointer], false)),

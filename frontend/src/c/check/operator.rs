@@ -214,7 +214,11 @@ impl Checker<'_> {
             _ if self.is_null(left) => self.ty(right),
             (Some(a), Some(b)) => {
                 let ty = if b.ty == Ty::VOID { b.ty } else { a.ty };
-                self.program.types.pointer_to(Qualified { ty, qualifiers: a.qualifiers.joined(b.qualifiers) })
+                let mut qualifiers = a.qualifiers.joined(b.qualifiers);
+                if a.qualifiers.align != b.qualifiers.align {
+                    qualifiers.align = types.align(a).min(types.align(b));
+                }
+                self.program.types.pointer_to(Qualified { ty, qualifiers })
             }
         }
     }

@@ -177,7 +177,8 @@ impl Body<'_, '_> {
             }
             ExprKind::Deref(pointer) => {
                 let pointer = self.value(pointer);
-                self.address_at(pointer, node.qualified())
+                // A type may be aligned beyond its size, which holds for only the first of a row.
+                self.address_at(pointer, node.qualified()).moved_to(pointer, self.program.types.bytes(*ty))
             }
             ExprKind::Part { base, offset, stride } => {
                 let base = Address { is_volatile: qualifiers.is_volatile, ..self.address(base) };

@@ -49,6 +49,9 @@ TEST {
     packed[1] = (struct Packed){1, V(0x01020304), -1};
     packed[1].b += 1;
     CHECK(((global uchar *)memory)[14] == 5 && packed[1].c == -1 && &packed[1] - packed == 1);
+    uchar quad[8] __attribute__((aligned(4))) = {1, 2, 3, V(4)};
+    *(quad + V(2)) += *(quad + V(1));
+    CHECK(quad[0] == 1 && quad[2] == 5 && *quad == 1);
     union Bits bits = {V(1.0f)};
     CHECK(bits.whole == 0x3f800000 && bits.bytes[3] == 0x3f && (union Bits){.bytes[1] = 1}.whole == 256);
 
