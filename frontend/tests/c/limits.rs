@@ -93,6 +93,17 @@ fn sources() {
 }
 
 #[test]
+fn what_a_few_tokens_multiply() {
+    let long = "a".repeat(1 << 20);
+    let calls = "printf(format);".repeat(70);
+    assert_refused(&format!("constant char *constant format = \"{long}\"; void f() {{ {calls} }}"), "constant data");
+    assert_refused(&format!("void {long}() {{ {} }}", "__func__;".repeat(70)), "constant data");
+    let members: String = (0..3000).map(|index| format!("int m{index};")).collect();
+    assert_refused(&format!("{}{members}{}", "struct {".repeat(1000), "};".repeat(1000)), "program size");
+    assert_refused(&format!("typedef void F({}int); {}", "int,".repeat(3000), "F f;".repeat(1000)), "program size");
+}
+
+#[test]
 fn objects() {
     module("struct Big { char bytes[1 << 30]; }; char f(global struct Big *p) { return p->bytes[5]; }", "");
     assert_refused("typedef int Huge[1 << 20][1 << 20];", "type size");

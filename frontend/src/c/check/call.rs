@@ -121,6 +121,7 @@ impl Checker<'_> {
         let Some(format) = values.first().and_then(|&format| self.constant_string(format)) else {
             return Err(self.error("the format of `printf` must be a string that is known at compile time"));
         };
+        self.spend_constant_bytes(format.len() as u32)?;
         for value in &mut values[1..] {
             let ty = self.ty(*value);
             if !ty.is_number() && !ty.is_pointer() {

@@ -49,6 +49,7 @@ impl Parser<'_> {
         if let Some(Alias::Typedef(name)) = specifiers.alias
             && let Some(Binding::FunctionTypedef(_, index)) = self.bindings.get(name)
         {
+            self.count_copies(self.parameter_lists[index].len(), declarator.at)?;
             declarator.params = Some(self.parameter_lists[index].clone());
         }
         let derivations = self.derivations(&mut declarator)?;

@@ -256,7 +256,9 @@ impl Parser<'_> {
             _ if self.is(LPAREN) => self.call(token),
             _ => match (self.check.names.bytes(token.name), &self.flow) {
                 (b"__func__" | b"__FUNCTION__" | b"__PRETTY_FUNCTION__", Some(flow)) => {
-                    self.string(self.check.names.bytes(flow.name).to_vec(), token.at)
+                    let name = self.check.names.bytes(flow.name).to_vec();
+                    self.check.spend_constant_bytes(name.len() as u32)?;
+                    self.string(name, token.at)
                 }
                 _ => Err(self.unknown_name(token, "name")),
             },

@@ -143,8 +143,7 @@ impl Parser<'_> {
         let at = self.peek().at;
         let stride = self.check.program.types.as_array(levels[0].ty).map_or(0, |array| array.element_layout.bytes);
         let parts = target.initializer.parts[first_part..].to_vec();
-        self.repeated_parts = self.repeated_parts.saturating_add(parts.len().max(1).saturating_mul(extra as usize));
-        self.check.report.within(PROGRAM_SIZE, self.repeated_parts, at)?;
+        self.count_copies(parts.len().max(1).saturating_mul(extra as usize), at)?;
         if parts.iter().any(|&(_, value)| !self.check.program.exprs[value].is_harmless) {
             return Err(self.error(at, "the value for a range of elements must be a constant or a simple expression"));
         }

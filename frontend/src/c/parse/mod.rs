@@ -22,7 +22,7 @@ use self::declarator::Param;
 use self::scope::{Binding, Scoped, Tag};
 use self::statement::Flow;
 use super::check::Checker;
-use super::limits::NESTING;
+use super::limits::{NESTING, PROGRAM_SIZE};
 use super::report::{Checked, Reported};
 use super::source::Location;
 use super::token::{Kind, Name, Token, word::*};
@@ -57,8 +57,8 @@ struct Parser<'a> {
     is_static_context: bool,
     /// The greatest alignment of members that `#pragma pack` allows.
     packing: Option<u16>,
-    /// The parts that ranges of elements have added to initialisers.
-    repeated_parts: usize,
+    /// What has been copied with no token of its own: see [`Parser::count_copies`].
+    copies: usize,
     depth: usize,
 }
 
@@ -77,7 +77,7 @@ pub fn parse<'a>(tokens: &'a [Token], check: Checker<'a>, dialect: Dialect<'a>, 
         flow: None,
         is_static_context: true,
         packing: None,
-        repeated_parts: 0,
+        copies: 0,
         depth: 0,
     };
     parser.bind_builtin_types();
@@ -164,6 +164,12 @@ impl Parser<'_> {
         let parsed = parse(self);
         self.depth -= 1;
         parsed
+    }
+
+    /// Bounds what a few tokens can multiply: a range's values, an anonymous record's names, a typedef's parameters.
+    fn count_copies(&mut self, count: usize, at: Location) -> Checked<()> {
+        self.copies = self.copies.saturating_add(count);
+        self.check.report.within(PROGRAM_SIZE, self.copies, at)
     }
 
     fn parenthesized<T>(&mut self, parse: impl FnOnce(&mut Self) -> Checked<T>) -> Checked<T> {

@@ -114,6 +114,7 @@ impl Parser<'_> {
                 (None, Ty::Record(inner)) => self.check.program.types.records[inner].by_name.keys().copied().collect(),
                 _ => Vec::new(),
             };
+            self.count_copies(inner.len(), at)?;
             let name = name.map(|name| name.name);
             if inner.into_iter().chain(name).any(|name| record.by_name.insert(name, index).is_some()) {
                 return Err(self.error(at, "there is already a member of this name"));
