@@ -78,6 +78,11 @@ impl Primitive {
     }
 }
 
+/// `float4` or `vload4`. A scalar has no number.
+pub(crate) fn with_width(name: &str, width: u32) -> String {
+    if width > 1 { format!("{name}{width}") } else { name.into() }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Pointer {
     pub space: Space,
@@ -136,10 +141,7 @@ impl Overload {
                 symbol.push(['p', 'g', 'c', 'l'][space as usize]);
                 symbol.extend(to_const.then_some('K').into_iter().chain(to_volatile.then_some('V')));
             }
-            symbol.push_str(param.primitive.name());
-            if param.width > 1 {
-                symbol.push_str(&param.width.to_string());
-            }
+            symbol += &with_width(param.primitive.name(), param.width.into());
         }
         symbol
     }
@@ -147,11 +149,11 @@ impl Overload {
 
 /// One way to call a builtin.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Callee {
+pub(crate) struct Callee {
     pub symbol: String,
-    pub overload: Overload,
+    overload: Overload,
     /// Above 1 when an elementwise function is called on vectors.
-    pub map_width: u8,
+    map_width: u8,
 }
 
 impl Callee {
@@ -171,7 +173,7 @@ impl Callee {
 }
 
 /// The overload that takes exactly these types, apart from `const` and `volatile`.
-pub fn find(builtins: &dyn Builtins, name: &str, args: &[BuiltinType]) -> Option<Callee> {
+pub(crate) fn find(builtins: &dyn Builtins, name: &str, args: &[BuiltinType]) -> Option<Callee> {
     let overloads = builtins.overloads(name);
     let callee = |map_width: u8| {
         let param_for = |param: &BuiltinType| BuiltinType { width: param.width * map_width, ..param.unqualified() };

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use quadrille_ir::Flags;
+
 /// The version of OpenCL C that a program is written in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Standard {
@@ -70,6 +72,15 @@ impl Options {
     /// The value of [`TargetFact::RelaxedMath`](quadrille_ir::TargetFact::RelaxedMath).
     pub fn is_relaxed_math(&self) -> bool {
         self.unsafe_math || self.fast_relaxed_math
+    }
+
+    /// What the options allow of all float arithmetic.
+    pub(crate) fn float_flags(&self) -> Flags {
+        let mut flags = Flags::empty();
+        flags.set(Flags::CONTRACT, self.mad_enable || self.is_relaxed_math());
+        flags.set(Flags::RELAXED, self.is_relaxed_math());
+        flags.set(Flags::FINITE, self.finite_math || self.fast_relaxed_math);
+        flags
     }
 
     fn set_value(&mut self, flag: &str, value: &str) -> Result<(), OptionError> {

@@ -65,7 +65,7 @@ INLINE float __soft_fma_f32(float x, float y, float z) {
     float big = product_leads ? product.x : z, small = product_leads ? z : product.x, sum = product.x + z;
     float result = sum + (small - (sum - big) + product.y);
     int largest = max(max(magnitude(x), magnitude(y)), magnitude(z)), least = min(magnitude(x), magnitude(y));
-        // The chip's zeros are positive, and a sum is -0 only if z is.
+    // The chip's zeros are positive, and a sum is -0 only if z is.
     bool moderate = (largest < binade(62)) & !IN_RANGE(least, 1, binade(-39)) & (as_int(z) != SIGN_float);
     return moderate ? result : __integer_fma(x, y, z);
 }

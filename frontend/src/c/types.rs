@@ -5,7 +5,7 @@ use quadrille_ir::{Space, Type};
 use rustc_hash::FxHashMap;
 
 use super::token::{Name, Names};
-use crate::builtins::{BuiltinType, Pointer, Primitive};
+use crate::builtins::{BuiltinType, Pointer, Primitive, with_width};
 
 pub const VECTOR_WIDTHS: [u8; 5] = [2, 3, 4, 8, 16];
 
@@ -264,8 +264,7 @@ impl Types {
         let mut suffixes = Vec::new();
         let base = loop {
             match current.ty {
-                Ty::Basic(primitive, 1) => break primitive.name().to_owned(),
-                Ty::Basic(primitive, width) => break format!("{}{width}", primitive.name()),
+                Ty::Basic(primitive, width) => break with_width(primitive.name(), width.into()),
                 Ty::Record(id) => {
                     let Record { tag, alias, is_union, .. } = self.records[id];
                     if let (None, Some(alias)) = (tag, alias) {
@@ -290,12 +289,9 @@ impl Types {
     }
 }
 
-pub fn spell_space(space: Space) -> &'static str {
-    ["private", "global", "constant", "local"][space as usize]
-}
-
 fn spell_qualifiers(qualifiers: Qualifiers) -> String {
-    let space = qualifiers.space.filter(|&space| space != Space::Private).map(spell_space);
-    let words = [space, qualifiers.is_const.then_some("const"), qualifiers.is_volatile.then_some("volatile")];
+    let space = qualifiers.space.filter(|&space| space != Space::Private).map(|space| space.to_string());
+    let words =
+        [space.as_deref(), qualifiers.is_const.then_some("const"), qualifiers.is_volatile.then_some("volatile")];
     words.into_iter().flatten().flat_map(|word| [word, " "]).collect()
 }

@@ -6,9 +6,8 @@ use rspirv::spirv::{Decoration, FPFastMathMode, Op};
 use super::Result;
 use super::binary::Instruction;
 use super::body::{Body, NO_HALF};
-use super::kernel::with_width;
 use super::library::rounding_suffix;
-use crate::builtins::Primitive;
+use crate::builtins::{Primitive, with_width};
 
 fn binary_op(opcode: Op) -> Option<BinaryOp> {
     Some(match opcode {

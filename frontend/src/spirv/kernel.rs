@@ -9,6 +9,7 @@ use super::body::Body;
 use super::reader::Reader;
 use super::types::Kind;
 use super::{Id, Result, invalid};
+use crate::builtins::with_width;
 
 /// OpenCL asks for 1,024 bytes of arguments, and SPIR-V for 255 parameters.
 const PARAMETER_LIMIT: usize = 1024;
@@ -106,8 +107,4 @@ impl Reader<'_> {
             _ => "void".into(),
         }
     }
-}
-
-pub fn with_width(name: &str, width: u32) -> String {
-    if width > 1 { format!("{name}{width}") } else { name.into() }
 }

@@ -7,9 +7,8 @@ use rspirv::spirv::{CLOp, GroupOperation, Op};
 use super::binary::Instruction;
 use super::body::{Body, NO_HALF};
 use super::constants::{Folded, fold};
-use super::kernel::with_width;
 use super::{Id, Result, invalid};
-use crate::builtins::{self, BuiltinType, Primitive};
+use crate::builtins::{self, BuiltinType, Primitive, with_width};
 
 type Argument = (Value, BuiltinType);
 

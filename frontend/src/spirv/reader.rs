@@ -66,16 +66,12 @@ impl<'a> Reader<'a> {
         specializations: &'a [Specialization],
         builtins: &'a dyn Builtins,
     ) -> Self {
-        let mut float_flags = Flags::empty();
-        float_flags
-            .set(Flags::CONTRACT, !annotations.forbids_contraction || options.mad_enable || options.is_relaxed_math());
-        float_flags.set(Flags::FINITE, options.finite_math || options.fast_relaxed_math);
-        float_flags.set(Flags::RELAXED, options.is_relaxed_math());
+        let contraction = if annotations.forbids_contraction { Flags::empty() } else { Flags::CONTRACT };
         Self {
             annotations,
             specializations,
             builtins,
-            float_flags,
+            float_flags: options.float_flags() | contraction,
             module: ir::Module::new(pointer_bits),
             position: Position::NONE,
             types: Types::default(),

@@ -63,10 +63,6 @@ impl<'a> Checker<'a> {
         names: &'a mut Names,
         report: &'a mut Report,
     ) -> Self {
-        let mut float_flags = Flags::empty();
-        float_flags.set(Flags::CONTRACT, options.mad_enable || options.is_relaxed_math());
-        float_flags.set(Flags::RELAXED, options.is_relaxed_math());
-        float_flags.set(Flags::FINITE, options.finite_math || options.fast_relaxed_math);
         Self {
             program: Program::new(pointer_bits),
             names,
@@ -79,7 +75,7 @@ impl<'a> Checker<'a> {
             calls: Vec::new(),
             tallest: 0,
             single_precision_constant: options.single_precision_constant,
-            float_flags,
+            float_flags: options.float_flags(),
             builtins,
             candidates: FxHashMap::default(),
             constant_bytes: 0,

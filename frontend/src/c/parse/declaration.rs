@@ -13,7 +13,7 @@ use crate::c::report::Checked;
 use crate::c::source::Location;
 use crate::c::token::{Kind, Name, Token, word::*};
 use crate::c::tree::{Initializer, Statement, Variable, VariableId};
-use crate::c::types::{Qualified, Ty, spell_space};
+use crate::c::types::{Qualified, Ty};
 
 /// A private array gets a table in constant memory if its initialiser names a value for this many bytes or fewer.
 const BYTES_PER_TABLE_PART: usize = 128;
@@ -105,7 +105,7 @@ impl Parser<'_> {
             _ if specifiers.storage.is_some() => "a `static` or `extern` variable must be `constant`".into(),
             Space::Local if !in_kernel => "only a kernel can declare a `local` variable".into(),
             Space::Local if self.is(ASSIGN) => "a `local` variable cannot have an initialiser".into(),
-            Space::Global => format!("a variable in a function cannot be `{}`", spell_space(space)),
+            Space::Global => "a variable in a function cannot be `global`".into(),
             Space::Local | Space::Private => return None,
         })
     }

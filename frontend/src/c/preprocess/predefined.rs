@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use quadrille_ir::Flags;
+
 use super::Preprocessor;
 use crate::{Environment, Standard};
 
@@ -29,7 +31,7 @@ impl Preprocessor<'_> {
             ("__OPENCL_C_VERSION__", self.options.standard as u32),
             ("__SIZEOF_POINTER__", pointer_bits / 8),
             ("__SIZEOF_SIZE_T__", pointer_bits / 8),
-            ("__FINITE_MATH_ONLY__", (self.options.finite_math || self.options.fast_relaxed_math).into()),
+            ("__FINITE_MATH_ONLY__", self.options.float_flags().contains(Flags::FINITE).into()),
         ];
         let features = features.iter().filter(|_| self.options.standard == Standard::Cl30);
         let flags = (extensions.iter().chain(features).map(String::as_str))
