@@ -21,6 +21,7 @@ pub use self::library::{Library, compile_library};
 pub use self::limits::STACK_BYTES;
 use self::lower::Output;
 use self::parse::Dialect;
+use self::preprocess::Vocabulary;
 use self::report::{Checked, Report};
 use self::source::Sources;
 use self::token::{Names, Token};
@@ -81,6 +82,7 @@ impl<'a> Unit<'a> {
             (name, source),
             options,
             environment,
+            Vocabulary { has_builtin: check::is_compiler_builtin, has_attribute: parse::is_attribute },
             &mut unit.names,
             &mut unit.sources,
             &mut unit.report,

@@ -14,7 +14,6 @@ use crate::c::limits::{MACRO_EXPANSION, NESTING};
 use crate::c::report::Checked;
 use crate::c::source::Location;
 use crate::c::token::{Kind, Token, word::*};
-use crate::c::{check, parse};
 
 /// A paste may make a new name, which takes the memory of this many tokens.
 const PASTE_WORK: usize = 6;
@@ -277,8 +276,8 @@ impl Preprocessor<'_> {
         }
         let name = self.names.text(operand.first().map_or(NOTHING, |token| token.name));
         Ok(match question {
-            Special::HasBuiltin => check::is_compiler_builtin(&name),
-            Special::HasAttribute => parse::is_attribute(&name),
+            Special::HasBuiltin => (self.vocabulary.has_builtin)(&name),
+            Special::HasAttribute => (self.vocabulary.has_attribute)(&name),
             _ => matches!(&*name, "c_alignas" | "c_alignof" | "c_generic_selections" | "c_static_assert"),
         })
     }

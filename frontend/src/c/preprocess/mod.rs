@@ -20,6 +20,12 @@ use super::source::{Location, Sources};
 use super::token::{Kind, Names, SYNONYMS, Token, word};
 use crate::{Environment, Options};
 
+/// What the later stages understand, for `__has_builtin` and `__has_attribute`.
+pub struct Vocabulary {
+    pub has_builtin: fn(&str) -> bool,
+    pub has_attribute: fn(&str) -> bool,
+}
+
 /// A file that is being read.
 struct Input {
     lexer: Lexer,
@@ -35,6 +41,7 @@ struct Input {
 struct Preprocessor<'a> {
     options: &'a Options,
     environment: &'a Environment,
+    vocabulary: Vocabulary,
     names: &'a mut Names,
     sources: &'a mut Sources,
     report: &'a mut Report,
@@ -59,6 +66,7 @@ pub fn preprocess(
     (name, source): (&str, &[u8]),
     options: &Options,
     environment: &Environment,
+    vocabulary: Vocabulary,
     names: &mut Names,
     sources: &mut Sources,
     report: &mut Report,
@@ -70,6 +78,7 @@ pub fn preprocess(
     let mut preprocessor = Preprocessor {
         options,
         environment,
+        vocabulary,
         macros: Macros::new(names),
         names,
         sources,
