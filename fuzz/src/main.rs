@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use clap::{Args, Parser};
 use quadrille_fuzz::bytes::TARGETS;
 use quadrille_fuzz::kernels::{Checker, Verdict, Way, generate, shrink};
+use quadrille_hostrt::DeviceKind;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -17,7 +18,7 @@ enum Command {
     Kernels(Campaign),
     /// Prints the kernel of a seed.
     Show { seed: u64 },
-    /// Prints a line of JSON for each seed, with the kernel, its launch and the right result.
+    /// Prints a line of JSON for each seed, with the kernel, our OpenCL C for it, its launch and the right result.
     Export { first: u64, count: u64 },
     /// Writes valid inputs for each byte target to DIRECTORY/TARGET/corpus.
     Seeds { directory: PathBuf },
@@ -30,9 +31,9 @@ struct Campaign {
     /// How many seeds to try.
     #[arg(default_value_t = 1)]
     count: u64,
-    /// Runs the kernels on the `opencl` device instead of the optimizer and the emulator.
-    #[arg(long)]
-    opencl: bool,
+    /// Runs the kernels on the `cuda` or `opencl` device instead of the optimizer and the emulator.
+    #[arg(long, value_parser = text_device)]
+    device: Option<DeviceKind>,
     /// Seconds to spend on shrinking each failure. With 0, only its message is printed.
     #[arg(long, default_value_t = 120)]
     shrink: u64,
@@ -41,11 +42,17 @@ struct Campaign {
     failures: usize,
 }
 
+fn text_device(name: &str) -> Result<DeviceKind, &'static str> {
+    [DeviceKind::Cuda, DeviceKind::OpenCl].into_iter().find(|kind| kind.name() == name).ok_or("expected cuda or opencl")
+}
+
 impl Campaign {
     fn passes(&self, checker: &mut Checker, seed: u64) -> bool {
         let case = generate(seed);
-        let ways =
-            if self.opencl { vec![Way::OpenCl { specialize: seed.is_multiple_of(2) }] } else { Way::choose(seed) };
+        let ways = match self.device {
+            Some(kind) => vec![Way::Device { kind, specialize: seed.is_multiple_of(2) }],
+            None => Way::choose(seed),
+        };
         match checker.check(&case, &ways) {
             Verdict::Agreed => return true,
             Verdict::Invalid(error) => println!("seed {seed}: the reference failed: {}", error.to_string().trim_end()),

@@ -8,6 +8,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use quadrille_fuzz::bytes::TARGETS;
 use quadrille_fuzz::kernels::{Checker, Verdict, Way, generate, shrink};
+use quadrille_hostrt::DeviceKind;
 
 fn kernels_agree(seeds: std::ops::Range<u64>, ways: fn(u64) -> Vec<Way>) {
     let mut checker = Checker::default();
@@ -37,7 +38,7 @@ fn a_clamped_pointer_is_aligned_for_dma() {
 
 #[test]
 fn generated_kernels_agree_through_opencl() {
-    kernels_agree(0..4, |_| vec![Way::OpenCl { specialize: true }]);
+    kernels_agree(0..4, |_| vec![Way::Device { kind: DeviceKind::OpenCl, specialize: true }]);
 }
 
 /// Replaces a few bytes by a piece from elsewhere in the input, and by new ones.

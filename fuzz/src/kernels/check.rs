@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use quadrille_backend::pipeline::{self, Lowering, Options, Target};
-use quadrille_backend::qpu;
+use quadrille_backend::{opencl, qpu, text};
 use quadrille_hostrt::{Context, Device, DeviceKind, Error, Program, QpuOptions, Result, Settings};
-use quadrille_ir::FloatEnv;
 use quadrille_ir::opt::Tuning;
+use quadrille_ir::{FloatEnv, FuncId};
 use serde_json::json;
 
 use super::{Argument, Case};
@@ -39,8 +39,9 @@ pub enum Way {
         knowledge: Knowledge,
         qpu: QpuOptions,
     },
-    /// Our OpenCL C, on the first other platform.
-    OpenCl {
+    /// Our PTX on the first NVIDIA GPU, or our OpenCL C on the first other platform.
+    Device {
+        kind: DeviceKind,
         specialize: bool,
     },
 }
@@ -73,7 +74,8 @@ impl Way {
         match self {
             Self::Optimized { target, .. } => target,
             Self::Emulator { .. } => Target::Qpu,
-            Self::OpenCl { .. } => Target::OpenCl,
+            Self::Device { kind: DeviceKind::Cuda, .. } => Target::Ptx,
+            Self::Device { .. } => Target::OpenCl,
         }
     }
 }
@@ -94,7 +96,8 @@ pub enum Verdict {
 
 #[derive(Default)]
 pub struct Checker {
-    opencl: Option<Device>,
+    /// Kept open from one kernel to the next.
+    device: Option<Device>,
 }
 
 /// What the unoptimised interpreter makes of a case.
@@ -124,6 +127,10 @@ impl Reference {
         Ok(Self { target, context, unit, buffers })
     }
 
+    fn kernel(&self) -> Result<FuncId> {
+        self.unit.module.kernels().map(|(id, _)| id).next().ok_or(Error::NoKernel(Case::KERNEL.into()))
+    }
+
     fn optimized(&self, case: &Case, seed: u64) -> Result<quadrille_ir::Module> {
         let is_qpu = self.target == Target::Qpu;
         let lowering = Lowering {
@@ -135,8 +142,8 @@ impl Reference {
             verify: true,
         };
         let mut rng = Rng::with_seed(seed);
-        let (kernel, _) = self.unit.module.kernels().next().ok_or(Error::NoKernel(Case::KERNEL.into()))?;
-        Ok(pipeline::prepare(&self.unit.module, kernel, &case.facts(&mut || rng.u32(..4) > 0), &lowering)?.module)
+        Ok(pipeline::prepare(&self.unit.module, self.kernel()?, &case.facts(&mut || rng.u32(..4) > 0), &lowering)?
+            .module)
     }
 }
 
@@ -149,12 +156,19 @@ impl Case {
             Argument::Local(bytes) => json!(["local", bytes]),
             Argument::Word(word) => json!(["word", word]),
         };
+        let reference = Reference::new(self, Target::OpenCl)?;
+        let (module, options) = (&reference.unit.module, text::Options { no_fma: false, verify: true });
+        let ours = match seed.is_multiple_of(2) {
+            true => opencl::compile(module, reference.kernel()?, &self.facts(&mut || true), &options)?.text,
+            false => opencl::emit(module, &options)?,
+        };
         let object = json!({
             "seed": seed,
             "source": self.source(),
+            "ours": ours,
             "launch": [self.global, self.local, self.offset],
             "arguments": self.arguments.iter().map(argument).collect::<Vec<_>>(),
-            "expected": Reference::new(self, Target::OpenCl)?.buffers,
+            "expected": reference.buffers,
         });
         Ok(object.to_string())
     }
@@ -187,7 +201,9 @@ impl Checker {
             Way::Emulator { seed, knowledge, qpu } => {
                 (context(&Device::emulator(seed)?, knowledge != Knowledge::None, qpu), plain())
             }
-            Way::OpenCl { specialize } => (context(self.opencl()?, specialize, QpuOptions::default()), plain()),
+            Way::Device { kind, specialize } => {
+                (context(self.device(kind)?, specialize, QpuOptions::default()), plain())
+            }
         };
         let program = Program::from_module(&context, module)?;
         if matches!(way, Way::Emulator { knowledge: Knowledge::Some, .. }) {
@@ -196,11 +212,11 @@ impl Checker {
         case.run(&context, &program)
     }
 
-    fn opencl(&mut self) -> Result<&Device> {
-        if self.opencl.is_none() {
-            self.opencl = Device::of_kind(DeviceKind::OpenCl)?.into_iter().next();
+    fn device(&mut self, kind: DeviceKind) -> Result<&Device> {
+        if self.device.as_ref().is_none_or(|device| device.info().kind != kind) {
+            self.device = Device::of_kind(kind)?.into_iter().next();
         }
-        self.opencl.as_ref().ok_or_else(|| Error::Unavailable("there is no other OpenCL platform".into()))
+        self.device.as_ref().ok_or_else(|| Error::Unavailable(format!("there is no {} device", kind.name())))
     }
 }
 

@@ -82,9 +82,20 @@ impl Generator {
                 array.space(),
                 array.length - 1,
             ),
-            _ => format!("atomic_{operation}($ + ($), $);"),
+            _ => format!("atomic_{operation}($ + ($), ({ty})({}));", self.atomic_operand(operation)),
         };
         Some(Node::statement(text, vec![base, index, self.value(ty)]))
+    }
+
+    /// Many unlike operands drive a word to its limit, which hides a wrong one. So a kernel keeps to one sort of them.
+    fn atomic_operand(&self, operation: &str) -> &'static str {
+        match (operation, self.swarm % 3) {
+            ("min" | "max", 0) => "$ | 0x80000000",
+            ("min" | "max", 1) => "$ & 0x7fffffff | 1",
+            ("and", 0 | 1) => "~(1u << ($ & 15))",
+            ("or", 0 | 1) => "1u << ($ & 15)",
+            _ => "$",
+        }
     }
 
     /// An atomic operation on an element of the work-item's own, whose result is therefore certain.

@@ -108,7 +108,7 @@ impl Generator {
 
     pub fn atomic_sharing(&mut self, length: usize) -> Sharing {
         let has_tickets = length > 1 && self.one_in(4);
-        let operation = self.pick(&["add", "add", "add", "sub", "min", "max", "and", "or", "xor"]);
+        let operation = self.pick(&["add", "add", "add", "sub", "min", "min", "max", "max", "and", "or", "xor"]);
         Sharing::Atomic(if has_tickets { "tickets" } else { operation })
     }
 
