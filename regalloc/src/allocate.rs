@@ -8,6 +8,7 @@ use regalloc2::{
 
 use crate::Error;
 use crate::banks::Banks;
+use crate::bits::members;
 use crate::lir::{self, Kind};
 use crate::mir::Reg;
 use crate::registers::{ACCUMULATORS, Bank, Budget, Register, pinned};
@@ -132,8 +133,8 @@ impl<'a> View<'a> {
         shelters.iter().for_each(|&(_, shelter)| self.operands.push(Operand::reg_temp(self.vreg(shelter))));
         let lost = (0..ACCUMULATORS)
             .filter(|&number| inst.is_call() && shelters.iter().all(|kept| kept.0 != Register::accumulator(number)));
-        let numbers = (0..u64::BITS - clobbered.leading_zeros()).filter(|number| clobbered >> number & 1 != 0);
-        let clobbers = numbers.map(Register::numbered).chain(lost.map(Register::accumulator)).map(physical).collect();
+        let clobbers =
+            members(clobbered).map(Register::numbered).chain(lost.map(Register::accumulator)).map(physical).collect();
         self.insts.push(InstView { kind: inst.kind, operands: start as u32..self.operands.len() as u32, clobbers });
     }
 }

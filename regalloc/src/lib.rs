@@ -5,6 +5,7 @@
 
 mod allocate;
 mod banks;
+mod bits;
 mod constants;
 mod flags;
 mod fold;

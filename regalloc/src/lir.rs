@@ -258,6 +258,11 @@ pub struct Block {
 }
 
 impl Block {
+    /// Its parameters, and then its results in order.
+    pub fn defs(&self) -> impl Iterator<Item = Reg> {
+        self.params.iter().chain(self.insts.iter().flat_map(|inst| &inst.defs)).copied()
+    }
+
     pub fn terminator(&self) -> &Inst {
         &self.insts[self.insts.len() - 1]
     }

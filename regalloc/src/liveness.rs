@@ -8,6 +8,7 @@ use std::ops::Range;
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
 
+use crate::bits::members;
 use crate::lir::{Block, Function, Inst};
 
 pub type Span = Range<u32>;
@@ -133,19 +134,37 @@ fn live_in<V: Variables>(function: &Function, count: usize) -> Vec<Vec<u32>> {
     other_writers.sort_unstable();
 
     let mut live_in: Vec<Vec<u32>> = vec![Vec::new(); function.blocks.len()];
-    let mut work = Vec::new();
-    for (variable, reader) in reads {
-        let writes =
-            |b: u32| first_writer[variable as usize] == b || other_writers.binary_search(&(variable, b)).is_ok();
-        work.push(reader as usize);
-        while let Some(b) = work.pop() {
-            if live_in[b].last() != Some(&variable) {
-                live_in[b].push(variable);
-                work.extend(function.blocks[b].preds.iter().filter(|&&pred| !writes(pred as u32)));
+    // A batch of variables is marked in one word a block: in a large function each visit to a list misses the cache.
+    let mut marks = vec![0u64; function.blocks.len()];
+    let (mut work, mut marked) = (Vec::new(), Vec::new());
+    for batch in reads.chunk_by(|a, b| a.0 / u64::BITS == b.0 / u64::BITS) {
+        for &(variable, reader) in batch {
+            let writes =
+                |b: u32| first_writer[variable as usize] == b || other_writers.binary_search(&(variable, b)).is_ok();
+            let bit = 1 << (variable % u64::BITS);
+            work.push(reader as usize);
+            while let Some(b) = work.pop() {
+                if marks[b] & bit == 0 {
+                    marked.extend((marks[b] == 0).then_some(b));
+                    marks[b] |= bit;
+                    work.extend(function.blocks[b].preds.iter().filter(|&&pred| !writes(pred as u32)));
+                }
             }
+        }
+        let first = batch[0].0 / u64::BITS * u64::BITS;
+        for b in marked.drain(..) {
+            live_in[b].extend(members(std::mem::take(&mut marks[b])).map(|bit| first + bit));
         }
     }
     live_in
+}
+
+/// The items, sorted by `position`, that lie within `spans`.
+pub fn within<'a, T>(items: &'a [T], spans: &'a [Span], position: fn(&T) -> u32) -> impl Iterator<Item = &'a T> {
+    spans.iter().flat_map(move |span| {
+        let first = items.partition_point(|item| position(item) < span.start);
+        items[first..].iter().take_while(move |item| position(item) < span.end)
+    })
 }
 
 pub fn covers(spans: &[Span], position: u32) -> bool {

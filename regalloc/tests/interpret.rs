@@ -1,7 +1,7 @@
 //! Runs machine IR directly, for one QPU.
 
 use quadrille_qpu_asm::setup::{ReadSetup, WriteSetup};
-use quadrille_qpu_asm::{self as asm, AddOp, alu};
+use quadrille_qpu_asm::{AddOp, alu};
 use quadrille_regalloc::mir::*;
 
 type Vector = [u32; 16];
@@ -89,10 +89,7 @@ impl Interpreter<'_> {
                 let chosen = holds(regs, condition);
                 return lanes(&|lane| get(if chosen[lane] { if_true } else { if_false })[lane]);
             }
-            Op::Sfu(function, input) => {
-                let function = [asm::Sfu::Recip, asm::Sfu::Rsqrt, asm::Sfu::Exp2, asm::Sfu::Log2][*function as usize];
-                return vec![get(input).map(|word| alu::sfu(function, word, 0))];
-            }
+            Op::Sfu(function, input) => return vec![get(input).map(|word| alu::sfu(*function, word, 0))],
             Op::Rotate { value, by } => return lanes(&|lane| get(value)[lane.wrapping_sub(get(by)[0] as usize) % 16]),
             Op::Broadcast(value) => return vec![[get(value)[0]; 16]],
             Op::TmuLoad(address) => return vec![get(address).map(|address| self.words(address)[0])],

@@ -9,7 +9,7 @@ mod tight;
 mod wishes;
 
 use crate::lir::{Function, Kind};
-use crate::liveness::{Liveness, Span, covers, merge, slice, slice_mut};
+use crate::liveness::{Liveness, Span, covers, merge, slice, slice_mut, within};
 use crate::mir::Reg;
 use crate::registers::{ACCUMULATORS, Bank, Budget, MIN_WINDOW, Register, SLACK};
 use crate::webs::{self, Webs};
@@ -160,10 +160,7 @@ fn make_room_for_copies(function: &Function, webs: &mut Webs, wishes: &mut Wishe
 
 impl Chooser {
     fn calls_within<'a>(&'a self, spans: &'a [Span]) -> impl Iterator<Item = &'a Call> {
-        spans.iter().flat_map(|span| {
-            let first = self.calls.partition_point(|call| call.position < span.start);
-            self.calls[first..].iter().take_while(|call| call.position < span.end)
-        })
+        within(&self.calls, spans, |call| call.position)
     }
 
     /// The cost of each file for `web`, given the choices so far.

@@ -8,7 +8,7 @@ use cranelift_entity::EntityRef;
 
 use super::Banks;
 use crate::lir::{Function, Inst, Kind, Src};
-use crate::liveness::{Liveness, Span, covers, slice, slice_mut};
+use crate::liveness::{Liveness, Span, covers, slice, slice_mut, within};
 use crate::mir::{Reg, Spread};
 use crate::registers::{Bank, Budget, Register, pinned};
 use crate::webs::Webs;
@@ -66,8 +66,7 @@ pub fn fix_registers(function: &mut Function, banks: &mut Banks, budget: &Budget
     };
     fixer.follow_convention(function);
     for block in &function.blocks {
-        let defs = block.params.iter().chain(block.insts.iter().flat_map(|inst| &inst.defs));
-        for &reg in defs.filter(|reg| files.contains(&banks.of[reg.index()])) {
+        for reg in block.defs().filter(|reg| files.contains(&banks.of[reg.index()])) {
             let bit = fixer.choose(reg, banks.of[reg.index()]);
             banks.fixed[reg.index()] = (bit != 0).then(|| register(bit).index);
         }
@@ -103,11 +102,7 @@ impl Fixer<'_> {
 
     /// What the calls within `spans` overwrite.
     fn clobbered(&self, spans: &[Span]) -> u64 {
-        let within = spans.iter().flat_map(|span| {
-            let first = self.calls.partition_point(|call| call.0 < span.start);
-            self.calls[first..].iter().take_while(|call| call.0 < span.end)
-        });
-        within.fold(0, |all, call| all | call.1)
+        within(&self.calls, spans, |call| call.0).fold(0, |all, call| all | call.1)
     }
 
     fn choose(&mut self, reg: Reg, file: Bank) -> u64 {

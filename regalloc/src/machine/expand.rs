@@ -1,6 +1,5 @@
 //! Turns allocated instructions, and the moves that regalloc2 added, into real operations.
 
-use quadrille_qpu_asm as asm;
 use quadrille_qpu_asm::{Alu, BranchCond, Cond, Dest, Input, Instruction, Rotate, Signal, Source, Write};
 use regalloc2::{Allocation, Edit, Output, ProgPoint};
 use smallvec::SmallVec;
@@ -108,15 +107,11 @@ pub fn expand(
     Function { blocks, clobbers }
 }
 
-fn flag(flag: mir::Flag) -> asm::Flag {
-    [asm::Flag::Zero, asm::Flag::Negative, asm::Flag::Carry][flag as usize]
-}
-
 fn sink(sink: Sink) -> Dest {
     match sink {
         Sink::None | Sink::Shown => Dest::None,
         Sink::Tmu(unit) => Dest::Tmu(unit),
-        Sink::Sfu(function) => Dest::Sfu(function.code()),
+        Sink::Sfu(function) => Dest::Sfu(function),
         Sink::UniformAddress => Dest::UniformsAddress,
         Sink::Pack(register) => register.dest(),
     }
@@ -274,7 +269,7 @@ impl Expander<'_> {
         let values: SmallVec<[Value; 5]> = inst.srcs.iter().filter(|_| inst.kind != Kind::Jump).map(value).collect();
         let results: SmallVec<[Register; 4]> = registers.collect();
         let dest = results.first().map_or(sink(inst.sink), |register| register.dest());
-        let cond = inst.guard.map_or(Cond::Always, |guard| Cond::new(flag(guard.flag), guard.set));
+        let cond = inst.guard.map_or(Cond::Always, |guard| Cond::new(guard.flag, guard.set));
         let write = Write { cond, ..dest.into() };
         if self.storing && (inst.is_call() || matches!(inst.kind, Kind::DmaStore | Kind::Return)) {
             self.sync(Sync::StoreWait);
@@ -342,9 +337,9 @@ impl Expander<'_> {
         };
         let next = self.blocks.len() + 1;
         let exit = match (inst.kind, inst.guard) {
-            (Kind::Branch { all }, Some(Guard { flag: tested, set, .. })) => {
+            (Kind::Branch { all }, Some(Guard { flag, set, .. })) => {
                 access.reads |= op::FLAGS;
-                Exit::Branch { cond: BranchCond::new(flag(tested), set, all), taken: succs[0], other: succs[1] }
+                Exit::Branch { cond: BranchCond::new(flag, set, all), taken: succs[0], other: succs[1] }
             }
             (Kind::Call(callee), _) => Exit::Call { callee: callee.as_u32() as usize, next },
             (Kind::CallRoutine, _) => Exit::Routine { register: target(), next },

@@ -4,6 +4,7 @@ use quadrille_qpu_asm::hazard::{Effects, Units};
 use quadrille_qpu_asm::{AddOp, Alu, Cond, Dest, Input, Instruction, MulOp, Operation, Source, Write};
 
 use crate::Cause;
+use crate::bits::members;
 use crate::mir;
 use crate::registers::Register;
 
@@ -38,7 +39,7 @@ pub fn resource(source: Source) -> Resources {
 
 /// The resources of a set of [`Register::bit`]s.
 pub fn registers(set: u64) -> Resources {
-    (0..u64::BITS).filter(|number| set >> number & 1 != 0).map(|n| resource(Register::numbered(n).source())).sum()
+    members(set).map(|number| resource(Register::numbered(number).source())).sum()
 }
 
 /// What an operation or a word depends on.

@@ -10,7 +10,7 @@ use quadrille_qpu_asm::{Alu, BRANCH_DELAY_SLOTS, Instruction};
 use smallvec::SmallVec;
 
 use super::op::{Access, FLAGS, Note, Op, Resources};
-use crate::Cause;
+use crate::{Cause, bits};
 
 /// How many unplaced operations are looked at.
 const WINDOW: usize = 20;
@@ -52,18 +52,11 @@ pub fn in_order(ops: &[Op], branches: bool) -> Vec<i32> {
     priorities
 }
 
-fn members(mut set: Resources) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let member = (set != 0).then(|| set.trailing_zeros() as usize);
-        set &= set.wrapping_sub(1);
-        member
-    })
-}
-
 /// The length of the longest chain from each operation to the end of the block.
 pub fn by_height(ops: &[Op], branches: bool) -> Vec<i32> {
     // For each resource, the greatest height among the readers of its next value, and that of its next writer.
     let (mut readers, mut writers) = ([-1; Resources::BITS as usize], [-1; Resources::BITS as usize]);
+    let members = |set: Resources| bits::members(set).map(|member| member as usize);
     members(FLAGS).filter(|_| branches).for_each(|flags| readers[flags] = BRANCH_DELAY_SLOTS as i32);
     let mut heights = vec![0; ops.len()];
     for (op, height) in ops.iter().zip(&mut heights).rev() {

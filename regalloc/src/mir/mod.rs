@@ -8,6 +8,7 @@ mod operands;
 mod semantics;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
+pub use quadrille_qpu_asm::{Flag, Sfu};
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -86,21 +87,6 @@ pub enum Alu {
     Byte(u8),
     /// Half 0 or 1, sign-extended.
     Half(u8),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Sfu {
-    Recip,
-    Rsqrt,
-    Exp2,
-    Log2,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Flag {
-    Zero,
-    Negative,
-    Carry,
 }
 
 /// An operation that is run for its flags.

@@ -1,8 +1,8 @@
 //! Each ALU operation in the chip's own terms.
 
-use quadrille_qpu_asm::{self as asm, AddOp, MulOp, Unpack, alu};
+use quadrille_qpu_asm::{AddOp, MulOp, Unpack, alu};
 
-use super::{Alu, Sfu};
+use super::Alu;
 
 impl Alu {
     /// Its opcode on the add ALU and on the mul ALU. A unary operation takes its input twice.
@@ -75,17 +75,6 @@ impl Alu {
         match self.opcodes() {
             (Some(op), _) => alu::add(op, a, b),
             (None, op) => op.map_or(a, |op| alu::mul(op, a, b)),
-        }
-    }
-}
-
-impl Sfu {
-    pub(crate) fn code(self) -> asm::Sfu {
-        match self {
-            Sfu::Recip => asm::Sfu::Recip,
-            Sfu::Rsqrt => asm::Sfu::Rsqrt,
-            Sfu::Exp2 => asm::Sfu::Exp2,
-            Sfu::Log2 => asm::Sfu::Log2,
         }
     }
 }

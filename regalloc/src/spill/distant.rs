@@ -32,7 +32,7 @@ fn hulls(function: &Function) -> Vec<Hull> {
     for (b, block) in function.blocks.iter().enumerate() {
         open.retain(|blocks| blocks.contains(&b));
         open.extend(loops.next_if(|blocks| *blocks.start() == b));
-        for def in block.params.iter().chain(block.insts.iter().flat_map(|inst| &inst.defs)) {
+        for def in block.defs() {
             hulls[def.index()] = Hull { first: b, last: b, uses: 0 };
         }
         for reg in block.insts.iter().flat_map(Inst::uses) {

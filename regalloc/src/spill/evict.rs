@@ -70,7 +70,7 @@ impl Evicted {
         }
         let mut any = false;
         for block in &analysis.function.blocks {
-            for value in block.params.iter().chain(block.insts.iter().flat_map(|inst| &inst.defs)) {
+            for value in block.defs() {
                 let (count, weight) = stores[value.index()];
                 let pays = weight * ALMOST_ALWAYS > block.weight || count > 1 && weight >= block.weight * ALMOST_ALWAYS;
                 any |= pays && !std::mem::replace(&mut early[value.index()], true);
