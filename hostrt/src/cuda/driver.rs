@@ -1,15 +1,19 @@
 //! NVIDIA's driver API, loaded at run time.
 #![allow(unsafe_code, non_snake_case)]
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ptr::null;
 use std::sync::LazyLock;
 
 use libloading::Library;
 
+use crate::device::c_text;
 use crate::{Error, Result};
 
 const LIBRARY: &str = "libcuda.so.1";
+
+const JIT_ERROR_LOG: c_int = 5;
+const JIT_ERROR_LOG_BYTES: c_int = 6;
 
 pub type Status = c_int;
 pub type Address = u64;
@@ -118,9 +122,29 @@ impl Driver {
         })
     }
 
+    /// Compiles PTX to a module.
+    pub fn jit(&self, text: String) -> Result<Handle> {
+        let (text, mut log) = (c_string(text), vec![0u8; 1 << 14]);
+        let (options, mut values) = ([JIT_ERROR_LOG, JIT_ERROR_LOG_BYTES], [log.as_mut_ptr() as usize, log.len()]);
+        // SAFETY: the text is terminated, and the options name the log with its size.
+        let module = self.fetch(|module| unsafe {
+            (self.cuModuleLoadDataEx)(module, text.as_ptr(), 2, options.as_ptr(), values.as_mut_ptr())
+        });
+        module.map_err(|error| match error {
+            Error::Device(why) => {
+                Error::Build(format!("error: NVIDIA's driver refused the PTX: {why}\n{}\n", c_text(&log)))
+            }
+            other => other,
+        })
+    }
+
     /// The result of a call that writes one.
     pub fn fetch<T: Default>(&self, call: impl FnOnce(&mut T) -> Status) -> Result<T> {
         let mut result = T::default();
         self.check(call(&mut result)).map(|()| result)
     }
+}
+
+pub fn c_string(text: impl Into<Vec<u8>>) -> CString {
+    CString::new(text).expect("PTX has no NUL")
 }

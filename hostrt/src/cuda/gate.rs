@@ -9,7 +9,6 @@ use std::ptr::null;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::driver::{Driver, Handle};
-use super::kernel::jit;
 use crate::Result;
 
 const MAPPED_TO_DEVICE: u32 = 2;
@@ -40,7 +39,7 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(driver: &Driver) -> Result<Self> {
-        let module = jit(driver, PTX.into())?;
+        let module = driver.jit(PTX.into())?;
         // SAFETY: the module is never unloaded. The driver allocates an aligned word, which is never freed.
         unsafe {
             let function = driver.fetch(|found| (driver.cuModuleGetFunction)(found, module, c"gate".as_ptr()))?;
@@ -50,7 +49,7 @@ impl Gate {
     }
 
     /// Holds back the work that `submit` enqueues until it returns.
-    pub fn hold(&self, driver: &Driver, submit: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub fn hold<T>(&self, driver: &Driver, submit: impl FnOnce() -> Result<T>) -> Result<T> {
         self.is_open.store(0, Ordering::SeqCst);
         let (flag, stream) = (self.is_open.as_ptr(), Handle::DEFAULT_STREAM);
         let args = [(&raw const flag).cast()];

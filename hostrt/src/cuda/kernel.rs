@@ -9,15 +9,13 @@ use quadrille_backend::ptx::{self, LaunchRecord};
 use quadrille_ir::NdRange;
 
 use super::Gpu;
-use super::driver::{Address, Driver, Handle, NOT_READY};
+use super::driver::{Address, Driver, Handle, NOT_READY, c_string};
 use super::gate::Gate;
 use super::memory::Allocation;
-use crate::device::{DeviceArg, Dispatch, Executable, c_text};
+use crate::device::{DeviceArg, Dispatch, Executable};
 use crate::sync::lock;
-use crate::{Error, Outcome, Result};
+use crate::{Outcome, Result};
 
-const JIT_ERROR_LOG: c_int = 5;
-const JIT_ERROR_LOG_BYTES: c_int = 6;
 const MAX_DYNAMIC_SHARED_BYTES: c_int = 8;
 const STREAM_NON_BLOCKING: u32 = 1;
 
@@ -49,28 +47,9 @@ pub struct Loaded {
     stop_flag: Option<Address>,
 }
 
-fn c_string(text: impl Into<Vec<u8>>) -> CString {
-    CString::new(text).expect("PTX has no NUL")
-}
-
-pub fn jit(driver: &Driver, text: String) -> Result<Handle> {
-    let (text, mut log) = (c_string(text), vec![0u8; 1 << 14]);
-    let (options, mut values) = ([JIT_ERROR_LOG, JIT_ERROR_LOG_BYTES], [log.as_mut_ptr() as usize, log.len()]);
-    // SAFETY: the text is terminated, and the options name the log with its size.
-    let module = driver.fetch(|module| unsafe {
-        (driver.cuModuleLoadDataEx)(module, text.as_ptr(), 2, options.as_ptr(), values.as_mut_ptr())
-    });
-    module.map_err(|error| match error {
-        Error::Device(why) => {
-            Error::Build(format!("error: NVIDIA's driver refused the PTX: {why}\n{}\n", c_text(&log)))
-        }
-        other => other,
-    })
-}
-
 impl Loaded {
     pub(super) fn new(gpu: &Arc<Gpu>, code: ptx::Kernel) -> Result<Self> {
-        let module = gpu.enter(|driver| jit(driver, code.text))?;
+        let module = gpu.enter(|driver| driver.jit(code.text))?;
         let mut loaded =
             Self { gpu: gpu.clone(), module, function: Handle::default(), threads: code.threads, stop_flag: None };
         gpu.enter(|driver| {
@@ -88,8 +67,8 @@ impl Loaded {
         Ok(loaded)
     }
 
-    /// Enqueues one grid after another until they cover the range.
-    fn start(&self, driver: &Driver, launch: &Dispatch, launcher: &Launcher) -> Result<()> {
+    /// Enqueues one grid after another until they cover the range or time is up. Returns whether they cover it.
+    fn start(&self, driver: &Driver, launch: &Dispatch, launcher: &Launcher) -> Result<bool> {
         let range = self.threads.unwrap_or(launch.range);
         let (args, shared) = encode(&launch.args)?;
         if shared > 0 {
@@ -104,7 +83,8 @@ impl Loaded {
         let (stream, [x, y, z]) = (Handle::DEFAULT_STREAM, range.local);
         // SAFETY: the event is alive.
         driver.check(unsafe { (driver.cuEventRecord)(launcher.start, stream) })?;
-        for (record, [width, height, depth]) in LaunchRecord::cover(&range) {
+        let mut grids = LaunchRecord::cover(&range);
+        for (record, [width, height, depth]) in grids.by_ref() {
             let words = record.to_words();
             pointers[args.len()] = words.as_ptr().cast();
             // SAFETY: the runtime has checked the size of each argument, and the driver copies them before it returns.
@@ -117,7 +97,8 @@ impl Loaded {
             }
         }
         // SAFETY: the event is alive.
-        driver.check(unsafe { (driver.cuEventRecord)(launcher.end, stream) })
+        driver.check(unsafe { (driver.cuEventRecord)(launcher.end, stream) })?;
+        Ok(grids.next().is_none())
     }
 
     fn finish(&self, driver: &Driver, launch: &Dispatch, launcher: &Launcher) -> Result<Duration> {
@@ -171,11 +152,15 @@ impl Executable for Loaded {
             if launch.is_timed && launcher.gate.is_none() {
                 launcher.gate = Some(Gate::new(driver)?);
             }
-            match launcher.gate.as_ref().filter(|_| launch.is_timed) {
+            let is_whole = match launcher.gate.as_ref().filter(|_| launch.is_timed) {
                 Some(gate) => gate.hold(driver, || self.start(driver, launch, launcher))?,
                 None => self.start(driver, launch, launcher)?,
+            };
+            let duration = self.finish(driver, launch, launcher)?;
+            if !is_whole {
+                launch.check_time()?;
             }
-            Ok(Outcome { duration: Some(self.finish(driver, launch, launcher)?), ..Outcome::default() })
+            Ok(Outcome { duration: Some(duration), ..Outcome::default() })
         })
     }
 }
