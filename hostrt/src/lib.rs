@@ -34,7 +34,8 @@ pub use error::{Error, Result};
 pub use event::{Event, Promise, Stage, Timestamps, now};
 pub use kernel::{Arg, Geometry, Kernel, PRINTF_BUFFER_BYTES, Param, ParamType};
 pub use mapping::Mapping;
-pub use outcome::{LaunchStats, LineProfile, Outcome, TimeUse};
+use outcome::Outcome;
+pub use outcome::{LaunchStats, LineProfile, TimeUse};
 pub use program::Program;
 pub use quadrille_backend::pipeline::{
     LinkOptions, Options as BuildOptions, Source, SpecConstants, UnitKind as ProgramKind,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 #[derive(Clone, Debug, Default)]
-pub struct Outcome {
+pub(crate) struct Outcome {
     /// The time on the device, where the device measures or models it. Otherwise the host's clock counts.
     pub duration: Option<Duration>,
     /// Present after a QPU launch.

@@ -67,7 +67,8 @@ impl Settings {
         self.listing_file.iter().for_each(|path| append(path, &code()));
     }
 
-    pub(crate) fn text_options(&self) -> text::Options {
+    /// What they mean for PTX and OpenCL C.
+    pub fn text_options(&self) -> text::Options {
         text::Options { no_fma: self.no_fma, verify: self.verify }
     }
 }

@@ -11,9 +11,11 @@ use std::time::{Duration, Instant};
 use quadrille_backend::qpu;
 use quadrille_ir::{FuncId, LaunchFacts, Module, NdRange};
 
-use super::{DeviceInfo, local_size};
+use super::DeviceInfo;
 use crate::qpu::Machine;
 use crate::{Error, Outcome, Result, Settings};
+
+pub(crate) const USEFUL_GROUP: u32 = 256;
 
 pub(crate) trait Backend: Send + Sync {
     fn info(&self) -> &DeviceInfo;
@@ -35,9 +37,9 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
-    /// The local size of a launch that gives none. It must divide `global`.
-    fn local_size(&self, _kernel: KernelIr, global: [u64; 3]) -> [u32; 3] {
-        local_size::choose(self.info(), global)
+    /// The most work-items in a group whose size is left to us. Larger groups seldom gain, and balance worse.
+    fn largest_useful_group(&self) -> u32 {
+        USEFUL_GROUP
     }
 }
 

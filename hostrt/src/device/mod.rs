@@ -3,13 +3,14 @@
 mod aligned;
 mod backend;
 mod info;
-mod local_size;
 mod mapped;
 
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use backend::{Backend, DeviceArg, Dispatch, Executable, KernelIr, Memory, c_text, portable_name};
+pub(crate) use backend::{
+    Backend, DeviceArg, Dispatch, Executable, KernelIr, Memory, USEFUL_GROUP, c_text, portable_name,
+};
 pub use info::{DeviceClass, DeviceInfo, DeviceKind};
 pub(crate) use mapped::Mapped;
 use quadrille_backend::pipeline::Target;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use quadrille_backend::pipeline::{guarded, little_endian};
 use quadrille_ir::{ArgFact, LaunchFacts, NdRange, printf};
 
-use super::{Arg, Geometry, Kernel, variants};
+use super::{Arg, Geometry, Kernel, local_size, variants};
 use crate::device::{Dispatch, Executable, Memory};
 use crate::sync::lock;
 use crate::{Buffer, Command, Error, LaunchStats, Outcome, Result, log};
@@ -24,7 +24,7 @@ impl Kernel {
     pub fn launch(&self, geometry: &Geometry, args: &[Arg]) -> Result<Command> {
         self.check_args(args)?;
         let device = &self.0.context.device().0;
-        let choose_local = |global| device.local_size(self.ir(), global);
+        let choose_local = |global| local_size::choose(device.info(), device.largest_useful_group(), global);
         let Some(range) = geometry.resolve(device.info(), self.required_local_size(), &choose_local)? else {
             return Ok(Command::new(|| Ok(())));
         };
@@ -41,8 +41,7 @@ impl Kernel {
     }
 
     fn check_local_memory(&self, args: &[Arg]) -> Result<()> {
-        let sizes = args.iter().map(|arg| if let Arg::Local(bytes) = arg { *bytes as u64 } else { 0 });
-        let needed = sizes.fold(self.local_bytes(), u64::saturating_add);
+        let needed = self.local_bytes(args);
         let limit = self.0.context.device().info().local_memory;
         if needed > limit {
             return Err(Error::OutOfResources(format!(

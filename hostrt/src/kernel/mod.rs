@@ -3,6 +3,7 @@
 mod args;
 mod geometry;
 mod launch;
+mod local_size;
 mod variants;
 
 use std::sync::atomic::AtomicBool;
@@ -98,9 +99,10 @@ impl Kernel {
         &self.0.info.attributes
     }
 
-    /// The size of its `local` variables. Arguments add to it.
-    pub fn local_bytes(&self) -> u64 {
-        self.0.local_bytes
+    /// The size of its `local` variables and of the local memory among `args`.
+    pub fn local_bytes<'a>(&self, args: impl IntoIterator<Item = &'a Arg>) -> u64 {
+        let sizes = args.into_iter().map(|arg| if let Arg::Local(bytes) = arg { *bytes as u64 } else { 0 });
+        sizes.fold(self.0.local_bytes, u64::saturating_add)
     }
 
     /// The most that a work-item's variables need if none stays in a register.

@@ -17,7 +17,7 @@ use quadrille_backend::opencl;
 use quadrille_backend::pipeline::{Profile, little_endian};
 use quadrille_ir::LaunchFacts;
 
-use crate::device::{Backend, Executable, KernelIr, Memory, c_text, portable_name};
+use crate::device::{Backend, Executable, KernelIr, Memory, USEFUL_GROUP, c_text, portable_name};
 use crate::{Device, DeviceClass, DeviceInfo, DeviceKind, Error, Result, Settings};
 
 const VENDORS: &str = "/etc/OpenCL/vendors";
@@ -145,6 +145,11 @@ impl Backend for Arc<Foreign> {
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
         Ok(Box::new(memory::Allocation::new(self, bytes)?))
+    }
+
+    fn largest_useful_group(&self) -> u32 {
+        // A driver for a CPU pays for each group that it starts.
+        if self.info.class == DeviceClass::Cpu { self.info.max_group_size } else { USEFUL_GROUP }
     }
 
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {

@@ -12,6 +12,7 @@ pub(crate) use heap::Heap;
 pub(crate) use machine::{Machine, Piece, Trap};
 use quadrille_backend::pipeline::Target;
 use quadrille_backend::qpu::MAX_GROUP_SIZE;
+use quadrille_qpu_asm::{LANES, QPUS};
 
 use crate::{DeviceClass, DeviceInfo, DeviceKind};
 
@@ -25,11 +26,11 @@ pub(crate) fn describe(kind: DeviceKind, name: String, memory: u64) -> DeviceInf
         vendor_id: 0x14e4,
         profile: Target::Qpu.profile(),
         has_ieee_float: false,
-        compute_units: 12,
+        compute_units: QPUS as u32,
         clock_mhz: 300,
         max_group_size: MAX_GROUP_SIZE,
         max_item_sizes: [MAX_GROUP_SIZE; 3],
-        preferred_multiple: 16,
+        preferred_multiple: LANES as u32,
         global_memory: memory,
         max_allocation: memory / 2,
         local_memory: 32 << 10,

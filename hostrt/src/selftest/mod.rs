@@ -52,7 +52,7 @@ impl Check {
         Ok(match device.info().kind {
             DeviceKind::Emulator => Times { measured: None, modelled: Some(time) },
             DeviceKind::Vc4 => {
-                let model = self.time(&Device::of_kind(DeviceKind::Emulator)?[0])?;
+                let model = self.time(&Device::emulator(0)?)?;
                 Times { measured: Some(time), modelled: Some(model) }
             }
             _ => Times { measured: Some(time), modelled: None },

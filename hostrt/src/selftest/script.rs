@@ -18,7 +18,7 @@ const DATA_BYTES: usize = 64 << 10;
 /// Each lane of a row has this much more than the one before, so that every byte tells its place.
 const LANE_STEP: u32 = 0x01_0305;
 /// What each program reads as its only uniform.
-pub const UNIFORM: u32 = 0x600d_f00d;
+const UNIFORM: u32 = 0x600d_f00d;
 /// All ones fill the gaps after the code and the uniform.
 const GAP_BYTES: usize = 256;
 

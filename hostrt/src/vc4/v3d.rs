@@ -27,7 +27,7 @@ const RESET_QUEUE: u32 = 0x1_0181;
 const WHOLE_VPM: u32 = 16;
 
 /// A piece is meant to take a small part of this. One that takes all of it has hung.
-pub const RUN_LIMIT: Duration = Duration::from_secs(3);
+const RUN_LIMIT: Duration = Duration::from_secs(3);
 
 pub struct V3d(pub Box<dyn Registers>);
 

@@ -52,8 +52,8 @@ impl Kernel {
     }
 
     fn local_bytes(&self) -> u64 {
-        let size = |binding: &Binding| if let Binding::Plain(Arg::Local(bytes)) = binding { *bytes as u64 } else { 0 };
-        lock(&self.args).iter().map(size).fold(self.inner.local_bytes(), u64::saturating_add)
+        let args = lock(&self.args);
+        self.inner.local_bytes(args.iter().filter_map(|it| if let Binding::Plain(arg) = it { Some(arg) } else { None }))
     }
 
     unsafe fn bind(&self, param: &Param, size: usize, value: *const c_void) -> Result<Binding> {

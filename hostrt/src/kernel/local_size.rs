@@ -1,16 +1,11 @@
 //! The local size of a launch that gives none.
 
-use super::{DeviceClass, DeviceInfo, DeviceKind};
-
-/// Larger groups gain nothing, and balance worse.
-const LARGEST_GROUP: u32 = 256;
+use crate::DeviceInfo;
 
 /// Of the shapes that divide `global`, one that keeps the most lanes of all compute units busy. Among those it takes
 /// the longest rows, as they make accesses contiguous, and then the largest group.
-pub(crate) fn choose(info: &DeviceInfo, global: [u64; 3]) -> [u32; 3] {
-    // A driver for a CPU pays for each group that it starts.
-    let is_cpu = info.kind == DeviceKind::OpenCl && info.class == DeviceClass::Cpu;
-    let limit = if is_cpu { info.max_group_size } else { info.max_group_size.min(LARGEST_GROUP) };
+pub(super) fn choose(info: &DeviceInfo, largest: u32, global: [u64; 3]) -> [u32; 3] {
+    let limit = info.max_group_size.min(largest);
     let [xs, ys, zs] = [0, 1, 2].map(|axis| {
         let sizes = 1..=u64::from(limit.min(info.max_item_sizes[axis])).min(global[axis]);
         sizes.filter(|&size| global[axis].is_multiple_of(size)).map(|size| size as u32).collect::<Vec<_>>()
