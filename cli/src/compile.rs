@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use quadrille_backend::pipeline::{self, Unit};
-use quadrille_backend::{opencl, ptx, qpu, text};
+use quadrille_backend::{opencl, ptx, qpu};
 use quadrille_hostrt::Settings;
 
 use crate::build_options::{self, BuildOptions};
-use crate::{Result, files};
+use crate::{Result, files, progress};
 
 #[derive(clap::Args)]
 #[command(after_help = build_options::HELP)]
@@ -67,11 +67,11 @@ pub fn main(arguments: Arguments) -> Result {
     }
     .profile();
     let (options, source) = (arguments.build_options.parse()?, files::read(file)?);
-    let bytes = pipeline::guarded(|| {
-        let built = pipeline::build(&files::name(file), &source, &options, &profile)?;
-        files::warn(&built.log);
-        generate(&built.unit, emit, &arguments)
-    })?;
+    let build = || pipeline::guarded(|| pipeline::build(&files::name(file), &source, &options, &profile));
+    let built = progress::show(|| "building".into(), build)?;
+    files::warn(&built.log);
+    let generate = || pipeline::guarded(|| generate(&built.unit, emit, &arguments));
+    let bytes = progress::show(|| "generating code".into(), generate)?;
     files::write(&output, &bytes)
 }
 
@@ -81,20 +81,19 @@ fn default_output(file: &Path, emit: Emit) -> PathBuf {
 }
 
 fn generate(unit: &Unit, emit: Emit, arguments: &Arguments) -> Result<Vec<u8>> {
-    let text_options = text::Options { no_fma: arguments.no_fma, ..text::Options::default() };
+    let mut settings = Settings::from_environment()?;
+    settings.no_fma |= arguments.no_fma;
+    let text_options = settings.text_options();
+    let qpu_options = qpu::Options { verify: settings.verify, ..settings.qpu };
+    let qpu_kernels = || qpu::object::generic_kernels(unit, &qpu_options);
     Ok(match (emit, arguments.target) {
         (Emit::Asm, Target::Ptx) => ptx::emit(&unit.module, &text_options)?.into(),
         (Emit::Asm, Target::Opencl) => opencl::emit(&unit.module, &text_options)?.into(),
         (Emit::Ir, _) => unit.module.to_string().into(),
         (Emit::Object, Target::Ptx | Target::Opencl) => unit.to_bytes(),
-        (Emit::Object, Target::Qpu) => qpu::object::write(unit, &qpu_kernels(unit)?)?,
+        (Emit::Object, Target::Qpu) => qpu::object::write(unit, &qpu_kernels()?)?,
         (Emit::Asm, Target::Qpu) => {
-            qpu_kernels(unit)?.iter().map(qpu::Kernel::listing).collect::<Vec<_>>().join("\n").into()
+            qpu_kernels()?.iter().map(qpu::Kernel::listing).collect::<Vec<_>>().join("\n").into()
         }
     })
-}
-
-fn qpu_kernels(unit: &Unit) -> Result<Vec<qpu::Kernel>> {
-    let options = qpu::Options { verify: Settings::from_environment()?.verify, ..qpu::Options::default() };
-    Ok(qpu::object::generic_kernels(unit, &options)?)
 }

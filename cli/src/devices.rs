@@ -17,6 +17,11 @@ pub fn kind_parser() -> impl TypedValueParser<Value = DeviceKind> {
         .try_map(|name| DeviceKind::from_name(&name).ok_or(name))
 }
 
+/// The first device of a kind, or of the one that the environment chooses.
+pub fn open(kind: Option<DeviceKind>) -> Result<Device> {
+    Ok(kind.map_or_else(Device::all, Device::of_kind)?.into_iter().next().ok_or("there is no device")?)
+}
+
 pub fn main(arguments: Arguments) -> Result {
     let list = |devices: Vec<Device>| devices.iter().map(|device| describe(device.info())).collect::<String>();
     if !arguments.all {

@@ -1,11 +1,13 @@
 //! Files and standard streams. The path `-` stands for a stream.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use crate::Result;
+
+const MAX_PROGRAM_BYTES: u64 = 256 << 20;
 
 pub fn is_stream(path: &Path) -> bool {
     path == Path::new("-")
@@ -16,10 +18,22 @@ pub fn name(path: &Path) -> String {
     if is_stream(path) { "<stdin>".into() } else { path.display().to_string() }
 }
 
+/// Reads a program or a library.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
+    read_at_most(path, MAX_PROGRAM_BYTES)
+}
+
+/// Stops at `limit` bytes with an error, since a device or a pipe may never end.
+pub fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let result = if is_stream(path) { io::stdin().read_to_end(&mut bytes).map(|_| bytes) } else { fs::read(path) };
-    result.map_err(|error| format!("cannot read {}: {error}", name(path)).into())
+    let mut drain = |input: &mut dyn Read| input.take(limit.saturating_add(1)).read_to_end(&mut bytes);
+    let result =
+        if is_stream(path) { drain(&mut io::stdin()) } else { File::open(path).and_then(|mut file| drain(&mut file)) };
+    match result {
+        Ok(length) if length as u64 <= limit => Ok(bytes),
+        Ok(_) => Err(format!("{} is longer than the limit of {limit} bytes", name(path)).into()),
+        Err(error) => Err(format!("cannot read {}: {error}", name(path)).into()),
+    }
 }
 
 /// Replaces a file in one step, so that a failure leaves the old one as it was.

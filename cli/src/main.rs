@@ -1,11 +1,13 @@
 //! The `quadrille` command.
 
+mod array;
 mod build_options;
 mod compile;
 mod devices;
 mod doctor;
 mod files;
 mod install;
+mod progress;
 mod qpu_tools;
 mod run;
 mod selftest;

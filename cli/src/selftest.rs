@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use quadrille_hostrt::selftest::{self, Times};
-use quadrille_hostrt::{Device, DeviceKind, Error};
+use quadrille_hostrt::{DeviceKind, Error};
 
 use crate::{Result, devices, doctor, files};
 
@@ -24,8 +24,7 @@ fn microseconds(time: Option<Duration>) -> String {
 }
 
 pub fn main(arguments: Arguments) -> Result {
-    let devices = arguments.device.map_or_else(Device::all, Device::of_kind)?;
-    let device = devices.first().ok_or("there is no device")?;
+    let device = &devices::open(arguments.device)?;
     let mut checks = selftest::checks(device);
     if let Some(name) = arguments.checks.iter().find(|&name| !checks.iter().any(|check| check.name == name)) {
         return Err(format!("this device has no check `{name}`: see `quadrille selftest --list`").into());

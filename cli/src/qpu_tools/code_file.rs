@@ -89,9 +89,9 @@ fn from_hex(text: &str) -> Result<Vec<u64>> {
     let is_separator = |c: char| c.is_whitespace() || matches!(c, ',' | '\0' | '\u{feff}');
     loop {
         rest = rest.trim_start_matches(is_separator);
-        let comment_end = [("//", "\n"), ("/*", "*/")].into_iter().find(|(start, _)| rest.starts_with(start));
-        if let Some((_, end)) = comment_end {
-            rest = rest.split_once(end).map_or("", |(_, after)| after);
+        let comments = [("//", "\n"), ("/*", "*/")];
+        if let Some((inside, end)) = comments.iter().find_map(|(start, end)| Some((rest.strip_prefix(start)?, end))) {
+            rest = inside.split_once(end).map_or("", |(_, after)| after);
             continue;
         }
         if rest.is_empty() {

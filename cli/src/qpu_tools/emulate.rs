@@ -1,6 +1,7 @@
 //! `quadrille emulate`.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Instant;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -11,7 +12,7 @@ use quadrille_qpu_asm::QPUS;
 use super::code_file::{self, CodeFile};
 use super::image::{self, Image};
 use super::report;
-use crate::{Result, files};
+use crate::{Result, files, progress};
 
 const EXAMPLES: &str = "\
 Memory is written as for `quadrille run`, and holds uint unless a type comes first:
@@ -165,7 +166,13 @@ fn run(arguments: &Arguments, emulator: &mut Emulator, memory: &mut Memory, entr
         profile: arguments.profile,
         keep_caches: false,
     };
-    let result = (0..arguments.repeat).try_fold(Report::default(), |_, _| emulator.run(memory, entries, &options));
+    let (current, repeat) = (AtomicU32::new(1), arguments.repeat);
+    let launch = |_, number| {
+        current.store(number, Ordering::Relaxed);
+        emulator.run(memory, entries, &options)
+    };
+    let activity = || format!("emulating launch {} of {repeat}", current.load(Ordering::Relaxed));
+    let result = progress::show(activity, || (1..=repeat).try_fold(Report::default(), launch));
     result.map_err(|error| match (error, expired()) {
         (Error::Stopped, Some(timeout)) => quadrille_hostrt::Error::Timeout(timeout).into(),
         (Error::Stopped, None) => "stopped: the programs ran for longer than --max-slots".into(),

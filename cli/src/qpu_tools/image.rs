@@ -4,8 +4,7 @@ use quadrille_emulator::Memory;
 use quadrille_qpu_asm::parse_constant;
 
 use crate::Result;
-use crate::run::array::Array;
-use crate::run::element::Element;
+use crate::array::{Array, Element, split_type};
 
 /// The most that any Pi with this GPU has.
 const MAX_BYTES: u64 = 1 << 30;
@@ -32,8 +31,7 @@ impl Image {
 
     /// `text` is an array as `quadrille run` takes them, of `uint` unless it or its file has a type.
     pub fn add_array(&mut self, address: u32, text: &str) -> Result {
-        let typed = text.split_once(':').and_then(|(name, rest)| Some((Element::of_type(name)?, rest)));
-        let array = match typed {
+        let array = match split_type(text) {
             Some((item, rest)) => Array::parse(rest, Some(item), MAX_BYTES),
             None => Array::parse(text, Element::of_type("uint").filter(|_| !text.starts_with('@')), MAX_BYTES),
         };

@@ -2,9 +2,8 @@
 
 use quadrille_hostrt::{Arg, Buffer, Context, Kernel, Param, ParamType};
 
-use super::array::{Array, item_bytes, parse_count};
-use super::element::Element;
 use crate::Result;
+use crate::array::{Array, Element, item_bytes, parse_count, split_type};
 
 /// One parameter with its argument.
 pub struct Binding<'a> {
@@ -70,8 +69,8 @@ pub fn bind<'a>(context: &Context, kernel: &'a Kernel, words: &[String]) -> Resu
 }
 
 fn parse<'a>(context: &Context, param: &'a Param, text: &str) -> Result<Binding<'a>> {
-    let stated = text.split_once(':').and_then(|(name, rest)| Some((Element::of_type(name)?, rest)));
-    let (item, text) = stated.map_or((Element::of_type(&param.type_name), text), |(item, rest)| (Some(item), rest));
+    let (item, text) =
+        split_type(text).map_or((Element::of_type(&param.type_name), text), |(item, rest)| (Some(item), rest));
     let array = || Array::parse(text, item, context.device().info().max_allocation);
     let (arg, contents) = match param.ty {
         ParamType::Value { .. } => (Arg::Bytes(array()?.bytes.into()), None),

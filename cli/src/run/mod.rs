@@ -1,18 +1,16 @@
 //! `quadrille run`.
 
-pub mod array;
 mod bind;
-pub mod element;
-mod npy;
 mod profile;
 
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::channel;
 
 use bind::Binding;
-use quadrille_hostrt::{Context, Device, DeviceKind, Geometry, Kernel, Program, Queue, Settings, Source};
+use quadrille_hostrt::{Arg, Context, DeviceKind, Event, Geometry, Kernel, Program, Queue, Settings, Source};
 
 use crate::build_options::{self, BuildOptions};
-use crate::{Result, devices, files};
+use crate::{Result, devices, files, progress};
 
 const ARGUMENT_HELP: &str = "\
 Kernel arguments, in order or as NAME=ARG. Their types come from the kernel:
@@ -65,9 +63,10 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> Result {
     let bytes = files::read(&arguments.file)?;
-    let devices = arguments.device.map_or_else(Device::all, Device::of_kind)?;
-    let settings = Settings { profile_lines: arguments.profile, strict_loads: true, ..Settings::from_environment()? };
-    let context = Context::with_settings(devices.first().ok_or("there is no device")?, settings);
+    let (device, mut settings) = (devices::open(arguments.device)?, Settings::from_environment()?);
+    settings.profile_lines |= arguments.profile;
+    settings.strict_loads = true;
+    let context = Context::with_settings(&device, settings);
     let kernel = choose_kernel(&load(&context, &bytes, &arguments)?, arguments.kernel.as_deref())?;
     let bindings = bind::bind(&context, &kernel, &arguments.args)?;
     let saved = arguments.output.iter().map(|word| saved_buffer(&bindings, word, &arguments.file));
@@ -78,9 +77,7 @@ pub fn main(arguments: Arguments) -> Result {
     let global = if arguments.global.is_empty() { &default_size[..] } else { &arguments.global };
     let geometry = Geometry { global, local: arguments.local.as_deref(), offset: arguments.offset.as_deref() };
     let args: Vec<_> = bindings.iter().map(|binding| binding.arg.clone()).collect();
-    // Failures come back as this function's error.
-    context.on_fault(|_| {});
-    let event = Queue::new(&context)?.run(kernel.launch(&geometry, &args)?, &[])?;
+    let event = launch(&context, &kernel, &geometry, &args)?;
 
     saved.iter().try_for_each(|(binding, path)| binding.read()?.save(path))?;
     let is_default = saved.is_empty() && printed.is_empty();
@@ -101,9 +98,22 @@ fn load(context: &Context, bytes: &[u8], arguments: &Arguments) -> Result<Progra
         return Ok(Program::from_binary(context, bytes)?);
     }
     let name = files::name(&arguments.file);
-    let program = Program::build_source(context, &Source { name: &name, ..Source::new(bytes) }, &options)?;
+    let source = Source { name: &name, ..Source::new(bytes) };
+    let program = progress::show(|| "building".into(), || Program::build_source(context, &source, &options))?;
     files::warn(program.log());
     Ok(program)
+}
+
+fn launch(context: &Context, kernel: &Kernel, geometry: &Geometry, args: &[Arg]) -> Result<Event> {
+    // Failures come back as this function's error, and what the kernel prints waits for the progress line to go.
+    let (printer, printed) = channel();
+    context.on_fault(|_| {});
+    context.on_print(move |text| _ = printer.send(text.to_vec()));
+    let command = progress::show(|| "generating code".into(), || kernel.launch(geometry, args))?;
+    let (queue, device) = (Queue::new(context)?, context.device().info().kind.name());
+    let result = progress::show(|| format!("running on {device}"), || queue.run(command, &[]));
+    printed.try_iter().try_for_each(files::print)?;
+    Ok(result?)
 }
 
 fn choose_kernel(program: &Program, wanted: Option<&str>) -> Result<Kernel> {

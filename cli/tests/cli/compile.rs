@@ -78,3 +78,11 @@ fn build_options_apply_in_order() {
     folder.write("k.cl", "\u{feff}#include <h.h>\r\nkernel void k(global int* a) { a[0] = H + A + B; }\0");
     assert_eq!(folder.ok("run k.cl -I my~headers -DA=1 -U A -D A=10~+~10 -DB -w -cl-std=CL3.0 0"), "a = [121]\n");
 }
+
+#[test]
+fn the_environment_can_keep_out_fused_operations() {
+    let folder = Folder::new();
+    let output = folder.command("compile saxpy.cl -t ptx").env("QUADRILLE_NO_FMA", "1").output().unwrap();
+    assert_eq!(output.stdout, folder.ok("compile saxpy.cl -t ptx --no-fma").as_bytes());
+    assert_ne!(output.stdout, folder.ok("compile saxpy.cl -t ptx").as_bytes());
+}

@@ -13,7 +13,7 @@ fn code_survives_every_form() {
     let folder = folder();
     folder.ok("asm squares.qasm -o a.bin");
     let hex = folder.ok("asm squares.qasm");
-    folder.write("a.hex", format!("\u{feff}/* 0x1, */ {}// 0x2", hex.replace('\n', " // a comment\r\n")));
+    folder.write("a.hex", format!("\u{feff}/*/ 0x1, */ {}// 0x2", hex.replace('\n', " // a comment\r\n")));
     assert_eq!(folder.ok("disasm a.hex"), folder.ok("disasm a.bin"));
     folder.ok("disasm a.bin --words -o b.qasm");
     folder.ok("asm b.qasm -o b.bin");

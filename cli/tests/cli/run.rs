@@ -102,3 +102,58 @@ fn the_profile_counts_idle_lanes() {
     let shares: Vec<f64> = row.split_whitespace().map_while(|share| share.parse().ok()).collect();
     assert!((shares[2] / shares[1] - 3.0).abs() < 0.1, "{report}");
 }
+
+#[test]
+fn the_environment_can_ask_for_a_profile() {
+    let folder = Folder::new();
+    let variables = [("QUADRILLE_PROFILE", "1"), ("QUADRILLE_STATS", "stats")];
+    assert!(folder.command("run saxpy.cl 1 1 1").envs(variables).output().unwrap().status.success());
+    let stats: serde_json::Value = serde_json::from_slice(&folder.read("stats")).unwrap();
+    assert!(stats["lines"].is_array(), "{stats}");
+}
+
+#[test]
+fn endless_files_are_refused() {
+    let folder = Folder::new();
+    folder.fails("run saxpy.cl @/dev/zero 1 1", "argument `y`: /dev/zero is longer than the limit of 134217728 bytes");
+    folder.fails("run /dev/zero", "longer than the limit");
+}
+
+#[test]
+fn a_kernel_prints_before_its_results_or_its_fault() {
+    let folder = Folder::new();
+    folder.write("k.cl", "kernel void k(global int* a, int i) { printf(\"at %d\\n\", i); a[i] = 7; }");
+    assert_eq!(folder.ok("run k.cl 0 0"), "at 0\na = [7]\n");
+    let output = folder.pipe("run k.cl 0 5", b"");
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &b"at 5\n"[..]));
+}
+
+#[test]
+fn a_long_launch_shows_progress_on_a_terminal() {
+    let folder = Folder::new();
+    folder.write("k.cl", "kernel void k(global volatile int* a) { while (a[0] == 0); }");
+    let mut terminal = std::process::Command::new("script");
+    terminal.args(["-qc", "\"$QUADRILLE\" run k.cl 0 -d emulator", "/dev/null"]).current_dir(folder.path(""));
+    terminal.envs([("QUADRILLE", env!("CARGO_BIN_EXE_quadrille")), ("SHELL", "/bin/sh"), ("QUADRILLE_TIMEOUT", "2")]);
+    let shown = String::from_utf8(terminal.output().unwrap().stdout).unwrap();
+    assert!(shown.contains("running on emulator: ") && shown.contains("   \rerror: stopped after 2 s"), "{shown:?}");
+}
+
+#[test]
+fn a_timeout_between_cuda_grids_is_no_success() {
+    let folder = Folder::new();
+    let refusing = include_str!("../../../tests/tests/text/refusing_driver.c");
+    let accepting = "int cuModuleLoadDataEx(void) { return 0; }";
+    folder.write("driver.c", refusing.replace("cuModuleLoadDataEx", "unused") + accepting);
+    let mut compiler = std::process::Command::new("cc");
+    compiler.args(["-shared", "-fPIC", "-o", "libcuda.so.1", "driver.c"]).current_dir(folder.path(""));
+    assert!(compiler.status().unwrap().success());
+    folder.write("k.cl", "kernel void k() {}");
+    let message = |height: u32| {
+        let mut command = folder.command(&format!("run k.cl -d cuda -g 1,{height} -l 1,1"));
+        command.env("LD_LIBRARY_PATH", folder.path("")).env("QUADRILLE_TIMEOUT", "1e-9");
+        String::from_utf8(command.output().unwrap().stderr).unwrap()
+    };
+    assert_eq!(message(1), "");
+    assert!(message(100_000_007).contains("QUADRILLE_TIMEOUT"));
+}

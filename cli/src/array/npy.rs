@@ -4,12 +4,13 @@ use std::path::Path;
 
 use quadrille_backend::pipeline::little_endian;
 
-use super::array::Array;
+use super::Array;
 use super::element::{Class, Element};
 use crate::Result;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const HEADER_ALIGNMENT: usize = 64;
+pub const MAX_HEADER_BYTES: u64 = 1 << 16;
 
 pub fn is_npy(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))

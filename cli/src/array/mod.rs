@@ -1,9 +1,13 @@
-//! The contents of an argument, from the text that describes them.
+//! The contents of an argument or of memory, from the text that describes them.
+
+mod element;
+mod npy;
 
 use std::path::Path;
 
-use super::element::{Class, Element};
-use super::npy;
+use element::Class;
+pub use element::Element;
+
 use crate::{Result, files};
 
 /// Longer arrays are shown by their two ends.
@@ -23,6 +27,11 @@ pub fn item_bytes((element, width): Item) -> usize {
     element.bytes * width.next_power_of_two()
 }
 
+/// The type and the rest of `TYPE:ARG`.
+pub fn split_type(text: &str) -> Option<(Item, &str)> {
+    text.split_once(':').and_then(|(name, rest)| Some((Element::of_type(name)?, rest)))
+}
+
 pub fn parse_count(text: &str) -> Result<usize> {
     text.parse().ok().filter(|&count| count > 0).ok_or_else(|| format!("`{text}` is not a count of at least 1").into())
 }
@@ -31,7 +40,7 @@ impl Array {
     /// `item` is `None` where only a file can say what the type is. `limit` is in bytes.
     pub fn parse(text: &str, item: Option<Item>, limit: u64) -> Result<Self> {
         if let Some(path) = text.strip_prefix('@') {
-            return Self::load(Path::new(path), item);
+            return Self::load(Path::new(path), item, limit);
         }
         let item = item.ok_or("its type is not a built-in one: use a file, or put a type first, as in float:1,2")?;
         let (element, width) = item;
@@ -62,8 +71,9 @@ impl Array {
         Self { element, shape, bytes: element.encode((0..count * padded).map(value)) }
     }
 
-    fn load(path: &Path, item: Option<Item>) -> Result<Self> {
-        let (bytes, name) = (files::read(path)?, files::name(path));
+    fn load(path: &Path, item: Option<Item>, limit: u64) -> Result<Self> {
+        let header = if npy::is_npy(path) { npy::MAX_HEADER_BYTES } else { 0 };
+        let (bytes, name) = (files::read_at_most(path, limit.saturating_add(header))?, files::name(path));
         let wanted = item.unwrap_or((Element::BYTE, 1));
         let array = if npy::is_npy(path) {
             npy::decode(&bytes).map_err(|error| format!("cannot use {name}: {error}"))?
