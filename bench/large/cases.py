@@ -2,7 +2,7 @@
 
 import cases as small
 import numpy as np
-from launch import Launch, f32, i32, u32
+from launch import Launch, f32, i32
 from numpy.random import Generator
 
 
@@ -39,10 +39,4 @@ def pressure(rng: Generator, _: int) -> Launch:
 
 
 def pressure40(rng: Generator, _: int) -> Launch:
-    x = rng.integers(0, 2**32, 384 * 4, u32)
-    values = [x + u32(10 * tens + ones) for tens in range(1, 6) for ones in range(8)]
-    carry = x
-    for _ in range(8):
-        for i, v in enumerate(values):
-            carry = values[i] = (v ^ carry >> 3) + carry
-    return Launch([np.zeros_like(x), x, i32(8)], x.shape, carry ^ np.bitwise_xor.reduce(values))
+    return small.pressure(rng, 4, 40)
