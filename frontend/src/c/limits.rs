@@ -23,9 +23,10 @@ pub const INCLUDE_DEPTH: Limit = Limit { name: "include depth", most: 200, unit:
 pub const PROGRAM_LENGTH: Limit = Limit { name: "program length", most: 2 << 20, unit: "tokens" };
 /// Operands and operators, with the conversions between them.
 pub const PROGRAM_SIZE: Limit = Limit { name: "program size", most: 2 << 20, unit: "operations" };
-/// Tokens that macros hold, read and write, and bytes that they paste or quote.
+/// Tokens that macros hold, read and write, and bytes that they paste or quote. A long token counts as several.
 pub const MACRO_EXPANSION: Limit = Limit { name: "macro expansion", most: 8 << 20, unit: "tokens" };
 pub const MACRO_PARAMETERS: Limit = Limit { name: "macro parameter", most: 4096, unit: "parameters" };
+pub const OVERLOADS: Limit = Limit { name: "overload", most: 1024, unit: "functions of one name" };
 /// Brackets, blocks, prefix operators and macro arguments.
 pub const NESTING: Limit = Limit { name: "nesting", most: 1024, unit: "levels" };
 pub const EXPRESSION_DEPTH: Limit = Limit { name: "expression depth", most: 20_000, unit: "operations" };

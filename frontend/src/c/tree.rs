@@ -160,6 +160,8 @@ pub struct Variable {
     pub name: Name,
     /// Its space says where it lives.
     pub ty: Qualified,
+    /// What an attribute asks for, or 0. It is no part of the type, so no pointer or `typeof` inherits it.
+    pub align: u16,
     pub at: Location,
     pub is_exported: bool,
     /// Nothing changes it after its initialiser, which runs before every use, and nothing takes its address.

@@ -99,7 +99,8 @@ fn an_access_claims_no_more_alignment_than_it_has() {
         ("*packed->numbers", 1),
         ("*(i ? &number : &loose->number)", 4),
         ("*(i ? &number : unaligned)", 1),
-        ("number", 16),
+        ("*(__typeof__(&number))unaligned", 4),
+        ("*(__typeof__(number) *)unaligned", 4),
     ] {
         let source = format!(
             "typedef int Wide __attribute__((aligned(16))), Unaligned __attribute__((aligned(1)));

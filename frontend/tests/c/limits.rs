@@ -76,6 +76,7 @@ fn macros() {
     assert_refused(&doubling("x", "A(x##x)", 40), "macro expansion");
     assert_refused(&doubling("x", "A(#x)", 40), "macro expansion");
     assert_refused(&doubling(&";".repeat(1000), "A(x) A(x)", 40), "program length");
+    assert_refused(&doubling(&format!("+{}", "0".repeat(1 << 20)), "A(x) A(x)", 12), "macro expansion");
     let parameters: String = (0..5000).map(|index| format!("p{index},")).collect();
     assert_refused(&format!("#define M({parameters}last)"), "macro parameter");
 }
@@ -98,6 +99,9 @@ fn what_a_few_tokens_multiply() {
     let calls = "printf(format);".repeat(70);
     assert_refused(&format!("constant char *constant format = \"{long}\"; void f() {{ {calls} }}"), "constant data");
     assert_refused(&format!("void {long}() {{ {} }}", "__func__;".repeat(70)), "constant data");
+    let overload = |index| format!("struct S{index}; __attribute__((overloadable)) void f(struct S{index} *);");
+    module(&(0..1024).map(overload).collect::<String>(), "");
+    assert_refused(&(0..1025).map(overload).collect::<String>(), "overload");
     let members: String = (0..3000).map(|index| format!("int m{index};")).collect();
     assert_refused(&format!("{}{members}{}", "struct {".repeat(1000), "};".repeat(1000)), "program size");
     assert_refused(&format!("typedef void F({}int); {}", "int,".repeat(3000), "F f;".repeat(1000)), "program size");

@@ -17,8 +17,9 @@ const PREFIX: &str = "__builtin_";
 enum Gnu {
     /// It gives its first argument.
     Identity,
-    /// A promise that needs no code.
+    /// A promise, whose arguments are not evaluated.
     Hint,
+    Prefetch,
     /// Parsed apart, since its second argument is no expression.
     Offsetof,
     Constant(Primitive, f64),
@@ -46,7 +47,8 @@ fn classify(name: &str) -> Option<Gnu> {
     let counted = if name.ends_with('l') { Primitive::ULong } else { Primitive::UInt };
     Some(match name {
         "expect" | "expect_with_probability" | "unpredictable" | "assume_aligned" => Gnu::Identity,
-        "assume" | "unreachable" | "prefetch" => Gnu::Hint,
+        "assume" | "unreachable" => Gnu::Hint,
+        "prefetch" => Gnu::Prefetch,
         "offsetof" => Gnu::Offsetof,
         "inff" | "huge_valf" => Gnu::Constant(Primitive::Float, f64::INFINITY),
         "inf" | "huge_val" => Gnu::Constant(Primitive::Double, f64::INFINITY),
@@ -88,7 +90,11 @@ impl Checker<'_> {
         let short = &text[PREFIX.len()..];
         match (classify(short), arguments) {
             (None, _) => self.call_libm(name, short, arguments),
-            (Some(Gnu::Identity), &[Argument::Expr(first), ..]) => self.value(first),
+            (Some(Gnu::Identity), &[Argument::Expr(first), ref rest @ ..]) => self.after(rest, first),
+            (Some(Gnu::Prefetch), _) => {
+                let nothing = self.constant(Ty::VOID, 0);
+                self.after(arguments, nothing)
+            }
             (Some(Gnu::Hint), _) => Ok(self.constant(Ty::VOID, 0)),
             (Some(Gnu::Constant(Primitive::Double, value)), _) if self.has_double => {
                 Ok(self.constant(Ty::of(Primitive::Double), value.to_bits()))
@@ -135,6 +141,12 @@ impl Checker<'_> {
             (Some(kind @ (Gnu::Copy | Gnu::Zero)), _) => self.on_bytes(name, matches!(kind, Gnu::Copy), arguments),
             _ => Err(self.error(format!("`{text}` does not take these arguments"))),
         }
+    }
+
+    /// `result`, after the side effects of arguments whose values are not needed.
+    fn after(&mut self, arguments: &[Argument], result: ExprId) -> Checked<ExprId> {
+        let result = self.value(result)?;
+        self.values(arguments)?.into_iter().rev().try_fold(result, |rest, effect| self.sequence(effect, rest))
     }
 
     /// `__builtin_fabsf` and its like are the library's functions.

@@ -182,7 +182,7 @@ impl<'a> Unit<'a> {
         if let Some(&known) = self.globals.get(&id) {
             return known;
         }
-        let Variable { name, ty, is_exported, data, .. } = &self.program.variables[id];
+        let Variable { name, ty, align, is_exported, data, .. } = &self.program.variables[id];
         let globals = &mut self.output.module.globals;
         let name = self.names.text(*name);
         let global = globals.push(GlobalData {
@@ -194,7 +194,7 @@ impl<'a> Unit<'a> {
             },
             space: if ty.qualifiers.space() == Space::Local { Space::Local } else { Space::Constant },
             bytes: self.program.types.bytes(ty.ty),
-            align: self.program.types.align(*ty),
+            align: self.program.types.align(*ty).max(*align),
             exported: *is_exported,
             contents: data.as_ref().map(|data| data.bytes.clone()),
             relocations: Vec::new(),

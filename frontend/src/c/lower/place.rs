@@ -52,9 +52,9 @@ impl Body<'_, '_> {
         Address { pointer, align: self.program.types.align(ty), is_volatile: ty.qualifiers.is_volatile }
     }
 
-    fn slot(&mut self, ty: Qualified) -> quadrille_ir::Slot {
+    fn slot(&mut self, ty: Qualified, align: u16) -> quadrille_ir::Slot {
         let types = &self.program.types;
-        self.builder.function.slots.push(SlotData { bytes: types.bytes(ty.ty), align: types.align(ty) })
+        self.builder.function.slots.push(SlotData { bytes: types.bytes(ty.ty), align: types.align(ty).max(align) })
     }
 
     fn slot_address(&mut self, slot: quadrille_ir::Slot, ty: Qualified) -> Address {
@@ -63,7 +63,7 @@ impl Body<'_, '_> {
     }
 
     pub(super) fn temporary(&mut self, ty: Ty) -> Address {
-        let slot = self.slot(ty.into());
+        let slot = self.slot(ty.into(), 0);
         self.slot_address(slot, ty.into())
     }
 
@@ -86,7 +86,7 @@ impl Body<'_, '_> {
                 self.global_address(id)
             }
             None => {
-                let slot = self.slot(variable.ty);
+                let slot = self.slot(variable.ty, variable.align);
                 self.variables.insert(id, Storage::Slot(slot));
                 self.slot_address(slot, variable.ty)
             }

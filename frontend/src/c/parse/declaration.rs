@@ -91,7 +91,7 @@ impl Parser<'_> {
 
     pub(super) fn add_variable(&mut self, name: Name, ty: Qualified, at: Location) -> VariableId {
         let is_fixed = !ty.qualifiers.is_volatile;
-        let variable = Variable { name, ty, at, is_exported: false, is_fixed, value: None, data: None };
+        let variable = Variable { name, ty, align: 0, at, is_exported: false, is_fixed, value: None, data: None };
         self.check.program.variables.push(variable)
     }
 
@@ -111,20 +111,20 @@ impl Parser<'_> {
     }
 
     fn declare_variable(&mut self, name: Token, specifiers: &Specifiers, declarator: &Declarator) -> Checked<()> {
-        let mut ty = declarator.ty;
+        let ty = declarator.ty;
         let space = ty.qualifiers.space();
         if let Some(problem) = self.misplaced(specifiers, space) {
             return Err(self.error(name.at, problem));
         }
         self.refuse_half(ty.ty, name.at)?;
-        if declarator.attributes.align != 0 {
-            ty.qualifiers.align = declarator.attributes.align.max(self.check.program.types.align(ty));
-        }
+
         let is_extern = specifiers.storage == Some(EXTERN);
         let id = match self.flow.is_none() || is_extern {
             true => self.external_variable(name, ty, specifiers.storage != Some(STATIC))?,
             false => self.add_variable(name.name, ty, name.at),
         };
+        let align = &mut self.check.program.variables[id].align;
+        *align = declarator.attributes.align.max(*align);
         self.bind(name, Binding::Variable(id))?;
         if self.eat(ASSIGN) {
             if self.check.program.variables[id].data.is_some() {

@@ -12,7 +12,7 @@ use crate::c::literal;
 use crate::c::report::{Checked, Reported};
 use crate::c::source::Location;
 use crate::c::token::{Kind, Name, Token, word::*};
-use crate::c::tree::{Data, ExprId};
+use crate::c::tree::{Data, ExprId, ExprKind};
 use crate::c::types::{Qualified, Qualifiers, Ty};
 
 impl Parser<'_> {
@@ -125,12 +125,19 @@ impl Parser<'_> {
         let keyword = self.advance();
         let at = self.peek().at;
         let named = self.starts_parenthesized_type().then(|| self.parenthesized(Self::type_name)).transpose()?;
+        let mut variable_align = 0;
         let ty = match named {
             Some(ty) if self.is(LBRACE) => {
                 self.unevaluated(|this| this.compound_literal(ty, at).and_then(|it| this.postfix(it)))?
             }
             Some(ty) => ty,
-            None => self.unevaluated(Self::unary)?,
+            None => self.unevaluated(|this| {
+                let operand = this.unary()?;
+                if let ExprKind::Variable(id) = this.check.program.exprs[operand].kind {
+                    variable_align = this.check.program.variables[id].align;
+                }
+                Ok(operand)
+            })?,
         };
         let check = self.check.at(keyword.at);
         let size_t = check.program.types.size_t();
@@ -139,7 +146,7 @@ impl Parser<'_> {
             VEC_STEP => (Ty::INT, ty.ty.width().next_power_of_two().into()),
             _ if ty.ty == Ty::VOID => (size_t, 1),
             SIZEOF => (size_t, check.layout(ty.ty)?.bytes.into()),
-            _ => (size_t, check.program.types.align(ty).into()),
+            _ => (size_t, check.program.types.align(ty).max(variable_align).into()),
         };
         Ok(check.constant(result, value))
     }

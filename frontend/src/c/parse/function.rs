@@ -9,6 +9,7 @@ use super::specifier::{Alias, Specifiers};
 use super::statement::Flow;
 use super::{Dialect, Parser};
 use crate::builtins::{Overload, Primitive};
+use crate::c::limits::OVERLOADS;
 use crate::c::report::Checked;
 use crate::c::token::{Token, word::*};
 use crate::c::tree::{Definition, Function, FunctionId, VariableId};
@@ -150,6 +151,7 @@ impl Parser<'_> {
         let Some(&id) = namesakes.iter().find(|&&id| is_same(&functions[id])) else {
             let id = functions.push(new);
             namesakes.push(id);
+            self.check.report.within(OVERLOADS, namesakes.len(), name.at)?;
             return Ok(id);
         };
         let old = &mut functions[id];

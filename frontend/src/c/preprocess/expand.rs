@@ -17,6 +17,8 @@ use crate::c::token::{Kind, Token, word::*};
 
 /// A paste may make a new name, which takes the memory of this many tokens.
 const PASTE_WORK: usize = 6;
+/// Later stages read a literal's text at each use, so a long one counts as several tokens.
+const BYTES_AS_A_TOKEN: usize = 32;
 
 /// The arguments of one invocation, as ranges of `tokens`.
 #[derive(Default)]
@@ -174,7 +176,8 @@ impl Preprocessor<'_> {
                     &[]
                 }
             };
-            self.spend(tokens.len().max(1), at)?;
+            let spelled: usize = tokens.iter().map(|token| self.names.bytes(token.name).len()).sum();
+            self.spend(tokens.len().max(1).max(spelled / BYTES_AS_A_TOKEN), at)?;
             let mut joins = is_pasted && has_left;
             let is_rest = definition.is_variadic && piece.role == Role::Argument(last_parameter as u16);
             if joins && is_rest && self.pending.last().is_some_and(|left| left.name == COMMA) {

@@ -46,6 +46,9 @@ TEST {
     HAS_TYPE(uchar, abs((char)1));
 
     CHECK(__builtin_expect(V(3), 0) == 3 && __builtin_clz(V(1)) == 31 && __builtin_ctzl(V(1UL << 40)) == 40);
+    global int *ahead = (global int *)memory;
+    __builtin_prefetch(ahead++);
+    CHECK(__builtin_expect(V(3), ahead++ != 0) == 3 && ahead == (global int *)memory + 2);
     CHECK(__builtin_popcount(V(0xf0f)) == 8 && __builtin_bswap32(V(0x01020304)) == 0x04030201);
     CHECK(__builtin_rotateright32(V(1), 1) == 0x80000000 && __builtin_fabsf(V(-2.0f)) == 2);
     CHECK(__builtin_choose_expr(1, 2, 3.0f) == 2 && __builtin_astype(V(1.0f), int) == 0x3f800000);

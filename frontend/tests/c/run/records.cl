@@ -50,6 +50,7 @@ TEST {
     packed[1].b += 1;
     CHECK(((global uchar *)memory)[14] == 5 && packed[1].c == -1 && &packed[1] - packed == 1);
     uchar quad[8] __attribute__((aligned(4))) = {1, 2, 3, V(4)};
+    CHECK(__alignof__(quad) == 4 && _Alignof(__typeof__(quad)) == 1 && (size_t)quad % 4 == 0);
     *(quad + V(2)) += *(quad + V(1));
     CHECK(quad[0] == 1 && quad[2] == 5 && *quad == 1);
     union Bits bits = {V(1.0f)};
