@@ -1,5 +1,6 @@
 //! The compiler pipeline and its QPU, PTX and OpenCL C targets.
 
+mod atomics;
 pub mod opencl;
 pub mod pipeline;
 pub mod ptx;

@@ -1,8 +1,10 @@
 //! The benchmark's kernels with seeded inputs, for comparing one way of running them with another.
 
 use quadrille_backend::pipeline::Target;
-use quadrille_hostrt::{Arg, Buffer, Context, Device, Geometry, Program, Queue, Result, Settings};
+use quadrille_hostrt::{Arg, Buffer, Context, Device, Geometry, Program, Queue, Result};
 use quadrille_ir::FloatEnv;
+
+use crate::cases::next_word;
 
 /// One launch. Its first argument is its output.
 pub struct Case {
@@ -26,8 +28,7 @@ struct Random(u64);
 
 impl Random {
     fn next(&mut self) -> u32 {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 32) as u32
+        next_word(&mut self.0)
     }
 
     fn masked(&mut self, count: usize, mask: u32) -> Input {
@@ -91,7 +92,7 @@ pub fn cases() -> Vec<Case> {
 
 /// A context that runs all of the compiler's checks.
 pub fn context(device: &Device) -> Context {
-    Context::with_settings(device, Settings { verify: true, ..Settings::default() })
+    crate::devices::context(device, true)
 }
 
 impl Case {

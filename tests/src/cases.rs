@@ -28,10 +28,14 @@ pub struct CaseFile {
     pub cases: Vec<Case>,
 }
 
-/// The same words on every host.
-pub fn seeded_words(seed: u64, count: usize) -> Vec<u32> {
-    let next = |state: &u64| Some(state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
-    std::iter::successors(Some(seed), next).skip(1).take(count).map(|state| (state >> 32) as u32).collect()
+/// Steps a generator that gives the same words on every host.
+pub(crate) fn next_word(state: &mut u64) -> u32 {
+    *state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+    (*state >> 32) as u32
+}
+
+pub fn seeded_words(mut seed: u64, count: usize) -> Vec<u32> {
+    (0..count).map(|_| next_word(&mut seed)).collect()
 }
 
 fn sizes(text: &str) -> Vec<usize> {

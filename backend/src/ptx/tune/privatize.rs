@@ -7,6 +7,8 @@ use quadrille_ir::{
 };
 use rustc_hash::FxHashSet;
 
+use crate::atomics::identity;
+
 /// Counters may fill shared memory up to this many bytes.
 const SHARED_BUDGET: u64 = 32 << 10;
 const SHARED: Type = Type::ptr(Space::Local);
@@ -16,16 +18,6 @@ pub struct Counters {
     param: usize,
     op: AtomicOp,
     words: u32,
-}
-
-fn identity(op: AtomicOp) -> Option<u32> {
-    match op {
-        AtomicOp::Add | AtomicOp::Or | AtomicOp::Xor | AtomicOp::UMax => Some(0),
-        AtomicOp::And | AtomicOp::UMin => Some(u32::MAX),
-        AtomicOp::SMin => Some(i32::MAX as u32),
-        AtomicOp::SMax => Some(i32::MIN as u32),
-        AtomicOp::Exchange | AtomicOp::CompareExchange => None,
-    }
 }
 
 /// The kernel's atomics on global memory, with their operations and bases.

@@ -7,6 +7,7 @@ use smallvec::smallvec;
 
 use super::access::{Access, Area};
 use super::{Routine, dma};
+use crate::atomics::identity;
 use crate::qpu::abi::ContextWord;
 use crate::qpu::emit::{Emitter, FALSE, ZERO};
 use crate::qpu::lower::{Lowerer, Words};
@@ -61,17 +62,6 @@ impl Update {
     }
 }
 
-/// The operand that changes nothing, for the operations that can be combined in any order.
-fn identity(op: AtomicOp) -> Option<Operand> {
-    Some(Operand::Const(match op {
-        AtomicOp::Add | AtomicOp::Or | AtomicOp::Xor | AtomicOp::UMax => 0,
-        AtomicOp::And | AtomicOp::UMin => u32::MAX,
-        AtomicOp::SMin => i32::MAX as u32,
-        AtomicOp::SMax => i32::MIN as u32,
-        AtomicOp::Exchange | AtomicOp::CompareExchange => return None,
-    }))
-}
-
 impl Lowerer<'_, '_> {
     pub fn atomic(&mut self, value: Value, op: AtomicOp) {
         let access = self.access(value, Type::I32);
@@ -81,7 +71,7 @@ impl Lowerer<'_, '_> {
             .map(|batch| self.function.values[value].args[1..].iter().map(|&arg| self.word(arg, batch)).collect())
             .collect();
         let batches: Vec<usize> = (0..self.batches()).collect();
-        let found: Vec<Operand> = match identity(op).filter(|_| access.shape.lane_step == Some(0)) {
+        let found: Vec<Operand> = match identity(op).map(Operand::Const).filter(|_| access.shape.lane_step == Some(0)) {
             Some(identity) => batches
                 .chunks(if access.is_shared_by_batches() { batches.len() } else { 1 })
                 .flat_map(|alike| {
