@@ -22,6 +22,8 @@ pub struct Settings {
     pub verify: bool,
     /// Fails a launch on the emulator for any out-of-bounds load, however near its buffer. `verify` does so too.
     pub strict_loads: bool,
+    /// Lets the emulator run a checked twin of kernels whose stray loads it would miss: `QUADRILLE_CHECK_LOADS`.
+    pub check_loads: bool,
     /// Compiles variants for the sizes and arguments of each launch: `QUADRILLE_SPECIALIZE`.
     pub specialize: bool,
     /// Keeps fused multiply-adds out of PTX and OpenCL C: `QUADRILLE_NO_FMA`.
@@ -40,6 +42,7 @@ impl Default for Settings {
             listing_file: None,
             verify: false,
             strict_loads: false,
+            check_loads: true,
             specialize: true,
             no_fma: false,
             profile_lines: false,
@@ -57,6 +60,7 @@ impl Settings {
             listing_file: path("QUADRILLE_LISTING"),
             verify: switch("QUADRILLE_VERIFY")?.unwrap_or(false),
             profile_lines: switch("QUADRILLE_PROFILE")?.unwrap_or(false),
+            check_loads: switch("QUADRILLE_CHECK_LOADS")?.unwrap_or(true),
             specialize: switch("QUADRILLE_SPECIALIZE")?.unwrap_or(true),
             no_fma: switch("QUADRILLE_NO_FMA")?.unwrap_or(false),
             ..Self::default()

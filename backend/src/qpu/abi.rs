@@ -36,6 +36,9 @@ pub enum Parameter {
     /// The start of an extent, plus a number of bytes. A null buffer is an empty extent at a harmless address.
     Start(Extent, i32),
     End(Extent, i32),
+    /// The lowest and the highest address for a load of so many bytes. Both are harmless if the extent is too short.
+    Lowest(Extent, u32),
+    Highest(Extent, u32),
     /// An address from which idle lanes can load the widest vector.
     Harmless,
     Query(Query, u8),
@@ -96,6 +99,7 @@ impl ContextWord {
 pub enum FaultKind {
     StrayStore = 1,
     DivergentBarrier = 2,
+    StrayLoad = 3,
 }
 
 /// What went wrong, and the index of its source position.
@@ -108,8 +112,8 @@ impl FaultCode {
     }
 
     pub fn decode(word: u32) -> Option<Self> {
-        let kind =
-            [FaultKind::StrayStore, FaultKind::DivergentBarrier].into_iter().find(|&kind| kind as u32 == word & 3)?;
+        let kinds = [FaultKind::StrayStore, FaultKind::DivergentBarrier, FaultKind::StrayLoad];
+        let kind = kinds.into_iter().find(|&kind| kind as u32 == word & 3)?;
         Some(Self(kind, word >> 2))
     }
 }

@@ -7,7 +7,7 @@ use quadrille_ir::{ArgFact, FuncId, Global, Inst, LaunchFacts, Module, ParamKind
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::abi::ROW_BYTES;
+use super::abi::{Extent, ROW_BYTES};
 use super::lower::Replaced;
 use crate::pipeline::BuildError;
 
@@ -39,7 +39,7 @@ pub struct Analysed {
     pub bodies: PrimaryMap<FuncId, Body>,
     pub constants: Constants,
     /// Within the constants or within local memory.
-    pub global_offsets: SecondaryMap<Global, u32>,
+    global_offsets: SecondaryMap<Global, u32>,
     pub slot_offsets: FxHashMap<(FuncId, Slot), u32>,
     pub static_local_bytes: u32,
     pub private_bytes: u32,
@@ -126,6 +126,18 @@ impl Analysed {
                 }
             });
         }
+    }
+
+    /// The address space that a load, store or atomic goes to.
+    pub fn space_of(&self, id: FuncId, access: Value) -> Option<Space> {
+        let function = &self.module.functions[id];
+        function.type_of(function.values[access].args[0]).space()
+    }
+
+    /// The extent that holds a variable of the module, and its offset there.
+    pub fn place_of(&self, global: Global) -> (Extent, u32) {
+        let is_local = self.module.globals[global].space == Space::Local;
+        (if is_local { Extent::Local } else { Extent::Constants }, self.global_offsets[global])
     }
 
     /// All of a group's local memory, if the launch facts tell.

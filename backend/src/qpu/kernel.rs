@@ -63,6 +63,7 @@ pub struct Kernel {
     /// How many lanes share each work-item's vectors.
     pub(super) split: u32,
     pub(super) yields: bool,
+    pub(super) hides_loads: bool,
     pub(super) spill_ram_bytes: u32,
     pub(super) constants: Constants,
     /// The load-immediates that a launch fills in.
@@ -85,6 +86,7 @@ impl Kernel {
             plan,
             split,
             yields: lowered.findings.yields,
+            hides_loads: lowered.findings.hides_loads,
             spill_ram_bytes: code.spill_ram_bytes,
             constants: source.constants,
             patches: code

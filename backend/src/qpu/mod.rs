@@ -14,6 +14,7 @@ pub mod object;
 mod plan;
 mod search;
 mod target;
+mod twin;
 mod ungroup;
 
 use quadrille_ir::opt::Tuning;
@@ -22,9 +23,10 @@ use quadrille_ir::{FuncId, LaunchFacts, Module};
 use crate::pipeline::{self, BuildError, Lowering};
 use analysed::Analysed;
 pub use kernel::{Cause, Kernel, Origin};
-pub use launch::{Arg, Entry, Fault, Launch, LaunchError, Step, Workspace};
+pub use launch::{Arg, Entry, Fault, Launch, LaunchError, STRAY_LOAD, Step, Workspace};
 pub use plan::MAX_GROUP_SIZE;
 pub use target::{FLOAT_ENV, supports};
+pub use twin::TwinSource;
 
 /// The alignment of every buffer and of the workspace.
 pub const BUFFER_ALIGNMENT: u32 = 128;
@@ -58,20 +60,25 @@ impl Default for Options {
 /// Generates code that is right for every launch that fits `facts`.
 pub fn compile(module: &Module, kernel: FuncId, facts: &LaunchFacts, options: &Options) -> Result<Kernel, BuildError> {
     pipeline::guarded(|| {
-        let lowering = Lowering {
-            float_env: FLOAT_ENV,
-            tuning: Tuning::SIMD,
-            supports,
-            split_elements: true,
-            scalarize: true,
-            verify: options.verify,
-        };
-        let prepared = match ungroup::without_groups(module, kernel) {
-            Some((module, kernel)) => pipeline::prepare(&module, kernel, facts, &lowering)?,
-            None => pipeline::prepare(module, kernel, facts, &lowering)?,
-        };
-        let source = Analysed::new(prepared.module, prepared.kernel, prepared.facts)?;
-        let generated = search::generate(&source, options)?;
-        Ok(Kernel::new(source, generated, prepared.split))
+        let (source, split) = analyse(module, kernel, facts, Tuning::SIMD, options)?;
+        let generated = search::generate(&source, options, false)?;
+        Ok(Kernel::new(source, generated, split))
     })
+}
+
+/// Also returns how many lanes share each work-item's vectors.
+fn analyse(
+    module: &Module,
+    kernel: FuncId,
+    facts: &LaunchFacts,
+    tuning: Tuning,
+    options: &Options,
+) -> Result<(Analysed, u32), BuildError> {
+    let verify = options.verify;
+    let lowering = Lowering { float_env: FLOAT_ENV, tuning, supports, split_elements: true, scalarize: true, verify };
+    let prepared = match ungroup::without_groups(module, kernel) {
+        Some((module, kernel)) => pipeline::prepare(&module, kernel, facts, &lowering)?,
+        None => pipeline::prepare(module, kernel, facts, &lowering)?,
+    };
+    Ok((Analysed::new(prepared.module, prepared.kernel, prepared.facts)?, prepared.split))
 }

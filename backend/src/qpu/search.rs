@@ -7,7 +7,7 @@
 use std::cell::Cell;
 
 use quadrille_ir::analysis::{Base, Object};
-use quadrille_ir::{ArgFact, Op, Query, Space};
+use quadrille_ir::{ArgFact, Op, Space};
 use quadrille_qpu_asm::setup::VPM_ROWS;
 use quadrille_regalloc::{self as regalloc, Code, UNSPILLED_VALUES};
 
@@ -18,7 +18,7 @@ use super::emit::{Hoisting, LANES};
 use super::estimate::{Estimate, estimate};
 use super::lower::{Lowered, Policy, lower};
 use super::plan::{Grouping, MAX_GROUP_SIZE, Plan, QPUS, Resident, Tiling};
-use super::ungroup::needs_group;
+use super::ungroup::{is_group_query, needs_group};
 use crate::pipeline::BuildError;
 
 const BATCHES: [u32; 5] = [1, 2, 4, 8, 16];
@@ -57,18 +57,20 @@ struct Candidate {
 struct Search<'a> {
     source: &'a Analysed,
     options: &'a Options,
+    checks_loads: bool,
     cooperates: bool,
     residents: Vec<Resident>,
     /// The last tiling whose barriers turned out to need checks.
     checked: Cell<Option<Tiling>>,
 }
 
-pub fn generate(source: &Analysed, options: &Options) -> Result<Generated, BuildError> {
+pub fn generate(source: &Analysed, options: &Options, checks_loads: bool) -> Result<Generated, BuildError> {
     let mut cooperates = source.local_bytes() != Some(0);
     source.for_each_inst(|_, _, inst| {
-        cooperates |= needs_group(inst) || matches!(inst.op, Op::Query(Query::LocalId | Query::GroupId, _));
+        cooperates |= needs_group(inst) || is_group_query(inst.op);
     });
-    let search = Search { source, options, cooperates, residents: residents(source), checked: Cell::new(None) };
+    let search =
+        Search { source, options, checks_loads, cooperates, residents: residents(source), checked: Cell::new(None) };
     let lanes = options.lanes.unwrap_or(LANES);
     let simplest = search.tilings(lanes)[0];
     let pressure = match search.fitted(search.candidate(simplest, Hoisting::All, false)?)? {
@@ -91,12 +93,7 @@ fn residents(source: &Analysed) -> Vec<Resident> {
     let (mut atomic, mut mixed, mut has_unknown) = (Vec::new(), Vec::new(), false);
     source.for_each_inst(|id, value, inst| {
         let is_access = matches!(inst.op, Op::Load { .. } | Op::Store { .. } | Op::Atomic(_));
-        if is_access
-            && matches!(
-                source.module.functions[id].type_of(inst.args[0]).space(),
-                Some(Space::Global | Space::Constant)
-            )
-        {
+        if is_access && matches!(source.space_of(id, value), Some(Space::Global | Space::Constant)) {
             match &source.accesses.get(id, value).base {
                 Base::Unknown => has_unknown = true,
                 Base::Objects(objects) if objects.len() > 1 => mixed.extend(objects.iter().copied()),
@@ -212,7 +209,7 @@ impl Search<'_> {
     }
 
     fn candidate(&self, tiling: Tiling, hoisting: Hoisting, spills: bool) -> Result<Candidate, BuildError> {
-        let policy = Policy { hoisting, fuel: self.options.fuel, shows_masks: false };
+        let policy = Policy { hoisting, fuel: self.options.fuel, shows_masks: false, checks_loads: self.checks_loads };
         let mut plan = self.plan(tiling, self.checked.get() == Some(tiling), spills);
         let mut lowered = lower(self.source, &plan, policy)?;
         if lowered.findings.needs_barrier_checks && !plan.checks_barriers {
@@ -337,7 +334,8 @@ impl Search<'_> {
         let Options { verify, register_limit, fuel, shows_masks, .. } = *self.options;
         // Only now, so that profiling does not change the plan.
         if shows_masks {
-            lowered = lower(self.source, &plan, Policy { hoisting, fuel, shows_masks })?;
+            lowered =
+                lower(self.source, &plan, Policy { hoisting, fuel, shows_masks, checks_loads: self.checks_loads })?;
         }
         let options = regalloc::Options { verify, register_limit, spill_rows: plan.spill_rows as u8 };
         let code = regalloc::compile(&lowered.mir, &options).map_err(BuildError::internal)?;

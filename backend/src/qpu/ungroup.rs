@@ -2,7 +2,7 @@
 
 use quadrille_ir::{BinaryOp, Builder, FuncId, Function, Inst, Module, Op, Query, Space, link};
 
-fn is_group_query(op: Op) -> bool {
+pub fn is_group_query(op: Op) -> bool {
     matches!(op, Op::Query(Query::LocalId | Query::GroupId, _))
 }
 

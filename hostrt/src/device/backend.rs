@@ -33,7 +33,7 @@ pub(crate) trait Backend: Send + Sync {
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>>;
 
     /// Takes the code of a QPU object, if this device can run it.
-    fn adopt(&self, _kernel: &qpu::Kernel) -> Option<Box<dyn Executable>> {
+    fn adopt(&self, _kernel: KernelIr, _code: &qpu::Kernel, _settings: &Settings) -> Option<Box<dyn Executable>> {
         None
     }
 

@@ -62,7 +62,7 @@ impl Kernel {
     fn generate(&self, facts: &LaunchFacts) -> Result<Box<dyn Executable>> {
         let (device, settings) = (&self.0.context.device().0, self.0.context.settings());
         let generic = self.0.generic_code.as_ref().filter(|_| *facts == LaunchFacts::default());
-        let adopted = generic.and_then(|code| device.adopt(code));
+        let adopted = generic.and_then(|code| device.adopt(self.ir(), code, settings));
         adopted.map_or_else(|| guarded(|| device.compile(self.ir(), facts, settings)), Ok)
     }
 

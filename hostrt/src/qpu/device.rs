@@ -7,10 +7,11 @@ use quadrille_ir::LaunchFacts;
 
 use super::launch::Code;
 use super::machine::Machine;
+use super::twin::Twin;
 use super::workspace::Workspace;
 use crate::device::{Backend, Executable, KernelIr, Mapped, Memory};
 use crate::sync::lock;
-use crate::{BUFFER_ALIGNMENT, Device, DeviceInfo, Error, Result, Settings};
+use crate::{BUFFER_ALIGNMENT, Device, DeviceInfo, DeviceKind, Error, Result, Settings};
 
 /// A wild load is held to the bytes around its buffer, so those must belong to nobody else.
 const PADDING: usize = BUFFER_ALIGNMENT;
@@ -41,6 +42,18 @@ impl Chip {
         Ok(kept.insert(Arc::new(Workspace::new(memory))).clone())
     }
 
+    fn executable(
+        self: &Arc<Self>,
+        ir: KernelIr,
+        kernel: qpu::Kernel,
+        facts: &LaunchFacts,
+        settings: &Settings,
+    ) -> Box<dyn Executable> {
+        let checks = settings.check_loads && self.machine.info().kind == DeviceKind::Emulator;
+        let source = checks.then(|| qpu::TwinSource::of(&kernel, ir.module, ir.id, facts, &options(settings)));
+        Box::new(Code { chip: self.clone(), kernel, twin: source.flatten().map(Twin::new) })
+    }
+
     /// A workspace that is only kept for later gives way to a buffer.
     fn allocate_or_evict(&self, bytes: usize) -> Result<Mapped> {
         self.machine.allocate(bytes).or_else(|error| {
@@ -64,17 +77,16 @@ impl Backend for Arc<Chip> {
     }
 
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {
-        let options = qpu::Options {
-            verify: settings.verify || settings.qpu.verify,
-            shows_masks: settings.profile_lines,
-            ..settings.qpu
-        };
-        let kernel = qpu::compile(kernel.module, kernel.id, facts, &options)?;
-        settings.list(&|| kernel.listing());
-        Ok(Box::new(Code { chip: self.clone(), kernel }))
+        let code = qpu::compile(kernel.module, kernel.id, facts, &options(settings))?;
+        settings.list(&|| code.listing());
+        Ok(self.executable(kernel, code, facts, settings))
     }
 
-    fn adopt(&self, kernel: &qpu::Kernel) -> Option<Box<dyn Executable>> {
-        Some(Box::new(Code { chip: self.clone(), kernel: kernel.clone() }))
+    fn adopt(&self, kernel: KernelIr, code: &qpu::Kernel, settings: &Settings) -> Option<Box<dyn Executable>> {
+        Some(self.executable(kernel, code.clone(), &LaunchFacts::default(), settings))
     }
+}
+
+fn options(settings: &Settings) -> qpu::Options {
+    qpu::Options { verify: settings.verify || settings.qpu.verify, shows_masks: settings.profile_lines, ..settings.qpu }
 }

@@ -80,7 +80,7 @@ impl Drop for Block {
 }
 
 /// The whole words of `ranges`, with none twice.
-fn joined(ranges: &[Range<u32>]) -> Vec<Range<u32>> {
+pub(super) fn joined(ranges: &[Range<u32>]) -> Vec<Range<u32>> {
     let mut words: Vec<_> = ranges.iter().map(|range| range.start..range.end.next_multiple_of(4)).collect();
     words.sort_unstable_by_key(|range| range.start);
     words.dedup_by(|next, kept| {

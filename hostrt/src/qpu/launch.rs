@@ -9,6 +9,7 @@ use quadrille_backend::qpu::{self, LaunchError, Step, Workspace as _};
 use super::device::Chip;
 use super::machine::{Piece, Trap};
 use super::tally::Tally;
+use super::twin::Twin;
 use crate::device::{DeviceArg, Dispatch, Executable, Mapped};
 use crate::sync::lock;
 use crate::{Error, Outcome, Result};
@@ -16,6 +17,7 @@ use crate::{Error, Outcome, Result};
 pub(super) struct Code {
     pub chip: Arc<Chip>,
     pub kernel: qpu::Kernel,
+    pub twin: Option<Twin>,
 }
 
 impl Executable for Code {
@@ -26,23 +28,40 @@ impl Executable for Code {
 
     fn run(&self, dispatch: &Dispatch) -> Result<Outcome> {
         let args = bus_args(dispatch)?;
-        let mut launch = qpu::Launch::new(&self.kernel, &dispatch.range, &args)?;
         let _running = lock(&self.chip.running);
         // Waiting for another queue's launch does not count towards the timeout.
-        let dispatch = Dispatch { started: Instant::now(), args: Vec::new(), ..*dispatch };
+        let dispatch = &Dispatch { started: Instant::now(), args: dispatch.args.clone(), ..*dispatch };
+        let mut has_trapped = false;
+        let mut run = || self.run_pieces(dispatch, &args, &mut has_trapped);
+        let Some(twin) = self.twin.as_ref().filter(|twin| twin.may_find_faults()) else { return run() };
+        match twin.run_beside(dispatch, &args, run)? {
+            (Ok(_), Some(fault)) if is_strict(dispatch) => Err(fault.into()),
+            (Ok(outcome), Some(fault)) => Ok(Outcome { warning: Some(fault.to_string()), ..outcome }),
+            // A trap may come of an earlier load, or lie in code that several lines share.
+            (Err(Error::Fault(_)), Some(fault)) if has_trapped => Err(fault.into()),
+            (result, _) => result,
+        }
+    }
+}
+
+fn is_strict(dispatch: &Dispatch) -> bool {
+    dispatch.settings.strict_loads || dispatch.settings.verify
+}
+
+impl Code {
+    fn run_pieces(&self, dispatch: &Dispatch, args: &[qpu::Arg], has_trapped: &mut bool) -> Result<Outcome> {
+        let mut launch = qpu::Launch::new(&self.kernel, &dispatch.range, args)?;
         let bytes = launch.workspace_bytes();
         let workspace = self.chip.workspace(bytes as usize)?;
         workspace.claim(dispatch.context, bytes as usize)?;
         let mut workspace = &*workspace;
-        let ranges = Vec::from_iter(buffers(&args).chain(Some(workspace.address()..workspace.address() + bytes)));
-        let is_strict = dispatch.settings.strict_loads || dispatch.settings.verify;
-        let excused = if is_strict { Vec::new() } else { buffers(&args).map(surroundings).collect() };
+        let ranges = Vec::from_iter(buffers(args).chain(Some(workspace.address()..workspace.address() + bytes)));
+        let excused = if is_strict(dispatch) { Vec::new() } else { buffers(args).map(surroundings).collect() };
         let mut stray_load = None;
 
         let mut tally = Tally::new(&self.kernel);
         let (is_late, profile) = (&|| dispatch.check_time().is_err(), dispatch.settings.profile_lines);
-        let stray = |fault: qpu::Fault| Error::Fault(format!("{}: {}", fault.place, fault.what));
-        while let Step::Run(entries) = launch.step(&mut workspace).map_err(stray)? {
+        while let Step::Run(entries) = launch.step(&mut workspace)? {
             dispatch.check_time()?;
             let entries: Vec<_> = entries.iter().map(|entry| (entry.code, entry.uniforms)).collect();
             match self.chip.machine.execute(&Piece {
@@ -56,12 +75,14 @@ impl Executable for Code {
                     stray_load = stray_load.or(report.as_ref().and_then(|report| report.stray_load));
                     tally.add_piece(report.as_ref(), &launch);
                 }
-                Err(trap) => return dispatch.check_time().and(Err(describe(trap, &launch))),
+                Err(trap) => {
+                    *has_trapped = true;
+                    return dispatch.check_time().and(Err(describe(trap, &launch)));
+                }
             }
         }
         let duration = tally.modelled_seconds().map(Duration::from_secs_f64);
-        let warning =
-            stray_load.map(|at| format!("{}: an out-of-bounds load gave an unspecified value", launch.origin_at(at)));
+        let warning = stray_load.map(|at| format!("{}: {}", launch.origin_at(at), qpu::STRAY_LOAD));
         Ok(Outcome { duration: duration.or(Some(dispatch.started.elapsed())), stats: Some(tally.finish()), warning })
     }
 }
@@ -81,7 +102,7 @@ fn bus_args<'a>(dispatch: &Dispatch<'a>) -> Result<Vec<qpu::Arg<'a>>> {
     dispatch.args.iter().map(translate).collect()
 }
 
-fn buffers(args: &[qpu::Arg]) -> impl Iterator<Item = Range<u32>> {
+pub(super) fn buffers(args: &[qpu::Arg]) -> impl Iterator<Item = Range<u32>> {
     args.iter().filter_map(|arg| match *arg {
         qpu::Arg::Buffer { address, bytes } if bytes > 0 => Some(address..address + bytes),
         _ => None,
@@ -98,6 +119,12 @@ fn describe(Trap { message, code_address }: Trap, launch: &qpu::Launch) -> Error
     match code_address.map(|address| launch.origin_at(address)).filter(|origin| origin.line != 0) {
         Some(origin) => Error::Fault(format!("{origin}: {message}")),
         None => Error::Fault(message),
+    }
+}
+
+impl From<qpu::Fault> for Error {
+    fn from(fault: qpu::Fault) -> Self {
+        Self::Fault(fault.to_string())
     }
 }
 

@@ -6,6 +6,7 @@ mod heap;
 mod launch;
 mod machine;
 mod tally;
+mod twin;
 mod workspace;
 
 pub(crate) use heap::Heap;

@@ -8,7 +8,9 @@ use quadrille_hostrt::{Context, Device, DeviceKind, Settings};
 use quadrille_tests::cases::{CaseFile, differences};
 
 fn context(kind: DeviceKind, specialize: bool, qpu: Options) -> Context {
-    let settings = Settings { verify: true, specialize, qpu, ..Settings::default() };
+    // A limit on registers would only run the same twin again.
+    let check_loads = qpu.register_limit.is_none();
+    let settings = Settings { verify: true, check_loads, specialize, qpu, ..Settings::default() };
     Context::with_settings(&Device::of_kind(kind).unwrap()[0], settings)
 }
 
@@ -46,4 +48,4 @@ macro_rules! matches_the_interpreter {
     )*};
 }
 
-matches_the_interpreter!(control floats geometry groups integers memory pressure);
+matches_the_interpreter!(calls control floats geometry groups integers memory pressure tiles);

@@ -83,9 +83,9 @@ fn the_other_stores_of_a_batch_still_happen() {
 
 #[test]
 fn the_emulator_names_a_wild_load() {
-    let bodies =
-        ["out[id] = in[id + 1];", "out[id] = in[in[id]];", "out[id] = in[-1];", "out[id] = 1; out[0] = out[in[id]];"];
+    let bodies = ["out[id] = in[id + 1];", "out[id] = in[in[id]];", "out[id] = in[-1];"];
     bodies.into_iter().for_each(|body| assert_fault(body, "outside the memory"));
+    assert_fault("out[id] = 1; out[0] = out[in[id]];", " load ");
 }
 
 #[test]
@@ -107,6 +107,115 @@ fn a_load_just_outside_a_buffer_is_named_and_the_kernel_goes_on() {
     for body in ["out[id] = in[id + 16];", "out[id] = in[in[id]];", "out[id] = in[-16];"] {
         assert!(run(body, Settings::default()).0.unwrap_err().to_string().contains("outside the memory"), "{body}");
     }
+}
+
+/// Each has a load that is out of bounds if `OVER` is 1, and in bounds if it is 0, on the line after its `\n`.
+const ARRAY_LOADS: [&str; 13] = [
+    // In the VPM: contiguous, uniform, gathered and known when compiling. The next array follows at once.
+    "local uint a[128], b[128]; a[id] = id; b[id] = 1; a[id] += in[id]; SYNC;\n out[id] = a[id + OVER] + b[id ^ 1];",
+    "local uint a[100]; if (id < 100) a[id] = in[id]; SYNC;\n out[id] = id & 1 ? a[ZERO + 99 + OVER] : 0;",
+    "local uint a[128]; a[id] = in[id]; SYNC; uint at = in[id] % 512;\n if (at < 128 + 300 * OVER) out[id] = a[at];",
+    "local uchar a[128]; a[id] = in[id]; SYNC;\n if (id <= 124 + OVER) out[id] = as_uint(vload4(0, a + id));",
+    // The optimizer replaces these two arrays.
+    "local uint a[128]; a[id] = in[id]; SYNC;\n out[id] = a[127 - id + OVER];",
+    "uint a[4] = {id, 1, in[id], 3};\n out[id] = a[id % 4 + OVER];",
+    // In RAM.
+    "local uint a[4096]; a[id] = id; a[id + 128] = 1; SYNC;\n if (id + 1 > 5 * !OVER) out[id] = a[id - 5 + ZERO];",
+    "uint a[200]; for (uint i = 0; i < 200; i++) a[i] = id + i;\n out[id] = a[ZERO + 199 + OVER];",
+    "uint a[200]; for (uint i = 0; i < 200; i++) a[i] = i;\n if (id + ZERO < 100 + OVER) out[id] = a[2 * id];",
+    "constant uint a[] = {1, 2, 3}; constant uint b[] = {4, 5};\n out[id] = a[id % (3 + OVER)] + b[id % 2];",
+    // In a buffer: one address for some lanes, a buffer in the VPM, and code that two lines share.
+    "uint x = 0;\n if (id & 1) x = in[ZERO + 127 + OVER]; out[id] = x;",
+    "atomic_inc(out + id); SYNC;\n uint x = out[id + OVER + ZERO]; SYNC; out[id] = x;",
+    "out[id] = 0; SYNC; uint x = out[in[id] % 128];\n x += out[(id ^ 5) + OVER + ZERO]; SYNC; out[id] = x;",
+];
+
+fn array_load(body: &str, over: u32) -> String {
+    let body = body.replace("SYNC", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)");
+    body.replace("ZERO", "(in[0] == in[1])").replace("OVER", &over.to_string())
+}
+
+#[test]
+fn the_emulator_names_a_load_outside_an_array() {
+    for (body, settings) in ARRAY_LOADS.into_iter().flat_map(|body| ways().map(|settings| (body, settings))) {
+        run(&array_load(body, 0), settings.clone()).0.expect(body);
+        let message = run(&array_load(body, 1), settings).0.expect_err(body).to_string();
+        assert!(message.contains("load") && message.contains(".cl:3:"), "{body}: {message}");
+    }
+}
+
+#[test]
+fn the_emulator_names_a_load_past_a_local_argument() {
+    let context = Context::with_settings(&Device::emulator(0).unwrap(), ways()[0].clone());
+    context.on_fault(|_| {});
+    let source = "kernel void k(global uint *out, local uint *a, local uint *b) { uint id = get_local_id(0);
+        a[id] = out[id]; b[id] = id; barrier(CLK_LOCAL_MEM_FENCE);
+        out[id] = a[id + 1] * b[id ^ 1]; }";
+    let kernel = Program::build(&context, source, "").unwrap().kernel("k").unwrap();
+    let [long, short] = [65, 64].map(|words| {
+        let args = [Arg::from(&Buffer::new(&context, 4 * 64).unwrap()), Arg::Local(4 * words), Arg::Local(4 * 64)];
+        let launch = kernel.launch(&Geometry::new(&[64]).with_local(&[64]), &args).unwrap();
+        Queue::new(&context).unwrap().run(launch, &[]).map(drop)
+    });
+    long.unwrap();
+    assert!(short.unwrap_err().to_string().contains(".cl:3:"));
+}
+
+#[test]
+fn checking_loads_changes_nothing_in_the_launch() {
+    let (body, (sender, messages)) = (array_load(ARRAY_LOADS[0], 1), std::sync::mpsc::channel());
+    let [checked, unchecked] = [true, false].map(|check_loads| {
+        let (settings, sender) = (Settings { check_loads, ..Settings::default() }, sender.clone());
+        let (stats, memory) = run_and_report(&body, settings, move |text| sender.send(text.to_owned()).unwrap());
+        (stats.map(|stats| (stats.slots, stats.instructions)).unwrap(), memory)
+    });
+    assert_eq!(checked, unchecked);
+    let [message] = &Vec::from_iter(messages.try_iter())[..] else { panic!("one launch reports") };
+    assert!(
+        message.starts_with("kernel `wrong`: program.cl:3:") && message.contains("out-of-bounds load"),
+        "{message}"
+    );
+}
+
+/// Runs `body` on 16 × 48 work-items, with the words of `input` in `in`, which is null if there are none.
+fn run_rows(body: &str, input: &[u32], settings: Settings) -> Result<Vec<u32>> {
+    let context = Context::with_settings(&Device::emulator(0).unwrap(), settings);
+    context.on_fault(|_| {});
+    let source = format!(
+        "kernel void rows(global uint *out, global const uint *in) {{
+            uint x = get_global_id(0), y = get_global_id(1), r = 0; {body} out[16 * y + x] = r; }}"
+    );
+    let kernel = Program::build(&context, source, "").unwrap().kernel("rows").unwrap();
+    let out = Buffer::new(&context, 4 * 16 * 48).unwrap();
+    let input = if input.is_empty() { Arg::Null } else { Arg::from(&Buffer::from_slice(&context, input).unwrap()) };
+    Queue::new(&context).unwrap().run(kernel.launch(&Geometry::new(&[16, 48]), &[Arg::from(&out), input])?, &[])?;
+    out.to_vec()
+}
+
+/// Row 4 shares a tile with three idle batches, whose pointers are held to the buffer's last `ushort`.
+#[test]
+fn a_clamped_pointer_is_aligned_for_dma() {
+    let qpu = Options { batches: Some(4), ..Options::default() };
+    let body = "if (y < 5) r = ((volatile global const ushort *)in)[4 * y];";
+    let out =
+        run_rows(body, &[7, 0, 7, 0, 7, 0, 7, 0, 9], Settings { verify: true, qpu, ..Settings::default() }).unwrap();
+    assert_eq!(out, [&[7; 16 * 4][..], &[9; 16], &[0; 16 * 43]].concat());
+}
+
+#[test]
+fn a_load_that_nobody_makes_may_be_wider_than_its_buffer() {
+    for settings in ways() {
+        let out = run_rows("if (x == 16 + in[0]) r = ((global const ulong *)in)[0] >> 16;", &[7], settings);
+        assert_eq!(out.unwrap(), [0; 16 * 48]);
+    }
+}
+
+#[test]
+fn the_emulator_names_a_load_from_null() {
+    let settings = Settings { verify: true, ..Settings::default() };
+    assert_eq!(run_rows("if (in) r = in[x];", &[], settings.clone()).unwrap(), [0; 16 * 48]);
+    let message = run_rows("r = in[x];", &[], settings).unwrap_err().to_string();
+    assert!(message.contains(".cl:2:") && message.contains("out-of-bounds load"), "{message}");
 }
 
 #[test]

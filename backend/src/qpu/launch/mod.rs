@@ -21,6 +21,9 @@ use routines::{Routines, Start};
 const MAX_ITEMS_ALONG: u64 = 1 << 32;
 const MAX_SIZE: u64 = 1 << 31;
 
+/// The [`Fault::what`] of an out-of-bounds load.
+pub const STRAY_LOAD: &str = "an out-of-bounds load gave an unspecified value";
+
 #[derive(Clone, Copy, Debug)]
 pub enum Arg<'a> {
     /// A scalar, a vector or a struct.
@@ -71,7 +74,7 @@ pub enum LaunchError {
 
 /// Something that the kernel must not do, which the generated code caught.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{what} at {place}")]
+#[error("{place}: {what}")]
 pub struct Fault {
     pub what: &'static str,
     pub place: String,
@@ -170,6 +173,7 @@ impl<'a> Launch<'a> {
         let what = match kind {
             FaultKind::StrayStore => "an out-of-bounds store was dropped",
             FaultKind::DivergentBarrier => "only some work-items of a group reached the barrier",
+            FaultKind::StrayLoad => STRAY_LOAD,
         };
         Err(Fault { what, place: self.kernel.site(site, Cause::Work).to_string() })
     }

@@ -24,6 +24,13 @@ impl Launch<'_> {
             },
             Parameter::Start(extent, addend) => self.extent(extent).start.wrapping_add_signed(addend),
             Parameter::End(extent, addend) => self.extent(extent).end.wrapping_add_signed(addend),
+            Parameter::Lowest(extent, bytes) | Parameter::Highest(extent, bytes)
+                if self.extent(extent).len() < bytes as usize =>
+            {
+                self.address(self.layout.harmless)
+            }
+            Parameter::Lowest(extent, _) => self.extent(extent).start,
+            Parameter::Highest(extent, bytes) => self.extent(extent).end - bytes,
             Parameter::Harmless => self.address(self.layout.harmless),
             Parameter::Query(query, dimension) => {
                 let d = usize::from(dimension);

@@ -17,7 +17,7 @@ mod wide;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use quadrille_ir::analysis::{Lockstep, LowBits, Shape, Uniformity};
-use quadrille_ir::{FuncId, Function, Op, Query, Scalar, Space, Type, Value};
+use quadrille_ir::{FuncId, Function, Op, Query, Scalar, Type, Value};
 use quadrille_regalloc::mir::{self, Alu, Operand, Spread};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -280,12 +280,8 @@ impl<'a, 'p> Lowerer<'a, 'p> {
             Op::WorkDim => self.program.parameter(Parameter::WorkDim),
             Op::SlotAddr(slot) => Operand::Const(POINTER_ORIGIN + self.source.slot_offsets[&(self.id, slot)]),
             Op::GlobalAddr(global) => {
-                let extent = if self.source.module.globals[global].space == Space::Local {
-                    Extent::Local
-                } else {
-                    Extent::Constants
-                };
-                self.start_of(extent, self.source.global_offsets[global] as i32)
+                let (extent, offset) = self.source.place_of(global);
+                self.start_of(extent, offset as i32)
             }
             _ => return None,
         })
@@ -314,8 +310,8 @@ fn given_shape(source: &Analysed, plan: &Plan, id: FuncId, value: Value) -> Shap
     match inst.op {
         Op::Load { .. } => Shape { per_group: !source.accesses.get(id, value).after_store, ..Shape::UNIFORM },
         Op::SlotAddr(slot) => Shape::constant(POINTER_ORIGIN + source.slot_offsets[&(id, slot)]),
-        Op::GlobalAddr(global) => match &source.module.globals[global] {
-            local if local.space == Space::Local => Shape::constant(POINTER_ORIGIN + source.global_offsets[global]),
+        Op::GlobalAddr(global) => match source.place_of(global) {
+            (Extent::Local, offset) => Shape::constant(POINTER_ORIGIN + offset),
             _ => aligned(4),
         },
         Op::Query(Query::GlobalId | Query::LocalId | Query::GroupId, _) | Op::Param if id != source.kernel => {

@@ -27,8 +27,7 @@ impl Lowerer<'_, '_> {
 
     /// Whether a load is from local memory in the VPM that no other QPU uses.
     fn is_own_row(&self, load: Value) -> bool {
-        let space = self.function.type_of(self.function.values[load].args[0]).space();
-        space == Some(Space::Local) && self.plan.local_rows > 0 && !self.has_teammates()
+        self.space_of(load) == Some(Space::Local) && self.plan.local_rows > 0 && !self.has_teammates()
     }
 
     fn wants_batches_apart(&self, value: Value) -> bool {

@@ -22,6 +22,7 @@ pub struct Policy {
     /// The most slots, counted pessimistically, that one piece of a launch runs for.
     pub fuel: u32,
     pub shows_masks: bool,
+    pub checks_loads: bool,
 }
 
 /// Numbers things in the order they first appear.
@@ -51,6 +52,8 @@ pub struct Findings {
     pub has_divergent_loop: bool,
     /// A loop loads something once for all batches.
     pub shares_loads: bool,
+    /// The emulator might not see that a load is out of bounds, or not on which line.
+    pub hides_loads: bool,
     /// An operation that should not have reached the back end.
     pub unsupported: Option<String>,
 }

@@ -221,6 +221,16 @@ impl Lowerer<'_, '_> {
         let code = Operand::Const(FaultCode(kind, self.e.origin).encode());
         let staging = self.context_word(ContextWord::StagingRow);
         self.call_routine(Routine::Fault, &[self.context, staging, code]);
+        // What was loaded could cause other faults, whose records would replace this one.
+        if kind == FaultKind::StrayLoad {
+            self.finish();
+        }
+    }
+
+    /// Ends the QPU's program.
+    pub(super) fn finish(&mut self) {
+        let routine = self.rare_context_word(ContextWord::FinishRoutine);
+        self.e.effect(Op::CallRoutine(routine));
     }
 
     /// Records a fault if any of the masks holds in any lane.

@@ -85,8 +85,7 @@ impl Lowerer<'_, '_> {
         let tiles = steps.into_iter().try_fold(1u64, |tiles, steps| tiles.checked_mul(steps?));
         self.end_round(round, again, next, tiles.map(|tiles| tiles.div_ceil(teams.into())), self.program.policy.fuel);
 
-        let finish = self.rare_context_word(ContextWord::FinishRoutine);
-        self.e.effect(Op::CallRoutine(finish));
+        self.finish();
         self.program.mir.functions.push(self.e.finish(Vec::new()).0);
     }
 

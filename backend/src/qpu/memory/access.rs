@@ -1,7 +1,7 @@
 //! Where an access goes, and how it is kept inside the launch's memory.
 
 use quadrille_ir::analysis::{Base, Object, Shape};
-use quadrille_ir::{Flags, Op, ParamKind, Space, Type, Value};
+use quadrille_ir::{ArgFact, Flags, Op, ParamKind, Space, Type, Value};
 use quadrille_regalloc::mir::{Alu, Operand};
 use smallvec::{SmallVec, smallvec};
 
@@ -66,8 +66,8 @@ impl Access {
 }
 
 impl Lowerer<'_, '_> {
-    fn space_of(&self, access: Value) -> Option<Space> {
-        self.function.type_of(self.function.values[access].args[0]).space()
+    pub fn space_of(&self, access: Value) -> Option<Space> {
+        self.source.space_of(self.id, access)
     }
 
     /// Whether a load can go through the TMU.
@@ -169,6 +169,10 @@ impl Lowerer<'_, '_> {
     /// The lanes where `bytes` at `pointer` lie in one extent. No extent spans the sign change of an address.
     fn inside(&mut self, extent: Extent, pointer: Operand, bytes: u32) -> Operand {
         let (before, after) = (self.start_of(extent, -1), self.end_of(extent, 1 - bytes as i32));
+        self.between(before, pointer, after)
+    }
+
+    pub(super) fn between(&mut self, before: Operand, pointer: Operand, after: Operand) -> Operand {
         let sides = [self.e.less(before, pointer, true), self.e.less(pointer, after, true)];
         self.e.all_of(&sides)
     }
@@ -182,7 +186,7 @@ impl Lowerer<'_, '_> {
         self.inside_any(&writable.copied().collect::<Vec<_>>(), pointer, bytes)
     }
 
-    fn inside_any(&mut self, extents: &[Extent], pointer: Operand, bytes: u32) -> Operand {
+    pub(super) fn inside_any(&mut self, extents: &[Extent], pointer: Operand, bytes: u32) -> Operand {
         let inside: Vec<Operand> = extents.iter().map(|&extent| self.inside(extent, pointer, bytes)).collect();
         self.e.any_of(&inside)
     }
@@ -230,14 +234,34 @@ impl Lowerer<'_, '_> {
     ) -> Operand {
         if self.is_trusted(access, mask) {
             pointer
-        } else if access.extents.len() == 1 {
-            self.clamped(access, pointer, bytes, 0)
+        } else if let [extent] = access.extents[..] {
+            if !self.may_be_shorter(extent, bytes) {
+                return self.clamped(access, pointer, bytes, 0);
+            }
+            let [lowest, highest] =
+                [Parameter::Lowest, Parameter::Highest].map(|bound| self.program.parameter(bound(extent, bytes)));
+            self.e.clamp(pointer, lowest, highest)
         } else {
             // The hull of several buffers has gaps, which belong to others.
             let inside = self.inside_any(&access.extents, pointer, bytes);
             let harmless = self.program.parameter(Parameter::Harmless);
             self.e.select(inside, pointer, harmless)
         }
+    }
+
+    /// Whether a load of `bytes` from the start of a buffer could pass its last word.
+    fn may_be_shorter(&self, extent: Extent, bytes: u32) -> bool {
+        let Extent::Arg(arg) = extent else { return false };
+        let known = if let ArgFact::Memory { bytes, .. } = *self.source.facts.arg(arg as usize) { bytes } else { None };
+        bytes > 4 && known.is_none_or(|known| known < bytes.into())
+    }
+
+    /// Whether [`contained`](Self::contained) leaves a wild pointer outside its extent.
+    pub(super) fn lets_stray(&self, access: &Access, mask: Operand) -> bool {
+        // Idle lanes cannot be sent elsewhere if the result must stay uniform.
+        !access.is_proven
+            && matches!(access.area, Area::Global)
+            && (self.is_all_meant(access, mask) || access.shape.lane_step != Some(0))
     }
 
     fn clamped(&mut self, access: &Access, pointer: Operand, bytes: u32, margin: i32) -> Operand {
@@ -250,11 +274,7 @@ impl Lowerer<'_, '_> {
     /// which is harmless on the chip, and which the emulator reports.
     pub(super) fn contained(&mut self, access: &Access, batch: usize, mask: Operand) -> Operand {
         let (pointer, is_all_meant) = (access.pointers[batch], self.is_all_meant(access, mask));
-        // Idle lanes cannot be sent elsewhere if the result must stay uniform.
-        if access.is_proven
-            || !matches!(access.area, Area::Global)
-            || (!is_all_meant && access.shape.lane_step == Some(0))
-        {
+        if !self.lets_stray(access, mask) {
             return self.quietly_contained(access, mask, pointer, access.bytes);
         }
         let clamped = self.clamped(access, pointer, access.bytes, crate::qpu::LOAD_MARGIN as i32);

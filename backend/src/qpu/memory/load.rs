@@ -25,6 +25,7 @@ impl Lowerer<'_, '_> {
 
     /// The accessed bytes, four to a word.
     fn load_bytes(&mut self, load: Value, access: &Access, batch: usize, mask: Operand) -> Vec<Operand> {
+        self.watch_load(load, access, batch, mask);
         let misalignment = access.misalignment(batch);
         // Each offset lies within the access, because only that much is kept in bounds.
         let words = (0..access.bytes + misalignment.unwrap_or(0)).step_by(4);
@@ -110,7 +111,11 @@ impl Lowerer<'_, '_> {
         let runs = offsets.chunks(if are_adjacent { self.plan.staging_rows as usize } else { 1 });
         let gather = |run: &[u32]| {
             let address = self.word_address(access, batch, pointer, run[0]);
-            self.call_routine(Routine::Gather { words: run.len() as u32 }, &[staging, address, mask])
+            let routine = Routine::Gather { words: run.len() as u32 };
+            // The emulator would name the line for which the routine was written.
+            let first_origin = self.program.routines.get(&routine).map_or(self.e.origin, |compiled| compiled.origin);
+            self.program.findings.hides_loads |= !access.is_proven && first_origin != self.e.origin;
+            self.call_routine(routine, &[staging, address, mask])
         };
         runs.flat_map(gather).collect()
     }

@@ -14,6 +14,7 @@ mod load;
 mod routine;
 pub mod rows;
 mod store;
+mod watch;
 mod window;
 
 pub use deferred::DeferredRows;

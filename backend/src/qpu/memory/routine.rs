@@ -39,6 +39,7 @@ pub struct Compiled {
     takes: Vec<bool>,
     results: usize,
     cost: u64,
+    pub(super) origin: u32,
 }
 
 impl Routine {
@@ -89,7 +90,13 @@ impl Lowerer<'_, '_> {
             let results = routine.emit(&mut e, &inputs);
             let (count, cost) = (results.len(), e.cost);
             let (function, takes) = e.finish(results);
-            Compiled { id: self.program.mir.functions.push(function), takes, results: count, cost }
+            Compiled {
+                id: self.program.mir.functions.push(function),
+                takes,
+                results: count,
+                cost,
+                origin: self.e.origin,
+            }
         });
         let args = inputs.iter().zip(&compiled.takes).filter_map(|(&input, &taken)| taken.then_some(input)).collect();
         self.e.cost += compiled.cost;
