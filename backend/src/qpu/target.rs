@@ -13,15 +13,22 @@ fn from_int(value: i128) -> u32 {
     ((size >> dropped << dropped) as f32).copysign(value as f32).to_bits()
 }
 
-fn approximate(op: UnaryOp, bits: u32, seed: u64) -> u32 {
-    let function = match op {
+/// The special function that computes an approximate operation.
+pub(super) fn special_function(op: UnaryOp) -> Option<Sfu> {
+    Some(match op {
         UnaryOp::ApproxRecip => Sfu::Recip,
         UnaryOp::ApproxRsqrt => Sfu::Rsqrt,
         UnaryOp::ApproxExp2 => Sfu::Exp2,
         UnaryOp::ApproxLog2 => Sfu::Log2,
-        _ => return (FloatEnv::IEEE.approximate)(op, bits, seed),
-    };
-    alu::sfu(function, bits, seed)
+        _ => return None,
+    })
+}
+
+fn approximate(op: UnaryOp, bits: u32, seed: u64) -> u32 {
+    match special_function(op) {
+        Some(function) => alu::sfu(function, bits, seed),
+        None => (FloatEnv::IEEE.approximate)(op, bits, seed),
+    }
 }
 
 /// Whether the back end lowers an operation itself. The builtin library has a routine for each of the others.

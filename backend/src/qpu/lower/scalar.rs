@@ -1,11 +1,12 @@
 //! Pure operations on values of one word.
 
 use quadrille_ir::{BinaryOp, Cast, Comparison, Flags, Op, Scalar, UnaryOp, Value};
-use quadrille_regalloc::mir::{Alu, Operand, Sfu};
+use quadrille_regalloc::mir::{Alu, Operand};
 use smallvec::smallvec;
 
 use super::{Lowerer, Words, words_in};
 use crate::qpu::emit::{Factor, TRUE, ZERO};
+use crate::qpu::target::special_function;
 
 pub(super) const SIGN: u32 = 1 << 31;
 
@@ -90,11 +91,7 @@ impl Lowerer<'_, '_> {
             }
             UnaryOp::FNeg => self.e.alu_const(Alu::Xor, word, SIGN),
             UnaryOp::FAbs => self.e.alu_const(Alu::And, word, !SIGN),
-            UnaryOp::ApproxRecip => self.e.sfu(Sfu::Recip, word),
-            UnaryOp::ApproxRsqrt => self.e.sfu(Sfu::Rsqrt, word),
-            UnaryOp::ApproxExp2 => self.e.sfu(Sfu::Exp2, word),
-            UnaryOp::ApproxLog2 => self.e.sfu(Sfu::Log2, word),
-            _ => return None,
+            _ => self.e.sfu(special_function(op)?, word),
         })
     }
 
