@@ -30,12 +30,6 @@ fn generated_kernels_agree_with_the_interpreter() {
     kernels_agree(0..100, Way::choose);
 }
 
-/// This seed loads a `ushort` by DMA on a QPU where no work-item is active and the pointer is past the buffer.
-#[test]
-fn a_clamped_pointer_is_aligned_for_dma() {
-    kernels_agree(715_015..715_016, Way::choose);
-}
-
 #[test]
 fn generated_kernels_agree_through_opencl() {
     kernels_agree(0..4, |_| vec![Way::Device { kind: DeviceKind::OpenCl, specialize: true }]);

@@ -113,7 +113,10 @@ fn float_env(target: Target) -> FloatEnv {
 }
 
 fn context(device: &Device, specialize: bool, qpu: QpuOptions) -> Context {
-    let settings = Settings { verify: true, specialize, qpu, timeout: Some(TIMEOUT), ..Settings::default() };
+    // A twin doubles the work, so only some of the runs look for its false reports.
+    let check_loads = qpu.batches == Some(1) || qpu.lanes.is_some();
+    let settings =
+        Settings { verify: true, specialize, check_loads, qpu, timeout: Some(TIMEOUT), ..Settings::default() };
     let context = Context::with_settings(device, settings);
     context.on_fault(|_| {});
     context

@@ -87,6 +87,29 @@ impl Generator {
         Some(Node::statement(format!("{pragma}for ({head}) {{\n$}}"), vec![bound, body]))
     }
 
+    /// A loop whose counter takes long steps, or ends at the edge of its type.
+    pub fn striding_loop(&mut self, (): ()) -> Option<Node> {
+        let (trips, is_uniform, i) = (self.most_trips()?, self.stays_converged(), self.name("i"));
+        let ty = Type::scalar(self.pick(&[Class::Signed, Class::Unsigned]), self.pick(&[8, 16, 32, 32, 32, 64]));
+        let values = u64::MAX >> (64 - ty.bits);
+        let step = ((values / (trips as u64 + 1)) >> self.pick(&[0, 0, 1, 2, ty.bits - 4])).max(1);
+        let from_edge = self.pick(&[0, values - step * trips as u64]);
+        let (test, sign) = self.pick(&[("<", '+'), ("<", '+'), ("<=", '+'), (">", '-'), (">=", '-')]);
+        let rank = if sign == '+' { from_edge } else { values - from_edge };
+        let start = if ty.class == Class::Signed { rank ^ 1 << (ty.bits - 1) } else { rank };
+        let wide = Type { bits: ty.bits.max(32), ..ty.unsigned() };
+        let end = format!("({ty})({} {sign} $ * {})", wide.literal(start), wide.literal(step));
+        let head =
+            format!("{ty} {i} = {}, end = {end}; {i} {test} end; {i} {sign}= {}", ty.literal(start), ty.literal(step));
+        self.scope.wants_uniform = is_uniform;
+        let rounds = self.perhaps_uniform(|generator| generator.index(trips, 1));
+        self.scope.wants_uniform = false;
+        let pragma = self.pick(&["", "", "#pragma unroll\n", "#pragma unroll 4\n", "#pragma unroll 16\n"]);
+        let counter = Place { is_writable: false, is_uniform, ..Place::variable(&i, ty) };
+        let body = self.loop_body(trips, is_uniform, vec![counter; 3]);
+        Some(Node::statement(format!("{pragma}for ({head}) {{\n$}}"), vec![rounds, body]))
+    }
+
     /// A loop that ends on a condition, and whose counter is read after it.
     pub fn open_loop(&mut self, (): ()) -> Option<Node> {
         let (trips, is_uniform, i) = (self.most_trips()?, self.stays_converged(), self.name("i"));

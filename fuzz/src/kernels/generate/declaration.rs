@@ -37,8 +37,10 @@ impl Generator {
         let mut extents = vec![self.pick(&[2, 3, 4, 5, 8, 19, 70]).min(80 / ty.width)];
         extents.extend((extents[0] < 6 && self.one_in(4)).then_some(3));
         let values = (0..self.rng.usize(1..=extents[0].min(4))).map(|_| self.tamed_value(ty)).collect();
-        let declaration = format!("{ty} {name}{} = {{$}};", subscripts(&extents));
-        let text = name + &"[$]".repeat(extents.len());
+        let attribute = self.pick(&["", "", "", " __attribute__((aligned(128)))"]);
+        let declaration = format!("{ty} {name}{}{attribute} = {{$}};", subscripts(&extents));
+        let first = if self.one_in(3) { format!("(*({name} + $))") } else { name + "[$]" };
+        let text = first + &"[$]".repeat(extents.len() - 1);
         self.scope.places.push(Place { extents, ..Place::variable(text, ty) });
         Some(Node::statement(declaration, vec![Node::list(", ", values)]))
     }

@@ -39,6 +39,23 @@ impl Generator {
         Some(Node::block(slots.into_iter().map(store).collect()))
     }
 
+    /// Loads and stores in any order on a few neighbouring elements of the work-item's own.
+    pub fn mixed_run(&mut self, (): ()) -> Option<Node> {
+        let (array, layout) = self.owned_array(&|_| true)?;
+        let (base, element) = (self.base(&array), array.element);
+        let access = |_| {
+            let at = format!("$[{} + {}]", layout.start, self.rng.usize(..layout.slots.min(4)) * layout.step);
+            if self.rng.bool() {
+                let value = self.expression(element, 0);
+                return Node::statement(format!("{at} = {};", element.tamed("$")), vec![base.clone(), value]);
+            }
+            let name = self.name("v");
+            self.scope.places.push(Place::variable(&name, element));
+            Node::statement(format!("{element} {name} = {at};"), vec![base.clone()])
+        };
+        Some(Node::block((0..8).map(access).collect()))
+    }
+
     /// Copies a struct out of the work-item's elements, changes it, and copies it back.
     pub fn struct_update(&mut self, (): ()) -> Option<Node> {
         let (array, layout) = self.owned_array(&|_| true)?;
