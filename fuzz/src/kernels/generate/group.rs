@@ -72,7 +72,10 @@ impl Generator {
             return None;
         };
         let (ty, base) = (array.element, self.base(&array));
-        let index = self.perhaps_uniform(|generator| generator.shared_index(array.length.max(2) - 1, 1));
+        let index = self.nested(|generator| {
+            generator.scope.wants_uniform = generator.rng.bool();
+            generator.shared_index(array.length.max(2) - 1, 1)
+        });
         let text = match (operation, self.rng.u32(..3)) {
             ("add", 0) => return Some(Node::statement("atomic_inc($ + ($));", vec![base, index])),
             // The squares cancel in every order, but only if each work-item is told its own old value.
@@ -89,11 +92,11 @@ impl Generator {
 
     /// Many unlike operands drive a word to its limit, which hides a wrong one. So a kernel keeps to one sort of them.
     fn atomic_operand(&self, operation: &str) -> &'static str {
-        match (operation, self.swarm % 3) {
-            ("min" | "max", 0) => "$ | 0x80000000",
-            ("min" | "max", 1) => "$ & 0x7fffffff | 1",
-            ("and", 0 | 1) => "~(1u << ($ & 15))",
-            ("or", 0 | 1) => "1u << ($ & 15)",
+        match (operation, self.swarm % 4) {
+            ("max", 0 | 1) | ("min", 2) => "$ | 0x80000000",
+            ("min", 0 | 1) | ("max", 2) => "$ & 0x7fffffff | 1",
+            ("and", 0..3) => "~(1u << ($ & 15))",
+            ("or", 0..3) => "1u << ($ & 15)",
             _ => "$",
         }
     }

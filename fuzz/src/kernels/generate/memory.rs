@@ -172,7 +172,13 @@ impl Generator {
 
     pub fn array_arguments(&mut self) -> Vec<Argument> {
         let groups = flattened(&self.launch.group_axes()).size;
-        let argument = |array: &Array| match array.storage {
+        let argument = |(array, sharing): (&Array, &Sharing)| match array.storage {
+            // As in a real reduction, the words start where any operand changes them.
+            _ if let (Sharing::Atomic(operation @ ("min" | "max")), true) = (sharing, self.rng.bool()) => {
+                let least = if array.element == Type::INT { 1 << 31 } else { 0u32 };
+                let word = if *operation == "max" { least } else { !least };
+                Some(Argument::Buffer(word.to_le_bytes().repeat(array.length)))
+            }
             Storage::Table | Storage::LocalVariable => None,
             Storage::LocalArgument => Some(Argument::Local(array.length * array.element.element_bytes())),
             Storage::Twin if self.rng.bool() => Some(Argument::Alias),
@@ -181,7 +187,7 @@ impl Generator {
             }
             _ => Some(Argument::Buffer(array.element.sample_bytes(&mut self.rng, array.length))),
         };
-        self.arrays.iter().filter_map(argument).collect()
+        self.arrays.iter().zip(&self.scope.sharing).filter_map(argument).collect()
     }
 
     pub fn tables(&mut self) -> Node {

@@ -176,6 +176,7 @@ impl Generator {
         }
         (self.scope.returns, self.scope.is_converged, self.statements_left) = (Some(None), false, 1);
         statements.push(self.statement());
+        statements.extend(self.shared_atomic(()));
         statements.push(self.results());
         Node::fixed("$$", vec![start, Node::block(statements)])
     }
