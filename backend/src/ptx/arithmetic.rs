@@ -120,6 +120,7 @@ impl Assembler {
         let a = if is_signed { self.sign_extend(bits, a) } else { a };
         let b = match (is_shift, is_signed) {
             (true, _) => self.shift_count(bits, b),
+            (false, true) if bits == 32 && matches!(op, SMin | SMax) => self.hide_negation(b),
             (false, true) => self.sign_extend(bits, b),
             (false, false) => b,
         };
@@ -152,6 +153,16 @@ impl Assembler {
         };
         let result = self.typed(stem, bits, &[a, b]);
         if matches!(op, And | Or | Xor | LShr | UMin | UMax) { result } else { self.cut(bits, result) }
+    }
+
+    /// CUDA 13.0 turns `max(max(a, -b), c)` into one instruction and loses the sign, even where it has found the
+    /// negation itself. It removes this round trip only afterwards.
+    fn hide_negation(&mut self, word: Operand) -> Operand {
+        if matches!(word, Immediate(_)) {
+            return word;
+        }
+        let wide = self.widen(word);
+        self.low_word(wide)
     }
 
     /// PTX takes a 32-bit count, and clamps it where the IR wraps it.

@@ -14,6 +14,7 @@ use crate::text::line;
 
 /// Arguments and results are passed in an array, with this many bytes for each element.
 const CELL: usize = 8;
+const RETURN: &str = "$return";
 
 pub struct Writer<'a> {
     pub unit: &'a Unit<'a>,
@@ -25,18 +26,23 @@ pub struct Writer<'a> {
     values: SecondaryMap<Value, Elements>,
     /// Where jumps leave a block's arguments. A second set of registers makes the moves parallel.
     arguments: SecondaryMap<Value, Elements>,
+    /// Where returns leave the result.
+    results: Elements,
 }
 
 pub fn write(unit: &Unit, id: FuncId) -> String {
     let function = &unit.module.functions[id];
     let (values, arguments) = (SecondaryMap::new(), SecondaryMap::new());
-    let mut writer =
-        Writer { unit, id, function, code: Assembler::default(), record: Elements::new(), values, arguments };
+    let (record, results) = (Elements::new(), Elements::new());
+    let mut writer = Writer { unit, id, function, code: Assembler::default(), record, values, arguments, results };
     let signature = match function.kernel.as_ref().filter(|_| id == unit.kernel) {
         Some(info) => writer.enter_kernel(info),
         None => writer.enter_function(),
     };
     writer.blocks();
+    if id != unit.kernel {
+        writer.leave_function();
+    }
     let mut text = format!("\n{signature}\n{{\n{}", writer.code.declarations());
     for (slot, data) in &function.slots {
         let align = u32::from(data.align).max(WIDEST_ACCESS);
@@ -50,6 +56,12 @@ fn cells(types: &[Type], with_record: bool) -> Vec<Scalar> {
     let record = with_record.then_some(Type::I64.with_width(LaunchRecord::WORDS as u8));
     let types = types.iter().copied().chain(record).filter(|&ty| ty != Type::VOID);
     types.flat_map(|ty| std::iter::repeat_n(ty.scalar, ty.width.into())).collect()
+}
+
+/// Nothing narrower than a word is passed. Short of registers, CUDA 13.0 extends a returned byte a second time, from a
+/// register that it has already reused.
+fn cell_type(scalar: Scalar) -> Type {
+    if scalar.bits(64) < 32 { Type::I32 } else { Type::of(scalar) }
 }
 
 fn cell_array(name: &str, cells: &[Scalar]) -> String {
@@ -115,14 +127,23 @@ impl Writer<'_> {
             self.values[param] = received.by_ref().take(self.function.type_of(param).width.into()).collect();
         }
         self.record = received.collect();
-        let output = cell_array("$out", &cells(&[self.function.result], false));
+        let outputs = cells(&[self.function.result], false);
+        self.results = outputs.iter().map(|&scalar| self.code.register(Class::of(scalar))).collect();
+        let output = cell_array("$out", &outputs);
         format!(".func ({output}) {}({})", self.unit.functions[self.id], cell_array("$in", &inputs))
+    }
+
+    /// A function's only `ret`. Given several, CUDA 13.0 lets the diverged paths of a warp overwrite each other's
+    /// uniform registers. The empty profiler event stops it from turning the jumps here back into returns.
+    fn leave_function(&mut self) {
+        line!(self.code.text, "{RETURN}:\n    pmevent.mask 0;");
+        self.send("$out", &cells(&[self.function.result], false), &self.results.clone());
+        line!(self.code.text, "    ret;");
     }
 
     fn receive(&mut self, array: &str, cells: &[Scalar]) -> Elements {
         let elements = cells.iter().enumerate().map(|(index, &scalar)| {
-            let ty = if scalar == Scalar::Bool { Type::I32 } else { Type::of(scalar) };
-            let element = self.load(&Place::parameter(array, CELL * index), ty, CELL as u32)[0];
+            let element = self.load(&Place::parameter(array, CELL * index), cell_type(scalar), CELL as u32)[0];
             match scalar {
                 Scalar::Bool => self.code.op("setp.ne.u32", Class::Predicate, &[element, Operand::Immediate(0)]),
                 _ => element,
@@ -134,11 +155,11 @@ impl Writer<'_> {
     fn send(&mut self, array: &str, cells: &[Scalar], elements: &[Operand]) {
         for (index, (&scalar, &element)) in cells.iter().zip(elements).enumerate() {
             let [one, zero] = [1, 0].map(Operand::Immediate);
-            let (ty, element) = match scalar {
-                Scalar::Bool => (Type::I32, self.code.select(Class::Word, element, one, zero)),
-                _ => (Type::of(scalar), element),
+            let element = match scalar {
+                Scalar::Bool => self.code.select(Class::Word, element, one, zero),
+                _ => element,
             };
-            self.store(&Place::parameter(array, CELL * index), ty, CELL as u32, &[element]);
+            self.store(&Place::parameter(array, CELL * index), cell_type(scalar), CELL as u32, &[element]);
         }
     }
 
@@ -201,11 +222,12 @@ impl Writer<'_> {
 
     fn leave(&mut self, terminator: &Terminator, next: Option<Block>) {
         let last = match terminator {
+            Terminator::Return(_) if self.id == self.unit.kernel => return line!(self.code.text, "    ret;"),
             Terminator::Return(value) => {
                 if let &Some(value) = value {
-                    self.send("$out", &cells(&[self.function.result], false), &self.elements(value));
+                    self.assign(&self.results.clone(), value);
                 }
-                return line!(self.code.text, "    ret;");
+                return line!(self.code.text, "    bra {RETURN};");
             }
             Terminator::Jump(edge) => edge,
             Terminator::Branch(condition, edges) => {
@@ -226,10 +248,14 @@ impl Writer<'_> {
     fn pass_arguments(&mut self, edge: &Edge) {
         let pairs = self.function.blocks[edge.target].params.iter().zip(&edge.args);
         for (&param, &arg) in pairs {
-            let mnemonic = format!("mov.{}", Class::of(self.function.type_of(param).scalar).suffix());
-            for (&to, from) in self.arguments[param].iter().zip(self.elements(arg)) {
-                self.code.write(&mnemonic, to, &[from]);
-            }
+            self.assign(&self.arguments[param].clone(), arg);
+        }
+    }
+
+    fn assign(&mut self, registers: &[Operand], value: Value) {
+        let mnemonic = format!("mov.{}", Class::of(self.function.type_of(value).scalar).suffix());
+        for (&to, from) in registers.iter().zip(self.elements(value)) {
+            self.code.write(&mnemonic, to, &[from]);
         }
     }
 

@@ -38,3 +38,14 @@ CASE(ring_of_constants) {
         link = link->next;
     out[ID] = link->value;
 }
+
+// The two returns diverge, and each path has uniform addresses of its own.
+APART uint either_word(global const uint *in, uint n) {
+    if (ID % 16 == 9)
+        return in[n + 386];
+    global const uint *row = in + get_group_id(0) * 16;
+    return ((row[3] * 3 + row[4]) * 3 + row[5]) * 3 + row[6];
+}
+
+// run: 96 / 32
+CASE(divergent_returns) { out[ID] = either_word(in, n); }

@@ -46,3 +46,9 @@ CASE(widths) {
     long8 wide = (long8)((char)x, (uchar)(x >> 8), (short)x, (ushort)(x >> 16), (int)x, x, (char)(x >> 16), x > n);
     vstore8(wide, ID, (global long *)out);
 }
+
+// run: 64
+CASE(extremes_of_negations) {
+    int a = in[ID] >> 1, b = (int)in[ID + 64] >> 1, c = (int)in[ID + 128] >> 1, d = (int)in[ID + 192] >> 1;
+    vstore4((uint4)(max(c, (int)abs(b)), min(min(b, -a), c), max(max(c, -d), b), a + d), ID, out);
+}

@@ -53,6 +53,42 @@ fn fusing_follows_the_source_and_the_options() {
     assemble(&without);
 }
 
+/// The instructions of a source that start like this.
+fn instructions(source: &str, start: &str) -> Vec<String> {
+    let text = ptx::emit(&build(source), &OPTIONS).unwrap();
+    text.lines().map(str::trim).filter(|line| line.starts_with(start)).map(String::from).collect()
+}
+
+#[test]
+fn the_driver_cannot_see_a_negation_in_a_signed_extreme() {
+    let source = "kernel void k(global int *x) { x[0] = max(x[1], (int)abs(x[2])) + min(min(x[3], -x[4]), x[5]); }";
+    let extremes = ["max.s32", "min.s32"].map(|name| instructions(source, name)).concat();
+    assert_eq!(extremes.len(), 4);
+    for extreme in extremes {
+        let second = extreme.trim_end_matches(';').rsplit(' ').next().unwrap();
+        assert_eq!(instructions(source, &format!("cvt.u32.u64 {second},")).len(), 1, "{extreme}");
+    }
+}
+
+#[test]
+fn a_function_has_one_return_that_the_driver_cannot_copy() {
+    let source = "__attribute__((noinline)) int f(global int *x) { if (x[0]) return x[1]; x[2] = 1; return 7; }
+        kernel void k(global int *x) { x[3] = f(x + get_global_id(0)); }";
+    assert_eq!(instructions(source, "call").len(), 1);
+    assert_eq!(instructions(source, "ret;").len(), 2);
+    assert!(ptx::emit(&build(source), &OPTIONS).unwrap().contains("$return:\n    pmevent.mask 0;"));
+}
+
+#[test]
+fn calls_pass_whole_words() {
+    let source = "__attribute__((noinline)) uchar2 f(short2 x) { return convert_uchar2_sat(x); }
+        kernel void k(global uchar2 *y, global short2 *x) { *y = f(*x); }";
+    assert_eq!(instructions(source, "call").len(), 1);
+    for access in ["ld.param", "st.param"].map(|name| instructions(source, name)).concat() {
+        assert!(access.contains(".u32 ") || access.contains(".u64 "), "{access}");
+    }
+}
+
 fn range_of(case: &Case) -> NdRange {
     let padded = |sizes: Option<&Vec<usize>>, rest| {
         std::array::from_fn(|axis| sizes.and_then(|sizes| sizes.get(axis)).map_or(rest, |&size| size as u64))
