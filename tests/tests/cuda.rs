@@ -48,6 +48,14 @@ fn a_timeout_stops_the_kernel_and_leaves_the_device_usable() {
     let program = Program::build(&context, source, "").unwrap();
     let args = [Arg::from(&Buffer::new(&context, 8).unwrap()), Arg::from(1u32)];
     let command = program.kernel("k").unwrap().launch(&Geometry::new(&[64]), &args).unwrap();
-    assert!(matches!(Queue::new(&context).unwrap().run(command, &[]), Err(Error::Timeout(_))));
+    std::thread::scope(|scope| {
+        let launch = scope.spawn(|| Queue::new(&context).unwrap().run(command, &[]));
+        // Loading and freeing wait for the kernel, and must not keep it from being stopped.
+        while !launch.is_finished() {
+            let other = Program::build(&context, "kernel void k(global uint *out) { *out = 1; }", "").unwrap();
+            other.kernel("k").unwrap().launch(&Geometry::new(&[1]), &args[..1]).unwrap();
+        }
+        assert!(matches!(launch.join().unwrap(), Err(Error::Timeout(_))));
+    });
     assert_eq!(run(&context, &program, "k", &Geometry::new(&[64]), 2, &[Arg::from(0u32)]), [0, 9]);
 }

@@ -144,7 +144,8 @@ fn encode(args: &[DeviceArg]) -> Result<(Vec<Vec<u8>>, u32)> {
 impl Executable for Loaded {
     fn run(&self, launch: &Dispatch) -> Result<Outcome> {
         let mut launcher = lock(&self.gpu.launcher);
-        self.gpu.enter(|driver| {
+        let enter = if self.stop_flag.is_some() { Gpu::enter_alone } else { Gpu::enter };
+        enter(&self.gpu, |driver: &Driver| {
             let launcher = match &mut *launcher {
                 Some(launcher) => launcher,
                 none => none.insert(Launcher::new(driver)?),

@@ -7,7 +7,7 @@ mod kernel;
 mod memory;
 
 use std::ffi::c_int;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, RwLock};
 
 use driver::{Driver, Handle};
 use quadrille_backend::pipeline::Target;
@@ -43,6 +43,8 @@ struct Gpu {
     context: OnceLock<Result<Handle>>,
     /// Held during a launch.
     launcher: Mutex<Option<kernel::Launcher>>,
+    /// Shared by the threads that are in the driver.
+    callers: RwLock<()>,
 }
 
 pub(crate) fn devices() -> Result<Vec<Device>> {
@@ -58,7 +60,8 @@ fn find() -> Result<Vec<Device>> {
         // SAFETY: it writes one integer.
         let device = driver.fetch(|device| unsafe { (driver.cuDeviceGet)(device, ordinal) })?;
         if let Some(info) = describe(driver, device)? {
-            let gpu = Gpu { driver, device, info, context: OnceLock::new(), launcher: Mutex::new(None) };
+            let (context, launcher, callers) = Default::default();
+            let gpu = Gpu { driver, device, info, context, launcher, callers };
             devices.push(Device::new(Arc::new(gpu)));
         }
     }
@@ -106,8 +109,20 @@ fn describe(driver: &Driver, device: c_int) -> Result<Option<DeviceInfo>> {
 }
 
 impl Gpu {
-    /// Runs `work` with our context current, and leaves the thread's own as it was.
     fn enter<T>(&self, work: impl FnOnce(&Driver) -> Result<T>) -> Result<T> {
+        let _shared = self.callers.read().unwrap_or_else(PoisonError::into_inner);
+        self.in_context(work)
+    }
+
+    /// For a kernel that may have to be stopped. Some calls wait for it inside the driver's lock, and would keep out
+    /// the call that stops it.
+    fn enter_alone<T>(&self, work: impl FnOnce(&Driver) -> Result<T>) -> Result<T> {
+        let _alone = self.callers.write().unwrap_or_else(PoisonError::into_inner);
+        self.in_context(work)
+    }
+
+    /// Runs `work` with our context current, and leaves the thread's own as it was.
+    fn in_context<T>(&self, work: impl FnOnce(&Driver) -> Result<T>) -> Result<T> {
         let driver = self.driver;
         // SAFETY: it writes one handle, which we never release.
         let retain = || driver.fetch(|context| unsafe { (driver.cuDevicePrimaryCtxRetain)(context, self.device) });
