@@ -47,32 +47,41 @@ fn text_device(name: &str) -> Result<DeviceKind, &'static str> {
 }
 
 impl Campaign {
-    fn passes(&self, checker: &mut Checker, seed: u64) -> bool {
+    /// `None` if the device cannot run it.
+    fn passes(&self, checker: &mut Checker, seed: u64) -> Option<bool> {
         let case = generate(seed);
         let ways = match self.device {
             Some(kind) => vec![Way::Device { kind, specialize: seed.is_multiple_of(2) }],
             None => Way::choose(seed),
         };
         match checker.check(&case, &ways) {
-            Verdict::Agreed => return true,
+            Verdict::Agreed => return Some(true),
+            Verdict::Skipped => return None,
             Verdict::Invalid(error) => println!("seed {seed}: the reference failed: {}", error.to_string().trim_end()),
             Verdict::Failed(failure) => {
                 println!("seed {seed}: {:?}: {}", failure.way, failure.message.trim_end());
-                if self.shrink > 0 {
+                if self.shrink > 0 && !checker.is_device_lost() {
                     let (case, failure) = shrink(checker, case, failure, Duration::from_secs(self.shrink));
                     println!("// {:?}\n// {}\n{case}", failure.way, failure.message.trim_end());
                 }
             }
         }
-        false
+        Some(false)
     }
 
     fn run(&self) -> ExitCode {
         let mut checker = Checker::default();
         let (mut done, mut failed, mut reported) = (0, 0, Instant::now());
-        while done < self.count && failed < self.failures {
-            failed += usize::from(!self.passes(&mut checker, self.first.wrapping_add(done)));
+        for seed in (0..self.count).map(|index| self.first.wrapping_add(index)) {
+            let Some(passes) = self.passes(&mut checker, seed) else { continue };
+            failed += usize::from(!passes);
             done += 1;
+            if checker.is_device_lost() {
+                eprintln!("stopped at seed {seed}, because the device refuses further work");
+            }
+            if checker.is_device_lost() || failed >= self.failures {
+                break;
+            }
             if reported.elapsed() > PROGRESS_INTERVAL {
                 eprintln!("{done} of {} run, {failed} failed", self.count);
                 reported = Instant::now();

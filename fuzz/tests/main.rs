@@ -15,7 +15,7 @@ fn kernels_agree(seeds: std::ops::Range<u64>, ways: fn(u64) -> Vec<Way>) {
     for seed in seeds {
         let case = generate(seed);
         match checker.check(&case, &ways(seed)) {
-            Verdict::Agreed => {}
+            Verdict::Agreed | Verdict::Skipped => {}
             Verdict::Invalid(error) => panic!("seed {seed}: {error}\n{case}"),
             Verdict::Failed(failure) => {
                 let (case, failure) = shrink(&mut checker, case, failure, Duration::from_secs(30));

@@ -70,6 +70,14 @@ impl Way {
         ]
     }
 
+    fn loses_device(self, error: &Error) -> bool {
+        matches!(
+            (self, error),
+            (Self::Device { kind: DeviceKind::Cuda, .. }, Error::Fault(_))
+                | (Self::Device { kind: DeviceKind::OpenCl, .. }, Error::Timeout(_))
+        )
+    }
+
     fn target(self) -> Target {
         match self {
             Self::Optimized { target, .. } => target,
@@ -89,6 +97,8 @@ pub struct Failure {
 #[derive(Clone, Debug)]
 pub enum Verdict {
     Agreed,
+    /// Its work-groups are too large for the device.
+    Skipped,
     /// The reference did not build or run it: a bug of the generator or of the front end.
     Invalid(Error),
     Failed(Failure),
@@ -98,6 +108,7 @@ pub enum Verdict {
 pub struct Checker {
     /// Kept open from one kernel to the next.
     device: Option<Device>,
+    is_device_lost: bool,
 }
 
 /// What the unoptimised interpreter makes of a case.
@@ -181,6 +192,9 @@ impl Checker {
     pub fn check(&mut self, case: &Case, ways: &[Way]) -> Verdict {
         let mut reference: Option<Reference> = None;
         for &way in ways {
+            if matches!(way, Way::Device { kind, .. } if self.device(kind).is_ok_and(|device| !fits(case, device))) {
+                return Verdict::Skipped;
+            }
             let kept = reference.take().filter(|reference| reference.target == way.target());
             let reference = match kept.map_or_else(|| Reference::new(case, way.target()), Ok) {
                 Ok(new) => reference.insert(new),
@@ -188,13 +202,21 @@ impl Checker {
             };
             let problem = match self.run(case, way, reference) {
                 Ok(buffers) => difference(&buffers, &reference.buffers),
-                Err(error) => Some(error.to_string()),
+                Err(error) => {
+                    self.is_device_lost |= way.loses_device(&error);
+                    Some(error.to_string())
+                }
             };
             if let Some(message) = problem {
                 return Verdict::Failed(Failure { way, message });
             }
         }
         Verdict::Agreed
+    }
+
+    /// Whether the device refuses all further work, so that later verdicts mean nothing.
+    pub fn is_device_lost(&self) -> bool {
+        self.is_device_lost
     }
 
     fn run(&mut self, case: &Case, way: Way, reference: &Reference) -> Result<Vec<Vec<u8>>> {
@@ -221,6 +243,12 @@ impl Checker {
         }
         self.device.as_ref().ok_or_else(|| Error::Unavailable(format!("there is no {} device", kind.name())))
     }
+}
+
+fn fits(case: &Case, device: &Device) -> bool {
+    let (local, info) = (case.local.as_deref().unwrap_or_default(), device.info());
+    local.iter().product::<usize>() <= info.max_group_size as usize
+        && local.iter().zip(info.max_item_sizes).all(|(&size, limit)| size <= limit as usize)
 }
 
 fn difference(found: &[Vec<u8>], expected: &[Vec<u8>]) -> Option<String> {

@@ -75,7 +75,7 @@ fn replacements(node: &Node) -> Vec<Node> {
 
 impl Shrinker<'_> {
     fn still_fails(&mut self, way: Way) -> bool {
-        if Instant::now() > self.deadline {
+        if Instant::now() > self.deadline || self.checker.is_device_lost() {
             return false;
         }
         match self.checker.check(&self.case, &[way]) {
