@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `.text` | Each kernel's code for any launch, under a symbol with the kernel's name |
 //! | `.quadrille.ir` | The program binary, from which every release can generate code |
-//! | `.quadrille.launch` | What a launch needs beside `.text`. Only the release that wrote it uses it |
+//! | `.quadrille.launch` | What a launch needs beside `.text`. Only the back end that wrote it uses it |
 
 use std::hash::{DefaultHasher, Hasher};
 
@@ -37,7 +37,7 @@ pub struct Object {
     pub unit: Unit,
     /// Each kernel's name and code.
     pub code: Vec<(String, Vec<u64>)>,
-    /// The same kernels ready to launch, or none if another release wrote them.
+    /// The same kernels ready to launch, or none if another version of the back end wrote them.
     pub kernels: Vec<Kernel>,
 }
 
@@ -50,10 +50,11 @@ pub fn generic_kernels(unit: &Unit, options: &Options) -> Result<Vec<Kernel>, Bu
     unit.module.kernels().map(|(id, _)| compile(&unit.module, id, &LaunchFacts::default(), options)).collect()
 }
 
-/// Ties launch data to its code and to this release.
+/// Ties launch data to its code and to this back end, which can change without a new version number.
 fn seal(text: &[u8], data: &[u8]) -> [u8; 8] {
     let mut hasher = DefaultHasher::new();
-    [env!("CARGO_PKG_VERSION").as_bytes(), text, data].into_iter().for_each(|bytes| hasher.write(bytes));
+    let version = concat!(env!("CARGO_PKG_VERSION"), env!("QPU_BACKEND_FINGERPRINT"));
+    [version.as_bytes(), text, data].into_iter().for_each(|bytes| hasher.write(bytes));
     hasher.finish().to_le_bytes()
 }
 

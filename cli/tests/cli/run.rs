@@ -157,3 +157,11 @@ fn a_timeout_between_cuda_grids_is_no_success() {
     assert_eq!(message(1), "");
     assert!(message(100_000_007).contains("QUADRILLE_TIMEOUT"));
 }
+
+/// The object was written by an earlier back end, whose launch data had another layout. Never regenerate it.
+#[test]
+fn a_stored_object_still_runs() {
+    let folder = Folder::new();
+    folder.write("saxpy.o", include_bytes!("../stored/saxpy-format-1.o"));
+    assert_eq!(folder.ok("run saxpy.o y=ones:4 x=range:4 a=2.5"), "y = [1.0, 3.5, 6.0, 8.5]\n");
+}
