@@ -50,6 +50,13 @@ impl Generator {
         Some(self.pick(&[2, 3, 4, 5, 8, 9, 17, 40]).min(MOST_TRIPS / self.scope.trips)).filter(|&trips| trips > 1)
     }
 
+    fn loop_bound(&mut self, limit: usize, is_uniform: bool) -> Node {
+        self.scope.wants_uniform = is_uniform;
+        let bound = self.perhaps_uniform(|generator| generator.index(limit, 1));
+        self.scope.wants_uniform = false;
+        bound
+    }
+
     pub fn loop_body(&mut self, trips: usize, is_uniform: bool, places: Vec<Place>) -> Node {
         self.nested(|generator| {
             if !is_uniform {
@@ -66,9 +73,7 @@ impl Generator {
         let (trips, is_uniform, i) = (self.most_trips()?, self.stays_converged(), self.name("i"));
         let other = Type::scalar(self.pick(&[Class::Signed, Class::Unsigned]), self.pick(&[8, 16, 32, 32, 64]));
         let ty = if self.rng.bool() { Type::INT } else { other };
-        self.scope.wants_uniform = is_uniform;
-        let bound = self.perhaps_uniform(|generator| generator.index(trips + 1, 1));
-        self.scope.wants_uniform = false;
+        let bound = self.loop_bound(trips + 1, is_uniform);
         let step = self.pick(&[1, 1, 1, 2, 3]);
         let head = match self.rng.u32(..10) {
             0 => format!("{ty} {i} = $; {i} < {trips}; {i} += {step}"),
@@ -101,9 +106,7 @@ impl Generator {
         let end = format!("({ty})({} {sign} $ * {})", wide.literal(start), wide.literal(step));
         let head =
             format!("{ty} {i} = {}, end = {end}; {i} {test} end; {i} {sign}= {}", ty.literal(start), ty.literal(step));
-        self.scope.wants_uniform = is_uniform;
-        let rounds = self.perhaps_uniform(|generator| generator.index(trips, 1));
-        self.scope.wants_uniform = false;
+        let rounds = self.loop_bound(trips, is_uniform);
         let pragma = self.pick(&["", "", "#pragma unroll\n", "#pragma unroll 4\n", "#pragma unroll 16\n"]);
         let counter = Place { is_writable: false, is_uniform, ..Place::variable(&i, ty) };
         let body = self.loop_body(trips, is_uniform, vec![counter; 3]);
