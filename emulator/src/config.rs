@@ -1,6 +1,6 @@
 //! How strict the emulator is, and which board it times.
 
-use crate::{Board, Timing};
+use crate::{Board, Quirks, Timing};
 
 bitflags::bitflags! {
     /// Rules to lift for code from elsewhere. Our own code keeps them all.
@@ -47,11 +47,12 @@ pub struct Config {
     /// Picks among the plausible values of all that is unknown. It never changes the cost of an operation.
     pub seed: u64,
     pub waivers: Waivers,
+    pub quirks: Quirks,
     pub timing: Timing,
 }
 
 impl Default for Config {
     fn default() -> Config {
-        Config { seed: 0, waivers: Waivers::empty(), timing: Board::Pi3B.timing() }
+        Config { seed: 0, waivers: Waivers::empty(), quirks: Quirks::empty(), timing: Board::Pi3B.timing() }
     }
 }

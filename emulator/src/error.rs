@@ -91,6 +91,8 @@ pub enum Rule {
     UnlockedLoad,
     #[error("the mutex is released by a QPU that does not hold it")]
     MutexNotHeld,
+    #[error("the QPU fetches ahead into what is no instruction, and hangs")]
+    ReadAhead,
     #[error("the program ends with {0}")]
     UntidyEnd(&'static str),
     #[error("deadlock: {0}")]

@@ -5,7 +5,7 @@ use crate::code::Code;
 use crate::memory::Direction;
 use crate::qpu::{Chip, Exit, Qpu};
 use crate::timing::{SLOT, Time};
-use crate::{Config, Error, Fault, Memory, Report, Rule, Waivers};
+use crate::{Config, Error, Fault, Leftovers, Memory, Report, Rule, Waivers};
 use quadrille_qpu_asm::{Instruction, QPUS};
 
 /// One program of a launch, by bus addresses.
@@ -25,6 +25,7 @@ pub struct RunOptions<'a> {
     pub profile: bool,
     /// Leaves the last launch's code, uniforms and data in the caches, like a host that does not clear them.
     pub keep_caches: bool,
+    pub leftovers: Leftovers,
 }
 
 /// Model time between two calls of [`RunOptions::stop`].
@@ -67,7 +68,7 @@ impl Emulator {
             self.code.clear_caches();
             self.chip.clear_caches();
         }
-        self.chip.begin(options.profile);
+        self.chip.begin(options.profile, options.leftovers);
         for (program, &entry) in entries.iter().enumerate() {
             self.qpus[qpu_for(program)].begin(entry, start, &mut self.chip);
         }

@@ -1,7 +1,8 @@
 //! A strict, timed emulator of the twelve QPUs of the VideoCore IV.
 //!
 //! It stands in for a board, so it must never be kinder than one. What is illegal or disputed stops the run with a
-//! [`Rule`]; what is merely unknown varies with [`Config::seed`]; and what we take on trust is in [`ASSUMPTIONS`].
+//! [`Rule`]; what is merely unknown varies with [`Config::seed`]; and what we take on trust is in [`ASSUMPTIONS`],
+//! each of which [`Config::quirks`] can make false.
 //!
 //! ```
 //! use quadrille_emulator::{Config, Emulator, Entry, Memory, RunOptions};
@@ -16,7 +17,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod assumptions;
 mod bandwidth;
 mod code;
 mod config;
@@ -26,16 +26,18 @@ mod memory;
 mod noise;
 mod predecode;
 mod qpu;
+mod quirks;
 mod report;
 mod sync;
 mod timing;
 mod vector;
 mod vpm;
 
-pub use assumptions::{ASSUMPTIONS, Assumption};
 pub use config::{Config, Waivers};
 pub use error::{Error, Fault, Rule, Unit};
 pub use launch::{Emulator, Entry, RunOptions};
 pub use memory::{MapError, Memory};
+pub use quadrille_qpu_asm::{ASSUMPTIONS, Assumption, Quirks};
 pub use report::{Report, Sample, Stall, Stalls};
+pub use sync::Leftovers;
 pub use timing::{Board, Timing};

@@ -10,6 +10,18 @@ const SEMAPHORES: usize = 16;
 const SEMAPHORE_MAX: u8 = 15;
 const NEVER: Time = Time::MAX >> 4;
 
+/// Holds the mutex for a program that has ended.
+const NOBODY: usize = QPUS;
+
+/// What an earlier program has left behind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Leftovers {
+    /// Each is 15 at most.
+    pub semaphores: [u8; SEMAPHORES],
+    /// Any QPU may then release it.
+    pub is_mutex_held: bool,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wait {
     Mutex,
@@ -36,13 +48,13 @@ pub struct Sync {
 }
 
 impl Sync {
-    pub fn new(wake: Time) -> Sync {
+    pub fn new(wake: Time, leftovers: Leftovers) -> Sync {
         Sync {
             ready: [NEVER; QPUS],
             waits: [None; QPUS],
             horizon: 0,
-            mutex: VecDeque::new(),
-            semaphores: [0; SEMAPHORES],
+            mutex: leftovers.is_mutex_held.then_some(NOBODY).into_iter().collect(),
+            semaphores: leftovers.semaphores.map(|count| count.min(SEMAPHORE_MAX)),
             wake,
         }
     }
@@ -80,7 +92,7 @@ impl Sync {
     }
 
     pub fn release_mutex(&mut self, qpu: usize, time: Time) -> Checked {
-        require(self.mutex.pop_front() == Some(qpu), || Rule::MutexNotHeld)?;
+        require(self.mutex.pop_front().is_some_and(|holder| holder == qpu || holder == NOBODY), || Rule::MutexNotHeld)?;
         if let Some(next) = self.mutex_holder() {
             self.make_ready(next, time + self.wake);
         }
@@ -112,7 +124,10 @@ impl Sync {
     pub fn describe_waits(&self) -> String {
         let describe = |(qpu, wait): (usize, &Option<Wait>)| {
             Some(match (*wait)? {
-                Wait::Mutex => format!("QPU {qpu} waits for the mutex, which QPU {} holds", self.mutex_holder()?),
+                Wait::Mutex => match self.mutex_holder()? {
+                    NOBODY => format!("QPU {qpu} waits for the mutex, which an earlier program left held"),
+                    holder => format!("QPU {qpu} waits for the mutex, which QPU {holder} holds"),
+                },
                 Wait::Semaphore(number) => {
                     format!("QPU {qpu} waits for semaphore {number}, which is {}", self.semaphores[number])
                 }

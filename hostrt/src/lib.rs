@@ -41,6 +41,7 @@ pub use quadrille_backend::pipeline::{
     LinkOptions, Options as BuildOptions, Source, SpecConstants, UnitKind as ProgramKind,
 };
 pub use quadrille_backend::qpu::Options as QpuOptions;
+pub use quadrille_qpu_asm::Quirks;
 pub use queue::{Command, Queue};
 pub use rect::Rect;
 pub use settings::Settings;

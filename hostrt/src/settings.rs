@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use quadrille_backend::text;
 
-use crate::{Error, QpuOptions, Result, log};
+use crate::{Error, QpuOptions, Quirks, Result, log};
 
 /// How a context compiles and runs kernels.
 #[derive(Clone, Debug)]
@@ -63,6 +63,7 @@ impl Settings {
             check_loads: switch("QUADRILLE_CHECK_LOADS")?.unwrap_or(true),
             specialize: switch("QUADRILLE_SPECIALIZE")?.unwrap_or(true),
             no_fma: switch("QUADRILLE_NO_FMA")?.unwrap_or(false),
+            qpu: QpuOptions { quirks: quirks()?, ..QpuOptions::default() },
             ..Self::default()
         })
     }
@@ -82,6 +83,12 @@ pub(crate) fn variable<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Op
     let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
     let parsed = value.to_str().and_then(|text| parse(text.trim()));
     parsed.map(Some).ok_or_else(|| Error::Unavailable(format!("{name} is {value:?}, but must be {expected}")))
+}
+
+/// The assumptions about the chip that `QUADRILLE_QUIRKS` declares false.
+pub(crate) fn quirks() -> Result<Quirks> {
+    let expected = format!("some of {}", Quirks::all().names());
+    variable("QUADRILLE_QUIRKS", &expected, Quirks::parse).map(Option::unwrap_or_default)
 }
 
 fn path(name: &str) -> Option<PathBuf> {

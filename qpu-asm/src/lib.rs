@@ -5,6 +5,7 @@
 //! the rules on which instructions may share or follow one another.
 
 pub mod alu;
+mod assumptions;
 mod decode;
 mod encode;
 pub mod hazard;
@@ -14,6 +15,7 @@ mod operand;
 pub mod setup;
 mod text;
 
+pub use assumptions::{ASSUMPTIONS, Assumption, Quirks, READ_AHEAD_INSTRUCTIONS};
 pub use decode::DecodeError;
 pub use encode::EncodeError;
 pub use instruction::{

@@ -25,6 +25,7 @@ mod webs;
 
 use lir::{Kind, Slot};
 use machine::Memory;
+use quadrille_qpu_asm::Quirks;
 use registers::{ALLOCATABLE, Budget, MIN_WINDOW, SLACK};
 
 /// How many values can be live at once without spilling.
@@ -38,6 +39,8 @@ pub struct Options {
     pub register_limit: Option<u8>,
     /// The VPM rows that each QPU has for spills, at least 1.
     pub spill_rows: u8,
+    /// It heeds those that concern the TMUs and the set-up of DMA stores.
+    pub quirks: Quirks,
 }
 
 /// Why a word is there.
@@ -113,13 +116,13 @@ pub fn compile(program: &mir::Program, options: &Options) -> Result<Code, Error>
         Kind::Save(Slot::Argument(slot)) => Some(slot + 1),
         _ => None,
     });
-    let mut memory = Memory::new(options.spill_rows, stored_arguments.max().unwrap_or(0));
+    let mut memory = Memory::new(options, stored_arguments.max().unwrap_or(0));
 
     let (mut compiled, mut clobbers, mut spills) = (Vec::new(), Vec::new(), 0);
     for (f, function) in functions.into_iter().enumerate() {
         let budget =
             Budget { registers: if f == main { main_registers } else { callee_registers }, clobbers: &clobbers };
-        let (function, spilled) = compile_function(function, &budget, &mut memory, f == main, options.verify)?;
+        let (function, spilled) = compile_function(function, &budget, &mut memory, f == main, options)?;
         spills += spilled;
         clobbers.push(function.clobbers);
         compiled.push(function);
@@ -134,10 +137,10 @@ fn compile_function(
     budget: &Budget,
     memory: &mut Memory,
     is_main: bool,
-    verify: bool,
+    &Options { verify, quirks, .. }: &Options,
 ) -> Result<(machine::Function, u32), Error> {
     let distant = spill::spill_distant(&mut function);
-    order::order(&mut function, budget.registers - SLACK);
+    order::order(&mut function, budget.registers - SLACK, quirks);
     let spills = spill::spill(&mut function, budget, distant);
     let unpacked = Budget { registers: budget.registers - spills.packs, ..*budget };
     forward::expose_r4(&mut function);

@@ -21,7 +21,7 @@ const ROUTINE_TEXT: &str = "ldi r0, 0xbad0\n ldi r1, 0xbad1\n ldi r2, 0xbad2\n l
     and.setf -, elem_num, 1";
 
 pub fn options(register_limit: Option<u8>, spill_rows: u8) -> Options {
-    Options { verify: true, register_limit, spill_rows }
+    Options { verify: true, register_limit, spill_rows, quirks: Default::default() }
 }
 
 fn put(image: &mut [u32], address: u32, code: &[u64]) {

@@ -1,7 +1,7 @@
 //! A compiled kernel.
 
 use quadrille_ir::{ParamKind, Position};
-use quadrille_qpu_asm::disassemble_with;
+use quadrille_qpu_asm::{Quirks, disassemble_with};
 use quadrille_regalloc as regalloc;
 use serde::{Deserialize, Serialize};
 
@@ -104,6 +104,11 @@ impl Kernel {
     /// Work-items a batch, and batches in flight.
     pub fn lanes_and_batches(&self) -> (u32, u32) {
         (self.plan.tiling.lanes, self.plan.tiling.batches)
+    }
+
+    /// The assumptions that it does without.
+    pub fn quirks(&self) -> Quirks {
+        self.plan.quirks
     }
 
     pub(super) fn site(&self, site: u32, cause: Cause) -> Origin<'_> {

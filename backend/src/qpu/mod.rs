@@ -19,6 +19,7 @@ mod ungroup;
 
 use quadrille_ir::opt::Tuning;
 use quadrille_ir::{FuncId, LaunchFacts, Module};
+use quadrille_qpu_asm::Quirks;
 
 use crate::pipeline::{self, BuildError, Lowering};
 use analysed::Analysed;
@@ -48,12 +49,22 @@ pub struct Options {
     pub fuel: u32,
     /// Shows each mask to the emulator's profiler, for about one instruction a batch and `if` or loop.
     pub shows_masks: bool,
+    /// The assumptions about the chip to do without.
+    pub quirks: Quirks,
 }
 
 impl Default for Options {
     fn default() -> Self {
         // 0.4 s on the slowest board, where the mailbox allows 1 s.
-        Self { verify: false, register_limit: None, lanes: None, batches: None, fuel: 25_000_000, shows_masks: false }
+        Self {
+            verify: false,
+            register_limit: None,
+            lanes: None,
+            batches: None,
+            fuel: 25_000_000,
+            shows_masks: false,
+            quirks: Quirks::empty(),
+        }
     }
 }
 

@@ -5,7 +5,7 @@
 //! once, so a barrier is only a meeting of QPUs and nothing is saved across it.
 
 use quadrille_ir::LaunchFacts;
-use quadrille_qpu_asm::setup::VPM_ROWS;
+use quadrille_qpu_asm::Quirks;
 use serde::{Deserialize, Serialize};
 
 use super::abi::{CONTROL_ROWS, IDLE_LANE, ROW_BYTES};
@@ -119,6 +119,7 @@ pub struct Plan {
     pub residents: Vec<Resident>,
     /// The QPUs of a team may disagree on when to yield, or on reaching a barrier, so each barrier checks.
     pub checks_barriers: bool,
+    pub quirks: Quirks,
 }
 
 impl Plan {
@@ -126,9 +127,14 @@ impl Plan {
         self.local_rows + if self.checks_barriers { CONTROL_ROWS } else { 0 }
     }
 
+    /// Whether reading rows that other QPUs write needs the mutex.
+    pub fn locks_shared_reads(&self) -> bool {
+        self.quirks.contains(Quirks::TORN_VPM_READS)
+    }
+
     /// How many teams of a size the QPUs and the VPM have room for.
     pub fn max_teams(&self, team_size: u32) -> u32 {
-        let free_rows = VPM_ROWS.saturating_sub(self.residents.iter().map(Resident::rows).sum());
+        let free_rows = self.quirks.vpm_rows().saturating_sub(self.residents.iter().map(Resident::rows).sum());
         (QPUS / team_size).min(free_rows / (team_size * (self.staging_rows + self.spill_rows) + self.team_rows()))
     }
 }

@@ -8,7 +8,6 @@ use std::cell::Cell;
 
 use quadrille_ir::analysis::{Base, Object};
 use quadrille_ir::{ArgFact, Op, Space};
-use quadrille_qpu_asm::setup::VPM_ROWS;
 use quadrille_regalloc::{self as regalloc, Code, UNSPILLED_VALUES};
 
 use super::Options;
@@ -33,7 +32,8 @@ const DOUBLING_COST: f64 = 0.05;
 /// The teams of a launch that shares loads along both dimensions stand in this many rows.
 const ABREAST: u32 = 3;
 const STAGING_ROWS: [u32; 3] = [4, 2, 1];
-const MAX_RESIDENT_ROWS: u32 = 48;
+/// The rows that resident buffers must leave for all else.
+const WORKING_ROWS: u32 = 16;
 /// Machine IR of this size fills the instruction cache, once operations are paired.
 const CACHED_SIZE: usize = 600;
 /// How much slower a loop runs that does not fit there.
@@ -69,8 +69,14 @@ pub fn generate(source: &Analysed, options: &Options, checks_loads: bool) -> Res
     source.for_each_inst(|_, _, inst| {
         cooperates |= needs_group(inst) || is_group_query(inst.op);
     });
-    let search =
-        Search { source, options, checks_loads, cooperates, residents: residents(source), checked: Cell::new(None) };
+    let search = Search {
+        source,
+        options,
+        checks_loads,
+        cooperates,
+        residents: residents(source, options.quirks.vpm_rows()),
+        checked: Cell::new(None),
+    };
     let lanes = options.lanes.unwrap_or(LANES);
     let simplest = search.tilings(lanes)[0];
     let pressure = match search.fitted(search.candidate(simplest, Hoisting::All, false)?)? {
@@ -89,7 +95,7 @@ pub fn generate(source: &Analysed, options: &Options, checks_loads: bool) -> Res
 }
 
 /// The small buffers that atomics work on, if every access that can reach one reaches nothing else.
-fn residents(source: &Analysed) -> Vec<Resident> {
+fn residents(source: &Analysed, vpm_rows: u32) -> Vec<Resident> {
     let (mut atomic, mut mixed, mut has_unknown) = (Vec::new(), Vec::new(), false);
     source.for_each_inst(|id, value, inst| {
         let is_access = matches!(inst.op, Op::Load { .. } | Op::Store { .. } | Op::Atomic(_));
@@ -103,14 +109,14 @@ fn residents(source: &Analysed) -> Vec<Resident> {
             }
         }
     });
-    let mut top = VPM_ROWS;
+    let mut top = vpm_rows;
     let resident = |arg: u32| {
         let object = Object::Param(arg as _);
         let ArgFact::Memory { bytes: Some(bytes), distinct: true } = *source.facts.arg(arg as usize) else {
             return None;
         };
         let rows = u32::try_from(bytes.div_ceil(ROW_BYTES.into())).ok()?;
-        let fits = bytes > 0 && bytes % 4 == 0 && rows <= MAX_RESIDENT_ROWS - (VPM_ROWS - top);
+        let fits = bytes > 0 && bytes % 4 == 0 && rows <= top - WORKING_ROWS;
         (fits && !has_unknown && atomic.contains(&object) && !mixed.contains(&object)).then(|| {
             top -= rows;
             Resident { arg, bytes: bytes as u32, first_row: top }
@@ -183,8 +189,15 @@ impl Search<'_> {
     /// Divides the VPM. Memory that fits goes there; then come teams, and then rows for staging or for spills.
     fn plan(&self, tiling: Tiling, checks_barriers: bool, spills: bool) -> Plan {
         let team_size = self.team_size(&tiling);
-        let mut plan =
-            Plan { tiling, staging_rows: 1, spill_rows: 1, local_rows: 0, residents: Vec::new(), checks_barriers };
+        let mut plan = Plan {
+            tiling,
+            staging_rows: 1,
+            spill_rows: 1,
+            local_rows: 0,
+            residents: Vec::new(),
+            checks_barriers,
+            quirks: self.options.quirks,
+        };
         if tiling.lanes == LANES {
             plan.local_rows = self.source.local_bytes().map_or(0, |bytes| bytes.div_ceil(ROW_BYTES));
             if plan.max_teams(team_size) == 0 {
@@ -337,7 +350,8 @@ impl Search<'_> {
             lowered =
                 lower(self.source, &plan, Policy { hoisting, fuel, shows_masks, checks_loads: self.checks_loads })?;
         }
-        let options = regalloc::Options { verify, register_limit, spill_rows: plan.spill_rows as u8 };
+        let options =
+            regalloc::Options { verify, register_limit, spill_rows: plan.spill_rows as u8, quirks: plan.quirks };
         let code = regalloc::compile(&lowered.mir, &options).map_err(BuildError::internal)?;
         plan.spill_rows = code.spill_rows_used.into();
         Ok(Generated { plan, lowered, code })

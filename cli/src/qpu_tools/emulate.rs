@@ -102,7 +102,8 @@ pub fn main(arguments: Arguments) -> Result {
 
     let lenient = if arguments.strict { Waivers::empty() } else { Waivers::PROVEN };
     let waivers = arguments.allow.iter().fold(lenient, |all, &waiver| all | waiver);
-    let mut emulator = Emulator::new(Config { seed: arguments.seed, waivers, timing: arguments.board.timing() });
+    let (quirks, timing) = (Settings::from_environment()?.qpu.quirks, arguments.board.timing());
+    let mut emulator = Emulator::new(Config { seed: arguments.seed, waivers, quirks, timing });
     let mut memory = image.map()?;
     let counts = run(&arguments, &mut emulator, &mut memory, &entries)?;
     let summary = if arguments.json { report::json } else { report::text }(&counts, arguments.board, &memory);
@@ -164,7 +165,7 @@ fn run(arguments: &Arguments, emulator: &mut Emulator, memory: &mut Memory, entr
         stop: Some(&stop),
         max_slots: arguments.max_slots,
         profile: arguments.profile,
-        keep_caches: false,
+        ..RunOptions::default()
     };
     let (current, repeat) = (AtomicU32::new(1), arguments.repeat);
     let launch = |_, number| {

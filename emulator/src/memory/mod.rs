@@ -15,6 +15,11 @@ use std::ops::Range;
 pub(crate) const LINE_BYTES: u32 = 64;
 const LINE_WORDS: usize = 16;
 
+/// The lines that `bytes` from `start` touch.
+pub(crate) fn lines(start: u32, bytes: u32) -> impl Iterator<Item = u32> {
+    start / LINE_BYTES..=(start + (bytes - 1)) / LINE_BYTES
+}
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Line {
     pub words: [u32; LINE_WORDS],

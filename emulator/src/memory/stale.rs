@@ -3,7 +3,7 @@
 //! The size and policy of the real L2 are not known, so no program of ours may count on an eviction. Lines are copied
 //! only when a store is about to change one that has been fetched.
 
-use super::{LINE_BYTES, Line, Memory};
+use super::{Line, Memory, lines};
 use rustc_hash::FxHashMap;
 
 const PAGE_LINES: u32 = u64::BITS;
@@ -41,7 +41,7 @@ impl StaleLines {
     }
 
     pub fn before_store(&mut self, memory: &Memory, address: u32, length: u32) {
-        for line in address / LINE_BYTES..=(address + (length - 1)) / LINE_BYTES {
+        for line in lines(address, length) {
             let (page, bit) = place(line);
             if let Some(page) = self.pages.get_mut(&page).filter(|page| page.fetched & !page.copied & bit != 0) {
                 page.copies.insert(page.rank(bit), memory.line(line));

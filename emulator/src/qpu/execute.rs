@@ -5,9 +5,10 @@ use crate::code::{Code, OPS_PER_LINE};
 use crate::error::{Checked, require};
 use crate::memory::{Direction, LINE_BYTES};
 use crate::predecode::{Action, Op, Step, legal, reg, replaces_its_flags};
+use crate::quirks::check_read_ahead;
 use crate::timing::{SLOT, Time};
 use crate::vector::{Reg, Vector, lanes};
-use crate::{Memory, Rule, Sample, Stall, Unit, Waivers};
+use crate::{Memory, Quirks, Rule, Sample, Stall, Unit, Waivers};
 use quadrille_qpu_asm::{
     BRANCH_BASE, BRANCH_DELAY_SLOTS, BranchCond, Cond, Dest, Flag, INSTRUCTION_BYTES, Immediate, Instruction, LANES,
     Rotate, Source, alu, hazard,
@@ -82,7 +83,12 @@ impl Qpu {
         let (first, ready) = match code.cached(self.slice(), line) {
             Some(hit) => hit,
             None if self.time > chip.sync.horizon => return Ok(None),
-            None => code.fetch(self.slice(), line, self.time, &mut chip.below, memory),
+            None => {
+                if chip.has(Quirks::FATAL_READ_AHEAD) {
+                    check_read_ahead(memory, line)?;
+                }
+                code.fetch(self.slice(), line, self.time, &mut chip.below, memory)
+            }
         };
         let is_aligned = self.pc.is_multiple_of(INSTRUCTION_BYTES);
         require(is_aligned, || Rule::Misaligned { unit: Unit::Instruction, address: self.pc })?;

@@ -12,7 +12,7 @@ use crate::sync::Sync;
 use crate::timing::{Time, ticks};
 use crate::vector::{Registers, Vector};
 use crate::vpm::{Engines, Port, Vpm};
-use crate::{Config, Entry, Sample, Stall, Stalls, Waivers};
+use crate::{Config, Entry, Leftovers, Sample, Stall, Stalls, Waivers};
 use quadrille_qpu_asm::SmallImmediate;
 use quadrille_qpu_asm::hazard::History;
 use tmu::{Gathers, Tmu};
@@ -44,7 +44,7 @@ impl Chip {
     pub fn new(config: Config) -> Chip {
         let mut noise = Noise::new(config.seed);
         Chip {
-            sync: Sync::new(0),
+            sync: Sync::new(0, Leftovers::default()),
             below: Hierarchy::new(&config),
             vpm: Vpm::new(&config),
             engines: Engines::new(&config.timing),
@@ -69,8 +69,8 @@ impl Chip {
         self.uniform_caches.iter_mut().for_each(UniformCache::clear);
     }
 
-    pub fn begin(&mut self, profile: bool) {
-        self.sync = Sync::new(ticks(self.config.timing.wake));
+    pub fn begin(&mut self, profile: bool, leftovers: Leftovers) {
+        self.sync = Sync::new(ticks(self.config.timing.wake), leftovers);
         self.vpm.begin(garbage(&self.garbage, &mut self.noise));
         self.below.dram.traffic = [0; 2];
         (self.loaders, self.interrupts, self.profile) = (0, 0, profile.then(Vec::new));

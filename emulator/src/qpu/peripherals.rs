@@ -3,9 +3,10 @@
 use super::{Chip, Qpu};
 use crate::code::Code;
 use crate::error::{Checked, require};
+use crate::memory::LINE_BYTES;
 use crate::predecode::{Peripheral, legal};
 use crate::vector::Reg;
-use crate::{Memory, Rule, Unit, Waivers};
+use crate::{Memory, Quirks, Rule, Unit, Waivers};
 use quadrille_qpu_asm::END_DELAY_SLOTS;
 
 impl Qpu {
@@ -27,6 +28,9 @@ impl Qpu {
                 return Ok(chip.sync.change_semaphore(self.number, word as usize, acquire, self.time));
             }
             Peripheral::ReleaseMutex => chip.sync.release_mutex(self.number, self.time)?,
+            Peripheral::SeekUniforms if chip.has(Quirks::NO_UNIFORM_STREAM) => {
+                self.seek_uniforms(word / LINE_BYTES * LINE_BYTES, chip, memory);
+            }
             Peripheral::SeekUniforms => self.seek_uniforms(word, chip, memory),
             Peripheral::NoSwap => self.gathers.set_no_swap(word != 0)?,
             Peripheral::Gather(unit) => self.gather(unit.into(), value, chip, memory)?,

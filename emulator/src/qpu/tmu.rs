@@ -6,7 +6,7 @@ use crate::memory::{Cache, LINE_BYTES, Line};
 use crate::predecode::reg;
 use crate::timing::{Time, ticks};
 use crate::vector::{Reg, Vector};
-use crate::{Memory, Rule, Stall, Timing, Unit};
+use crate::{Memory, Quirks, Rule, Stall, Timing, Unit};
 use quadrille_qpu_asm::LANES;
 use quadrille_qpu_asm::hazard::MAX_TMU_REQUESTS;
 
@@ -85,6 +85,10 @@ impl Qpu {
     #[inline(always)]
     pub(super) fn gather(&mut self, unit: usize, addresses: Reg, chip: &mut Chip, memory: &Memory) -> Checked {
         let swapped = !self.gathers.no_swap && self.number % QPUS_PER_SLICE >= 2;
+        let is_overrun = chip.has(Quirks::ONE_TMU)
+            && self.gathers.queues.iter().map(|queue| queue.outstanding).sum::<usize>() >= MAX_TMU_REQUESTS;
+        // Boards have been seen to give wrong data for too many gathers, and to hang.
+        require(!is_overrun || chip.config.seed.is_multiple_of(2), || Rule::TmuOverflow)?;
         let tmu = &mut chip.tmus[self.slice()][(unit ^ usize::from(swapped)) % 2];
         self.gathers.used = true;
         let queue = &mut self.gathers.queues[unit % 2];
@@ -114,6 +118,9 @@ impl Qpu {
                     word.ok_or_else(|| Box::new(Rule::OutOfBounds { unit: Unit::Tmu(lane), address }))?;
                 lane += 1;
             }
+        }
+        if is_overrun {
+            request.words = chip.noise.vector();
         }
         tmu.free = time.max(start + tmu.request);
         request.ready = ready + tmu.latency;

@@ -1,14 +1,14 @@
 //! A QPU's reads and writes of the VPM, and its set-up words.
 
-use super::{Area, Start};
+use super::{Area, Start, StoreSetup};
 use crate::error::{Checked, require};
 use crate::predecode::reg;
 use crate::qpu::{Chip, Qpu};
 use crate::timing::{SLOT, Time};
 use crate::vector::{Reg, Vector};
-use crate::{Rule, Stall, Waivers};
+use crate::{Quirks, Rule, Stall, Waivers};
 use quadrille_qpu_asm::LANES;
-use quadrille_qpu_asm::setup::{DmaLoad, ReadSetup, VPM_ROWS, VpmAccess, Width, WriteSetup};
+use quadrille_qpu_asm::setup::{DmaLoad, DmaStoreStride, ReadSetup, VPM_ROWS, VpmAccess, Width, WriteSetup};
 
 /// How far a QPU gets ahead of its writes before it stalls.
 const WRITE_QUEUE: Time = 4 * SLOT;
@@ -69,12 +69,18 @@ impl Qpu {
     }
 
     #[inline(always)]
-    pub fn set_up_write(&mut self, word: u32, chip: &Chip) -> Checked {
+    pub(super) fn store_setup<'a>(&'a mut self, chip: &'a mut Chip) -> &'a mut StoreSetup {
+        if chip.has(Quirks::SHARED_STORE_SETUP) { &mut chip.vpm.store_setup } else { &mut self.port.store_setup }
+    }
+
+    #[inline(always)]
+    pub fn set_up_write(&mut self, word: u32, chip: &mut Chip) -> Checked {
         match WriteSetup::decode(word) {
             Some(WriteSetup::Vpm(access)) => self.port.write = Some(access),
-            Some(WriteSetup::Dma(store)) => self.port.store = Some(store),
+            Some(WriteSetup::Dma(store)) => self.store_setup(chip).shape = Some(store),
             Some(WriteSetup::DmaStride(stride)) if !stride.block_mode || chip.allows(Waivers::BLOCK_MODE) => {
-                self.port.store_stride = Some(stride);
+                let gap = stride.gap & chip.config.quirks.max_gap();
+                self.store_setup(chip).stride = Some(DmaStoreStride { gap, ..stride });
             }
             _ => return Err(Box::new(Rule::BadSetup(word))),
         }
@@ -86,6 +92,10 @@ impl Qpu {
         let read = self.port.read.ok_or_else(|| Box::new(Rule::VpmEmpty))?;
         let (vpm, layout) = (&mut chip.vpm, Layout::of(&read));
         vpm.check_dma(layout.area(), false)?;
+        let quirks = chip.config.quirks;
+        let is_garbage = quirks.contains(Quirks::STALE_VPM_READS)
+            && vpm.unflushed.conflict(layout.area(), None).is_some_and(|(owner, _)| owner == self.number)
+            || quirks.contains(Quirks::TORN_VPM_READS) && vpm.unflushed_by_other(self.number, layout.area()).is_some();
         vpm.unflushed.release(self.number);
         // Odd seeds sometimes let an unflushed write through, so that a program can count on neither value.
         let sees_older = vpm.unflushed_by_other(self.number, layout.area()).is_some()
@@ -108,6 +118,9 @@ impl Qpu {
         }
         if sees_older {
             vpm.swap_unflushed(self.number, layout.area());
+        }
+        if is_garbage {
+            self.registers[reg::VPM] = chip.noise.vector();
         }
         self.port.read = (read.count > 1).then_some(VpmAccess {
             count: read.count - 1,
@@ -138,6 +151,7 @@ impl Qpu {
                 vpm.element(layout.start, layout.first + lane as u32 * layout.step, layout.bytes).set(value.0[lane]);
             }
         }
+        vpm.drop_missing_rows(layout.area(), chip.config.quirks, &mut chip.noise);
         let served = vpm.write_port.book(self.time, vpm.vector_time);
         self.wait_until(served - WRITE_QUEUE, Stall::Vpm);
         Ok(())

@@ -1,11 +1,11 @@
 //! DMA between the VPM and memory. All QPUs share one engine for loads and one for stores.
 
-use super::{Area, Start, Vpm};
+use super::{Area, Start, StoreSetup, Vpm};
 use crate::error::{Checked, require};
-use crate::memory::{BURST_BYTES, Direction, Hierarchy, LINE_BYTES};
+use crate::memory::{BURST_BYTES, Direction, Hierarchy, LINE_BYTES, lines};
 use crate::qpu::{Chip, Qpu};
 use crate::timing::{Time, ticks};
-use crate::{Memory, Rule, Stall, Timing, Unit, Waivers};
+use crate::{Memory, Quirks, Rule, Stall, Timing, Unit, Waivers};
 use quadrille_qpu_asm::LANES;
 use quadrille_qpu_asm::setup::{DmaStore, VPM_ROWS};
 
@@ -128,6 +128,16 @@ impl Transfer {
             None => {}
         }
         self.copy(&mut chip.vpm, memory);
+        if self.element_bytes < 4 && !chip.config.quirks.allows_narrow_stores() {
+            (0..self.rows).for_each(|row| chip.spoil_narrow_store(memory, self.address_of(row), self.row_bytes));
+        }
+        if chip.has(Quirks::STALE_DMA_LOADS) {
+            chip.vpm.stored_lines.extend(self.lines());
+        }
+    }
+
+    fn lines(&self) -> impl Iterator<Item = u32> {
+        (0..self.rows).flat_map(|row| lines(self.address_of(row), self.row_bytes))
     }
 }
 
@@ -201,6 +211,12 @@ impl Qpu {
         transfer.check_memory(memory, self.pc)?;
         chip.vpm.loading.add(self.number, area);
         transfer.copy(&mut chip.vpm, memory);
+        if chip.has(Quirks::NO_NARROW_DMA) && element_bytes < 4
+            || chip.has(Quirks::STALE_DMA_LOADS) && transfer.lines().any(|line| chip.vpm.stored_lines.contains(&line))
+        {
+            chip.vpm.spoil(area, &mut chip.noise);
+        }
+        chip.vpm.drop_missing_rows(area, chip.config.quirks, &mut chip.noise);
         self.wait_until(self.port.load_done, Stall::DmaLoad);
         self.port.load_done = chip.engines.load.run(&transfer, self.time, &mut chip.below);
         Ok(())
@@ -214,17 +230,15 @@ impl Qpu {
     /// A store reaches memory either at once or when it is waited for, by the toss of a coin.
     #[inline(never)]
     pub fn start_store(&mut self, address: u32, chip: &mut Chip, memory: &mut Memory) -> Checked {
-        let store = self.port.store.ok_or(Rule::MissingSetup("DMA store set-up"))?;
-        if let Some(stride) = self.port.store_stride.filter(|stride| stride.block_mode && store.rows > 1) {
+        let StoreSetup { shape, stride } = *self.store_setup(chip);
+        let store = shape.ok_or(Rule::MissingSetup("DMA store set-up"))?;
+        if let Some(stride) = stride.filter(|stride| stride.block_mode && store.rows > 1) {
             require(store == DmaStore { x: store.x, ..DmaStore::rows(store.y, store.rows, 1) }, || {
                 Rule::BadSetup(stride.word())
             })?;
         }
-        let gap = self
-            .port
-            .store_stride
-            .map(|stride| stride.gap)
-            .or((store.rows == 1 || chip.allows(Waivers::UNSET_STRIDE)).then_some(0));
+        let gap =
+            stride.map(|stride| stride.gap).or((store.rows == 1 || chip.allows(Waivers::UNSET_STRIDE)).then_some(0));
         let element_bytes = store.width.bytes();
         let row_bytes = store.length * element_bytes;
         let transfer = Transfer {

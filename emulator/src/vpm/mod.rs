@@ -7,11 +7,13 @@ pub use dma::Engines;
 
 use crate::bandwidth::Bandwidth;
 use crate::error::Checked;
+use crate::noise::Noise;
 use crate::timing::{Time, ticks};
 use crate::vector::Vector;
-use crate::{Config, Rule, Waivers};
+use crate::{Config, Quirks, Rule, Waivers};
 use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, DmaStoreStride, VPM_ROWS, VpmAccess};
 use quadrille_qpu_asm::{LANES, QPUS};
+use rustc_hash::FxHashSet;
 
 const ROWS: usize = VPM_ROWS as usize;
 
@@ -106,6 +108,10 @@ pub struct Vpm {
     /// What the words in `unflushed` held before.
     older: [Vector; ROWS],
     checks_flushes: bool,
+    /// What any QPU wrote last, for [`Quirks::SHARED_STORE_SETUP`].
+    store_setup: StoreSetup,
+    /// The lines of this launch's stores, for [`Quirks::STALE_DMA_LOADS`].
+    stored_lines: FxHashSet<u32>,
     read_port: Bandwidth,
     write_port: Bandwidth,
     vector_time: Time,
@@ -121,6 +127,8 @@ impl Vpm {
             unflushed: Claims::default(),
             older: [Vector::default(); ROWS],
             checks_flushes: !config.waivers.contains(Waivers::UNFLUSHED_VPM),
+            store_setup: StoreSetup::default(),
+            stored_lines: FxHashSet::default(),
             read_port: Bandwidth::new(),
             write_port: Bandwidth::new(),
             vector_time: ticks(config.timing.vpm_vector),
@@ -130,6 +138,8 @@ impl Vpm {
 
     pub fn begin(&mut self, garbage: &[Vector]) {
         self.rows.copy_from_slice(&garbage[..ROWS]);
+        self.store_setup = StoreSetup::default();
+        self.stored_lines.clear();
         for claims in [&mut self.storing, &mut self.loading, &mut self.unflushed] {
             claims.rows = [0; QPUS];
         }
@@ -181,6 +191,19 @@ impl Vpm {
             let columns = others.fold(0, |columns, qpu| columns | self.unflushed.columns(qpu, row));
             let (new, old) = (self.rows[row], self.older[row]);
             (self.rows[row], self.older[row]) = (new.with(columns, &old), old.with(columns, &new));
+        }
+    }
+
+    #[cold]
+    fn spoil(&mut self, area: Area, noise: &mut Noise) {
+        area.each_row().for_each(|row| self.rows[row] = self.rows[row].with(area.columns, &noise.vector()));
+    }
+
+    /// Loses what has just been written to rows that the chip does not have.
+    #[inline(always)]
+    fn drop_missing_rows(&mut self, written: Area, quirks: Quirks, noise: &mut Noise) {
+        if quirks.contains(Quirks::SHORT_VPM) {
+            self.spoil(Area { rows: written.rows & u64::MAX << quirks.vpm_rows(), ..written }, noise);
         }
     }
 
@@ -238,6 +261,12 @@ impl Element<'_> {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct StoreSetup {
+    shape: Option<DmaStore>,
+    stride: Option<DmaStoreStride>,
+}
+
 /// One QPU's set-up and unfinished work.
 #[derive(Default)]
 pub struct Port {
@@ -248,8 +277,7 @@ pub struct Port {
     load: Option<DmaLoad>,
     load_pitch: Option<u32>,
     load_done: Time,
-    store: Option<DmaStore>,
-    store_stride: Option<DmaStoreStride>,
+    store_setup: StoreSetup,
     store_done: Time,
     /// A store that has not reached memory yet.
     held_store: Option<dma::Transfer>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use quadrille_backend::pipeline::{self, Lowering, Options, Target};
 use quadrille_backend::{opencl, qpu, text};
-use quadrille_hostrt::{Context, Device, DeviceKind, Error, Program, QpuOptions, Result, Settings};
+use quadrille_hostrt::{Context, Device, DeviceKind, Error, Program, QpuOptions, Quirks, Result, Settings};
 use quadrille_ir::opt::Tuning;
 use quadrille_ir::{FloatEnv, FuncId};
 use serde_json::json;
@@ -63,10 +63,17 @@ impl Way {
             1..4 => Knowledge::None,
             _ => Knowledge::All,
         };
+        // Each quirk comes alone, and with others.
+        let tolerated: Vec<Quirks> = Quirks::tolerated().iter().collect();
+        let quirks = match rng.u32(..4) {
+            0 => tolerated[rng.usize(..tolerated.len())],
+            1 => tolerated.into_iter().filter(|_| rng.bool()).collect(),
+            _ => Quirks::empty(),
+        };
         vec![
             Self::Optimized { target: if rng.bool() { Target::Qpu } else { Target::Ptx }, seed },
             Self::Emulator { seed, knowledge: Knowledge::All, qpu: free },
-            Self::Emulator { seed: seed + 1, knowledge, qpu },
+            Self::Emulator { seed: seed + 1, knowledge, qpu: QpuOptions { quirks, ..qpu } },
         ]
     }
 
@@ -224,7 +231,7 @@ impl Checker {
         let (context, module) = match way {
             Way::Optimized { seed, .. } => (reference.context.clone(), reference.optimized(case, seed)?),
             Way::Emulator { seed, knowledge, qpu } => {
-                (context(&Device::emulator(seed)?, knowledge != Knowledge::None, qpu), plain())
+                (context(&Device::emulator_with_quirks(seed, qpu.quirks)?, knowledge != Knowledge::None, qpu), plain())
             }
             Way::Device { kind, specialize } => {
                 (context(self.device(kind)?, specialize, QpuOptions::default()), plain())

@@ -16,7 +16,7 @@ pub(crate) use mapped::Mapped;
 use quadrille_backend::pipeline::Target;
 use quadrille_backend::qpu::FLOAT_ENV;
 
-use crate::settings::variable;
+use crate::settings::{quirks, variable};
 use crate::vc4::{self, Linux, Route};
 use crate::{Error, Result, cuda, opencl};
 
@@ -45,7 +45,7 @@ impl Device {
         match kind {
             DeviceKind::Interpreter => Ok(vec![Self::interpreter(Target::Qpu.profile(), FLOAT_ENV)]),
             DeviceKind::Vc4 => Ok(vec![Self::vc4(Arc::new(Linux), Route::from_environment()?)?]),
-            DeviceKind::Emulator => Ok(vec![Self::emulator(0)?]),
+            DeviceKind::Emulator => Ok(vec![Self::emulator_with_quirks(0, quirks()?)?]),
             DeviceKind::Cuda => cuda::devices(),
             DeviceKind::OpenCl => opencl::devices(),
         }

@@ -77,13 +77,15 @@ impl Backend for Arc<Chip> {
     }
 
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {
-        let code = qpu::compile(kernel.module, kernel.id, facts, &options(settings))?;
+        let quirks = self.machine.tolerated_quirks(settings.qpu.quirks)?;
+        let code = qpu::compile(kernel.module, kernel.id, facts, &qpu::Options { quirks, ..options(settings) })?;
         settings.list(&|| code.listing());
         Ok(self.executable(kernel, code, facts, settings))
     }
 
     fn adopt(&self, kernel: KernelIr, code: &qpu::Kernel, settings: &Settings) -> Option<Box<dyn Executable>> {
-        Some(self.executable(kernel, code.clone(), &LaunchFacts::default(), settings))
+        let suits = code.quirks().contains(self.machine.tolerated_quirks(settings.qpu.quirks).ok()?);
+        suits.then(|| self.executable(kernel, code.clone(), &LaunchFacts::default(), settings))
     }
 }
 

@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
 
 use memmap2::{MmapMut, MmapRaw, UncheckedAdvice};
-use quadrille_emulator::{self as emulator, Config, Emulator, Entry, Report, RunOptions};
+use quadrille_emulator::{self as emulator, Config, Emulator, Entry, Quirks, Report, RunOptions};
 
 use super::heap::Heap;
 use super::machine::{Machine, Piece, Trap};
@@ -22,6 +22,7 @@ const PAGE_BYTES: usize = 64 << 10;
 
 struct Emulated {
     info: DeviceInfo,
+    quirks: Quirks,
     ram: Arc<Ram>,
     emulator: Mutex<Emulator>,
 }
@@ -40,7 +41,12 @@ struct Block {
 impl Device {
     /// An emulated Raspberry Pi 3B. `seed` picks among the plausible results of what is not known about the chip.
     pub fn emulator(seed: u64) -> Result<Self> {
-        Emulated::new(Config { seed, ..Config::default() }).map(Self::of_machine)
+        Self::emulator_with_quirks(seed, Quirks::empty())
+    }
+
+    /// One on which some of the compiler's assumptions are false.
+    pub fn emulator_with_quirks(seed: u64, quirks: Quirks) -> Result<Self> {
+        Emulated::new(Config { seed, quirks, ..Config::default() }).map(Self::of_machine)
     }
 }
 
@@ -50,6 +56,7 @@ impl Emulated {
         let name = "VideoCore IV (emulated Raspberry Pi 3B)".into();
         Ok(Self {
             info: super::describe(DeviceKind::Emulator, name, MEMORY_BYTES as u64),
+            quirks: config.quirks,
             ram: Arc::new(Ram { pages: pages.into(), heap: Mutex::new(Heap::new(MEMORY_BYTES)) }),
             emulator: Mutex::new(Emulator::new(config)),
         })
@@ -106,15 +113,21 @@ impl Machine for Emulated {
         Ok(unsafe { Mapped::new(pointer, bytes, address, Box::new(Block { ram: self.ram.clone(), range })) })
     }
 
+    fn quirks(&self, known: Quirks) -> Result<Quirks> {
+        Ok(known | self.quirks)
+    }
+
     fn execute(&self, piece: &Piece) -> Result<Option<Report>, Trap> {
         let mut memory = emulator::Memory::new();
-        for range in joined(piece.ranges) {
+        let words = joined(piece.ranges);
+        for range in &words {
             let offsets = (range.start - BUS_ADDRESS) as usize..(range.end - BUS_ADDRESS) as usize;
             // SAFETY: the launch has locked its buffers and its workspace, and the ranges are disjoint.
             let bytes = unsafe { std::slice::from_raw_parts_mut(self.ram.at(&offsets).as_ptr(), offsets.len()) };
             memory.map(range.start, bytes).expect("the ranges are disjoint and aligned");
         }
-        memory.restrict(piece.ranges, piece.ranges);
+        // Code without narrow stores rewrites the rest of a buffer's last word.
+        memory.restrict(piece.ranges, if self.quirks.allows_narrow_stores() { piece.ranges } else { &words });
         memory.excuse_loads(piece.excused);
         let entries: Vec<_> = piece.entries.iter().map(|&(code, uniforms)| Entry { code, uniforms }).collect();
         let options = RunOptions { stop: Some(piece.is_late), profile: piece.profile, ..RunOptions::default() };

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use quadrille_emulator::Report;
+use quadrille_qpu_asm::{Assumption, Quirks};
 
 use crate::device::Mapped;
-use crate::{DeviceInfo, Result};
+use crate::{DeviceInfo, Error, Result};
 
 /// Twelve QPUs and the memory that they reach.
 pub(crate) trait Machine: Send + Sync {
@@ -15,9 +16,26 @@ pub(crate) trait Machine: Send + Sync {
     /// adds the padding around buffers.
     fn allocate(&self, bytes: usize) -> Result<Mapped>;
 
+    /// The assumptions that are false on this chip, with those of `known`, which need no probe.
+    fn quirks(&self, known: Quirks) -> Result<Quirks>;
+
     /// Starts the QPUs with cold caches and waits until all have ended. Calls never overlap. Only the emulator
     /// has a report.
     fn execute(&self, piece: &Piece) -> Result<Option<Report>, Trap>;
+}
+
+impl dyn Machine + '_ {
+    /// What code for this chip must do without. It is an error if no code can.
+    pub fn tolerated_quirks(&self, known: Quirks) -> Result<Quirks> {
+        let quirks = self.quirks(known)?;
+        match quirks.assumptions().find(|assumption| assumption.fallback.is_none()) {
+            Some(Assumption { name, statement, .. }) => Err(Error::Unavailable(format!(
+                "this GPU cannot run kernels, because `{name}` is false on it. All generated code needs this: \
+                 {statement} Please put the report of `quadrille selftest` in a bug"
+            ))),
+            None => Ok(quirks),
+        }
+    }
 }
 
 /// One run of the QPUs. A launch that yields has several.

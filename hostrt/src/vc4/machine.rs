@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use quadrille_emulator::Report;
-use quadrille_qpu_asm::{QPUS, assemble};
+use quadrille_qpu_asm::{QPUS, Quirks, assemble};
 
 use super::keeper::Keeper;
 use super::lock::{Lock, MARK, Turn};
@@ -239,6 +239,10 @@ impl Machine for Vc4 {
     fn allocate(&self, bytes: usize) -> Result<Mapped> {
         self.require_control().map_err(|obstacle| Error::Device(obstacle.to_string()))?;
         self.pool.allocate(bytes).map_err(|obstacle| Error::OutOfMemory(obstacle.to_string()))
+    }
+
+    fn quirks(&self, known: Quirks) -> Result<Quirks> {
+        Ok(known)
     }
 
     fn execute(&self, piece: &Piece) -> Result<Option<Report>, Trap> {

@@ -177,7 +177,10 @@ impl Expander<'_> {
 
     fn spill_code(&mut self, home: Home) -> SpillCode<'_> {
         self.spill_stalls += if matches!(home, Home::Ram(_)) { RAM_STALL } else { 0 };
-        let note = Note { cause: Cause::Spill, ..self.note };
+        self.memory_code(Note { cause: Cause::Spill, ..self.note })
+    }
+
+    fn memory_code(&mut self, note: Note) -> SpillCode<'_> {
         SpillCode {
             ops: &mut self.ops,
             note,
@@ -294,7 +297,11 @@ impl Expander<'_> {
                 self.mov(Dest::ReadSetup, values[0]);
                 results.iter().for_each(|result| self.mov(result.dest(), Value::Readable(Source::Vpm)));
             }
-            Kind::DmaStore => self.start_dma(Dest::WriteSetup, Dest::DmaStoreAddress, &values),
+            Kind::DmaStore => {
+                self.memory_code(self.note).before_dma_store();
+                self.start_dma(Dest::WriteSetup, Dest::DmaStoreAddress, &values);
+                self.memory_code(self.note).after_dma_store();
+            }
             Kind::DmaLoad => self.start_dma(Dest::ReadSetup, Dest::DmaLoadAddress, &values),
             Kind::Sync(sync) => self.sync(sync),
             Kind::Save(slot) => self.store(self.home(slot), values[0]),

@@ -5,11 +5,11 @@
 //! engine or another function is needed.
 
 use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, VpmAccess};
-use quadrille_qpu_asm::{Alu, Dest, Instruction, Source};
+use quadrille_qpu_asm::{Alu, Dest, Instruction, Quirks, Source};
 
 use super::op::{Note, Op};
-use crate::mir;
 use crate::registers::Register;
+use crate::{Options, mir};
 
 const SLOT_BYTES: u32 = 64;
 
@@ -27,12 +27,15 @@ pub struct Memory {
     ram_slots: u32,
     /// The staging row is used, if not for RAM.
     stages: bool,
+    /// All QPUs share one set-up for DMA stores, so each store needs the mutex until it is done.
+    locks_stores: bool,
 }
 
 impl Memory {
     /// The first `arguments` slots of RAM pass arguments and results.
-    pub fn new(rows: u8, arguments: u32) -> Memory {
-        Memory { rows: rows.into(), rows_taken: 0, ram_slots: arguments, stages: false }
+    pub fn new(options: &Options, arguments: u32) -> Memory {
+        let locks_stores = options.quirks.contains(Quirks::SHARED_STORE_SETUP);
+        Memory { rows: options.spill_rows.into(), rows_taken: 0, ram_slots: arguments, stages: false, locks_stores }
     }
 
     pub fn is_used(&self) -> bool {
@@ -105,6 +108,22 @@ impl SpillCode<'_> {
         }
     }
 
+    pub fn before_dma_store(&mut self) {
+        if self.memory.locks_stores && !self.holds_mutex {
+            self.push(acquire());
+        }
+    }
+
+    pub fn after_dma_store(&mut self) {
+        if self.memory.locks_stores {
+            *self.storing = true;
+            self.finish_store();
+            if !self.holds_mutex {
+                self.ops.push(release(self.note));
+            }
+        }
+    }
+
     /// `write` gives the operation that puts the value in a destination.
     pub fn store(&mut self, home: Home, write: impl FnOnce(Dest) -> Op) {
         match home {
@@ -121,9 +140,11 @@ impl SpillCode<'_> {
                 // The program's own store may be running too.
                 *self.storing = true;
                 self.store(Home::Row(row), write);
+                self.before_dma_store();
                 self.dma_setup(Dest::WriteSetup, DmaStore::rows(row, 1, 16).word(), DmaStore::Y_SHIFT);
                 self.add(Dest::DmaStoreAddress, Register::SPILL_RAM, slot * SLOT_BYTES);
                 *self.storing = true;
+                self.after_dma_store();
             }
         }
     }

@@ -73,6 +73,8 @@ pub struct Scheduler {
     requests: Queue,
     /// The nodes that take each TMU's outstanding results.
     outstanding: [VecDeque<u32>; 2],
+    /// How many of them may be used.
+    tmus: usize,
     last_tmu: usize,
     sfu_result: Option<u32>,
     /// The node whose result is in r4.
@@ -91,8 +93,8 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(flag_sets: usize) -> Scheduler {
-        Scheduler { users: vec![Users::default(); flag_sets], ..Scheduler::default() }
+    pub fn new(flag_sets: usize, tmus: usize) -> Scheduler {
+        Scheduler { users: vec![Users::default(); flag_sets], tmus, ..Scheduler::default() }
     }
 
     pub fn run(&mut self, graph: &Graph, limit: u32, guide: Option<&[u32]>) -> Vec<Placed> {
@@ -169,7 +171,7 @@ impl Scheduler {
     /// The nodes that the TMUs and the SFU allow next.
     fn candidates<'a>(&'a self, graph: &'a Graph) -> impl Iterator<Item = u32> + 'a {
         let r4_free = self.sfu_result.is_none();
-        let has_room = self.outstanding.iter().any(|queue| queue.len() < MAX_TMU_REQUESTS);
+        let has_room = self.outstanding[..self.tmus].iter().any(|queue| queue.len() < MAX_TMU_REQUESTS);
         let request = self.requests.peek().filter(|_| has_room).map(|entry| entry.1.0);
         let results = self.outstanding.iter().filter(move |_| r4_free).filter_map(|queue| queue.front().copied());
         let active = self.active.iter().filter(move |&&n| r4_free || graph.nodes[n as usize].role != Role::SfuRequest);
@@ -344,7 +346,7 @@ impl Scheduler {
         match node.role {
             Role::TmuRequest => {
                 self.requests.pop();
-                let other = 1 - self.last_tmu;
+                let other = (self.last_tmu + 1) % self.tmus;
                 self.last_tmu = if self.outstanding[other].len() < MAX_TMU_REQUESTS { other } else { self.last_tmu };
                 self.outstanding[self.last_tmu].push_back(node.result);
                 self.progress[n as usize].tmu = self.last_tmu as u8;

@@ -8,6 +8,8 @@
 mod graph;
 mod list;
 
+use quadrille_qpu_asm::Quirks;
+
 use crate::lir::{Function, Inst, Kind, Sink};
 use crate::liveness::Liveness;
 use graph::Graph;
@@ -19,10 +21,10 @@ const CONSTANT_ROOM: usize = 24;
 const WORKING_ROOM: u32 = 12;
 
 /// `limit` is how many values may be live without spilling.
-pub fn order(function: &mut Function, limit: u32) {
+pub fn order(function: &mut Function, limit: u32, quirks: Quirks) {
     let liveness = Liveness::of_values(function);
     let mut graph = Graph::new(function);
-    let mut scheduler = Scheduler::new(function.flags.len());
+    let mut scheduler = Scheduler::new(function.flags.len(), if quirks.contains(Quirks::ONE_TMU) { 1 } else { 2 });
     for b in 0..function.blocks.len() {
         let block = &function.blocks[b];
         if block.insts.len() == 1 {

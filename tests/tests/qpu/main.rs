@@ -4,14 +4,18 @@ mod resident;
 mod safety;
 
 use quadrille_backend::qpu::Options;
-use quadrille_hostrt::{Context, Device, DeviceKind, Settings};
+use quadrille_hostrt::{Context, Device, DeviceKind, Quirks, Settings};
 use quadrille_tests::cases::{CaseFile, differences};
 
 fn context(kind: DeviceKind, specialize: bool, qpu: Options) -> Context {
     // A limit on registers would only run the same twin again.
     let check_loads = qpu.register_limit.is_none();
     let settings = Settings { verify: true, check_loads, specialize, qpu, ..Settings::default() };
-    Context::with_settings(&Device::of_kind(kind).unwrap()[0], settings)
+    let device = match kind {
+        DeviceKind::Emulator => Device::emulator_with_quirks(0, qpu.quirks).unwrap(),
+        _ => Device::of_kind(kind).unwrap().remove(0),
+    };
+    Context::with_settings(&device, settings)
 }
 
 /// Every way of lowering, each with the allocator free and held to a handful of registers.
@@ -24,6 +28,7 @@ fn configurations() -> Vec<(String, Context)> {
         ("2 batches", true, Options { batches: Some(2), ..free }),
         ("16 batches", true, Options { batches: Some(16), ..free }),
         ("yielding", true, Options { fuel: 600, ..free }),
+        ("quirks", true, Options { quirks: Quirks::tolerated(), fuel: 6000, ..free }),
     ];
     let limited = ways.into_iter().flat_map(|way| [(way, None), (way, Some(8))]);
     let configure = |((name, specialize, options), register_limit)| {

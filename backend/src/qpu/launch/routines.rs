@@ -7,10 +7,10 @@
 use std::sync::LazyLock;
 
 use quadrille_qpu_asm::hazard::Effects;
-use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, DmaStoreStride, VPM_ROWS, VpmAccess};
+use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, DmaStoreStride, VpmAccess};
 use quadrille_qpu_asm::{
-    AddOp, Alu, BRANCH_DELAY_SLOTS, Branch, BranchCond, Dest, END_DELAY_SLOTS, INSTRUCTION_BYTES, Instruction, Signal,
-    Source,
+    AddOp, Alu, BRANCH_DELAY_SLOTS, Branch, BranchCond, Dest, END_DELAY_SLOTS, INSTRUCTION_BYTES, Instruction, Quirks,
+    READ_AHEAD_INSTRUCTIONS, Signal, Source,
 };
 use quadrille_regalloc::mir::ROUTINE_LINK;
 
@@ -144,14 +144,18 @@ impl Writer {
     }
 }
 
+/// Its stores hold the mutex, so that it also serves a chip whose QPUs share their set-up.
 static SAVE: LazyLock<Vec<u64>> = LazyLock::new(|| {
     let mut code = Writer::default();
+    code.mov(Dest::None, Source::DmaStoreWait);
     code.for_each_register(|code, register, _| {
-        code.mov(Dest::None, Source::DmaStoreWait);
         code.mov(Dest::WriteSetup, Source::Acc(0));
         code.mov(Dest::Vpm, register);
+        code.mov(Dest::None, Source::Mutex);
         code.mov(Dest::WriteSetup, Source::Acc(1));
         code.mov(Dest::DmaStoreAddress, Source::Acc(2));
+        code.mov(Dest::None, Source::DmaStoreWait);
+        code.set(Dest::MutexRelease, 0);
     });
     code.jump_by_uniform();
     code.words
@@ -176,7 +180,12 @@ static RESTORE: LazyLock<Vec<u64>> = LazyLock::new(|| {
 pub fn max_words(kernel: &Kernel, qpus: u32) -> usize {
     let shared = if kernel.yields { SAVE.len() + RESTORE.len() } else { 0 };
     let first_qpu = 256 + 32 * kernel.plan.residents.len();
-    shared + first_qpu + 64 * qpus as usize
+    shared + first_qpu + 64 * qpus as usize + padding(kernel)
+}
+
+/// The no-ops that follow all code.
+fn padding(kernel: &Kernel) -> usize {
+    if kernel.plan.quirks.contains(Quirks::FATAL_READ_AHEAD) { READ_AHEAD_INSTRUCTIONS } else { 0 }
 }
 
 /// What a QPU reads as it starts, and then what [`SAVE`] reads.
@@ -229,6 +238,7 @@ impl Routines {
             address(builder.entry(qpu, start == Start::Fresh, target))
         });
         let entries = entries.collect();
+        builder.code.pause(padding(launch.kernel));
         let each = own.into_iter().map(|own| own.map(address));
         let each = each.map(|[barrier, suspend, finish]| Addresses { barrier, suspend, finish }).collect();
         assert!(builder.code.words.len() <= max_words(launch.kernel, launch.qpus()));
@@ -244,7 +254,8 @@ impl Builder<'_> {
     }
 
     fn transfer_vpm(&mut self, loads: bool) {
-        self.code.transfer(loads, 0, self.launch.address(self.launch.layout.saved_vpm), VPM_ROWS * ROW_BYTES);
+        let bytes = self.launch.kernel.plan.quirks.vpm_rows() * ROW_BYTES;
+        self.code.transfer(loads, 0, self.launch.address(self.launch.layout.saved_vpm), bytes);
     }
 
     fn transfer_residents(&mut self, loads: bool) {

@@ -161,7 +161,8 @@ impl Lowerer<'_, '_> {
         self.meet();
         self.clock.epoch = self.e.add_const(epoch, 1);
         let first = self.context_word(ContextWord::ControlRow);
-        let control = rows::read(&mut self.e, first, 2, Spread::Uniform);
+        let control =
+            rows::locked_if(&mut self.e, self.plan.locks_shared_reads(), |e| rows::read(e, first, 2, Spread::Uniform));
 
         let stopped = self.e.equal(control[STOP_ROW as usize], epoch);
         let fork = self.e.begin_rare(stopped);

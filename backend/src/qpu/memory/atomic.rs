@@ -108,7 +108,7 @@ impl Lowerer<'_, '_> {
         }
         let staging = self.context_word(ContextWord::StagingRow);
         let address = self.ram_address(access.area, batch, access.pointers[batch], 0, true);
-        self.call_routine(Routine::Atomic(op), &[&[staging, address, mask], operands].concat())[0]
+        self.call_routine(Routine::Update(Update::Atomic(op)), &[&[staging, address, mask], operands].concat())[0]
     }
 
     /// Applies the masked operands of several batches to one word at once. Returns what each lane would have found.

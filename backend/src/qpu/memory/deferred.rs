@@ -31,7 +31,7 @@ impl Lowerer<'_, '_> {
             let step = if count == 1 { distance } else { rows.step };
             if base == first_base
                 && count < self.plan.staging_rows
-                && can_step(step, row_bytes)
+                && can_step(self.plan, step, row_bytes)
                 && distance == count * step
             {
                 rows.step = step;

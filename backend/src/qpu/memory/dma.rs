@@ -38,6 +38,10 @@ pub(super) struct Block {
 }
 
 impl Block {
+    pub fn width(&self) -> Width {
+        self.setup.width
+    }
+
     /// Each row of values makes one run of memory, `step` after the last.
     pub fn rows(address: Operand, run: Run, packing: Packing, step: u32) -> Self {
         Self {

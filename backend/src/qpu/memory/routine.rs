@@ -1,12 +1,11 @@
 //! Sequences that are too long to repeat at every access. A program gets one copy of each that it uses.
 
-use quadrille_ir::AtomicOp;
 use quadrille_qpu_asm::setup::Width;
 use quadrille_regalloc::mir::{self, Op, Operand, Spread};
 
 use super::atomic::Update;
 use super::dma::{self, Block, Run};
-use super::window;
+use super::{rows, window};
 use crate::qpu::abi::ContextWord;
 use crate::qpu::emit::{Emitter, Hoisting};
 use crate::qpu::lower::Lowerer;
@@ -23,9 +22,11 @@ pub enum Routine {
     Gather {
         words: u32,
     },
-    Atomic(AtomicOp),
+    Update(Update),
     /// These two take set-up words and offsets; the second then a mask and its operands.
-    WindowGather,
+    WindowGather {
+        is_locked: bool,
+    },
     WindowUpdate {
         update: Update,
         is_shared: bool,
@@ -48,8 +49,8 @@ impl Routine {
             Self::Fault => (3, 0),
             Self::Scatter { bytes, .. } => (1, 2 + bytes.div_ceil(4) as usize),
             Self::Gather { .. } => (1, 2),
-            Self::Atomic(op) => (1, 2 + Update::Atomic(op).operands()),
-            Self::WindowGather => (0, 2),
+            Self::Update(update) => (1, 2 + update.operands()),
+            Self::WindowGather { .. } => (0, 2),
             Self::WindowUpdate { update, .. } => (0, 3 + update.operands()),
         };
         [vec![Spread::Uniform; uniform], vec![Spread::Varying; varying]].concat()
@@ -68,11 +69,13 @@ impl Routine {
                 Vec::new()
             }
             Self::Gather { words } => dma::gather(e, inputs[0], inputs[1], inputs[2], words),
-            Self::Atomic(op) => {
-                let update = |e: &mut Emitter, old| Update::Atomic(op).apply(e, old, &inputs[3..]);
+            Self::Update(update) => {
+                let update = |e: &mut Emitter, old| update.apply(e, old, &inputs[3..]);
                 vec![dma::update_each(e, inputs[0], inputs[1], inputs[2], update)]
             }
-            Self::WindowGather => vec![window::gather(e, inputs[0], inputs[1])],
+            Self::WindowGather { is_locked } => {
+                vec![rows::locked_if(e, is_locked, |e| window::gather(e, inputs[0], inputs[1]))]
+            }
             Self::WindowUpdate { update, is_shared, reads } => {
                 Vec::from_iter(Some(window::update_each(e, update, is_shared, inputs)).filter(|_| reads))
             }

@@ -3,6 +3,7 @@
 use quadrille_qpu_asm::setup::{VpmAccess, Width};
 use quadrille_regalloc::mir::{Alu, Op, Operand, Spread};
 
+use super::cost;
 use crate::qpu::emit::Emitter;
 
 /// The most vectors of one [`Op::VpmWrite`].
@@ -28,6 +29,18 @@ pub fn write_after(e: &mut Emitter, read_setup: Operand, rows: u32, value: Opera
 pub fn read(e: &mut Emitter, row: Operand, count: usize, spread: Spread) -> Vec<Operand> {
     let setup = e.alu_const(Alu::Or, row, VpmAccess::rows(0, count as u32).read_word());
     e.effect_with(Op::VpmRead { setup }, &vec![spread; count])
+}
+
+/// Runs `body`, which uses rows, under the mutex if `is_locked`.
+pub fn locked_if<T>(e: &mut Emitter, is_locked: bool, body: impl FnOnce(&mut Emitter) -> T) -> T {
+    if !is_locked {
+        return body(e);
+    }
+    e.effect(Op::MutexAcquire);
+    let result = body(e);
+    e.effect(Op::MutexRelease);
+    e.cost += cost::LOCKED_ROW;
+    result
 }
 
 pub fn write(e: &mut Emitter, row: Operand, values: &[Operand]) {

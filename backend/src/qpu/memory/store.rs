@@ -2,16 +2,18 @@
 
 use quadrille_ir::Value;
 use quadrille_ir::analysis::Shape;
-use quadrille_qpu_asm::setup::{DmaStoreStride, Width};
+use quadrille_qpu_asm::setup::Width;
 use quadrille_regalloc::mir::{Alu, Operand};
 
 use super::Routine;
 use super::access::{Access, Area};
+use super::atomic::Update;
 use super::dma::{self, Block, Run};
 use super::rows::Packing;
 use crate::qpu::abi::{ContextWord, ROW_BYTES};
 use crate::qpu::emit::{Emitter, FALSE, LANES, Quantifier, TRUE, ZERO, lanes_where};
 use crate::qpu::lower::Lowerer;
+use crate::qpu::plan::Plan;
 use Operand::{Const, Lane};
 
 /// The most that the batches of a tile may span for one bounds check to cover them all.
@@ -55,8 +57,8 @@ fn pack_triples(e: &mut Emitter, triples: Operand) -> Operand {
 }
 
 /// Whether a DMA can skip the gap between runs of `length` bytes that start `step` apart.
-pub(super) fn can_step(step: u32, length: u32) -> bool {
-    step.checked_sub(length).is_some_and(|gap| gap <= DmaStoreStride::MAX_GAP)
+pub(super) fn can_step(plan: &Plan, step: u32, length: u32) -> bool {
+    step.checked_sub(length).is_some_and(|gap| gap <= plan.quirks.max_gap())
 }
 
 impl Lowerer<'_, '_> {
@@ -88,11 +90,12 @@ impl Lowerer<'_, '_> {
         if let Area::Vpm(window) = access.area {
             return self.write_window(window, &access, &data);
         }
-        if access.ram_step() == Some(0) && self.shape(value).lane_step == Some(0) {
+        if access.ram_step() == Some(0) && self.shape(value).lane_step == Some(0) && self.can_move(width) {
             return self.store_once(&access, &data);
         }
         let may_be_whole = self.e.known_lanes(is_whole).is_none() || is_whole == TRUE;
-        let Some(blocks) = self.blocks(&access, &data).filter(|_| may_be_whole) else {
+        let blocks = self.blocks(&access, &data).filter(|blocks| blocks.iter().all(|it| self.can_move(it.width())));
+        let Some(blocks) = blocks.filter(|_| may_be_whole) else {
             return self.scatter(&access, &data);
         };
         let fork = (is_whole != TRUE).then(|| self.e.begin_if(is_whole, Quantifier::All));
@@ -108,6 +111,11 @@ impl Lowerer<'_, '_> {
             }
             self.e.end_if(fork, &[]);
         }
+    }
+
+    /// Whether a DMA may store elements of this width.
+    fn can_move(&self, width: Width) -> bool {
+        width == Width::Word || self.plan.quirks.allows_narrow_stores()
     }
 
     /// The lanes that are active and in bounds in every batch.
@@ -186,14 +194,14 @@ impl Lowerer<'_, '_> {
             return Some(blocks);
         }
         if is_row {
-            let row_step = batch_step.filter(|&row_step| can_step(row_step, lanes * step));
+            let row_step = batch_step.filter(|&row_step| can_step(self.plan, row_step, lanes * step));
             let lists = if row_step.is_some() { vec![data.batches.concat()] } else { data.batches.clone() };
             for (batch, values) in lists.iter().enumerate() {
                 blocks.extend(self.row_blocks(access, data.width, batch, values, row_step.unwrap_or(ROW_BYTES)));
             }
             return Some(blocks);
         }
-        if !can_step(step, data.width.bytes()) || !(is_private || step >= access.bytes) {
+        if !can_step(self.plan, step, data.width.bytes()) || !(is_private || step >= access.bytes) {
             return None;
         }
         let all_bytes = access.bytes * self.batches() as u32;
@@ -251,12 +259,25 @@ impl Lowerer<'_, '_> {
         let staging = self.context_word(ContextWord::StagingRow);
         for (mask, runs) in self.masked_runs(access, data) {
             let mask = self.unmirrored(mask);
-            for (address, Run { values, width, bytes }) in runs {
-                self.call_routine(
-                    Routine::Scatter { width, bytes },
-                    &[&[staging, address, mask], &values[..]].concat(),
-                );
+            for (address, run) in runs {
+                if self.can_move(run.width) {
+                    let routine = Routine::Scatter { width: run.width, bytes: run.bytes };
+                    self.call_routine(routine, &[&[staging, address, mask], &run.values[..]].concat());
+                } else {
+                    self.merge(staging, address, mask, &run);
+                }
             }
+        }
+    }
+
+    /// Stores each active lane's bytes or halves by rewriting their words under the mutex.
+    fn merge(&mut self, staging: Operand, address: Operand, mask: Operand, run: &Run) {
+        for offset in (0..run.bytes).step_by(run.width.bytes() as usize) {
+            let value = piece(&mut self.e, &run.values, 4, offset, run.width.bytes());
+            let pointer = self.e.add_const(address, offset);
+            let (update, operands) = Update::store(&mut self.e, run.width, pointer, value);
+            let word = self.e.alu_const(Alu::And, pointer, !3);
+            self.call_routine(Routine::Update(update), &[&[staging, word, mask], &operands[..]].concat());
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use quadrille_ir::analysis::LowBits;
 use quadrille_qpu_asm::setup::Width;
-use quadrille_regalloc::mir::{Alu, Op, Operand};
+use quadrille_regalloc::mir::{Alu, Operand};
 
 use super::access::Access;
 use super::atomic::Update;
@@ -76,15 +76,13 @@ fn column_of(e: &mut Emitter, offset: Operand) -> Operand {
 
 /// Runs `body`, which changes rows, so that no other QPU comes between its reads and writes.
 fn exclusively<T>(e: &mut Emitter, is_shared: bool, any_setup: Operand, body: impl FnOnce(&mut Emitter) -> T) -> T {
-    if !is_shared {
-        return body(e);
-    }
-    e.effect(Op::MutexAcquire);
-    let result = body(e);
-    rows::read_at(e, any_setup);
-    e.effect(Op::MutexRelease);
-    e.cost += cost::LOCKED_ROW;
-    result
+    rows::locked_if(e, is_shared, |e| {
+        let result = body(e);
+        if is_shared {
+            rows::read_at(e, any_setup);
+        }
+        result
+    })
 }
 
 /// Changes the masked lanes of a row, and returns what it held.
@@ -154,7 +152,9 @@ impl Lowerer<'_, '_> {
         }
         *self.row_cache.entry((self.e.current_block(), base, offset)).or_insert_with(|| {
             let setup = self.e.offset_for_io(base, offset);
-            rows::read_at(&mut self.e, setup)
+            rows::locked_if(&mut self.e, window.is_shared && self.plan.locks_shared_reads(), |e| {
+                rows::read_at(e, setup)
+            })
         })
     }
 
@@ -196,7 +196,8 @@ impl Lowerer<'_, '_> {
         }
         let Some(step @ (0 | 4)) = access.shape.lane_step else {
             let lanes = window.lanes(&mut self.e, pointer);
-            return self.call_routine(Routine::WindowGather, &lanes)[0];
+            let is_locked = window.is_shared && self.plan.locks_shared_reads();
+            return self.call_routine(Routine::WindowGather { is_locked }, &lanes)[0];
         };
         let is_trusted = self.is_trusted(access, mask);
         let (row, column) =
