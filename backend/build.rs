@@ -1,10 +1,12 @@
-//! Fingerprints the QPU back end, whose launch data means nothing to another version of it.
+//! Fingerprints all that decides what code is generated: this crate, those of ours that it uses, and the versions of
+//! the others.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
 use std::{fs, io};
 
-const SOURCES: &str = "src/qpu";
+/// What counts of a crate's directory.
+const PARTS: [&str; 3] = ["src", "cl", "build.rs"];
 
 fn absorb(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
     if path.is_file() {
@@ -17,9 +19,14 @@ fn absorb(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
 }
 
 fn main() -> io::Result<()> {
+    let manifest = fs::read_to_string("Cargo.toml")?;
+    let used = manifest.lines().filter_map(|line| line.strip_prefix("quadrille-")?.split(['.', ' ']).next());
+    let parts = used.chain(["backend"]).flat_map(|name| PARTS.map(|part| format!("../{name}/{part}")));
     let mut hasher = DefaultHasher::new();
-    absorb(Path::new(SOURCES), &mut hasher)?;
-    println!("cargo::rerun-if-changed={SOURCES}");
-    println!("cargo::rustc-env=QPU_BACKEND_FINGERPRINT={:x}", hasher.finish());
+    for path in parts.chain(["../Cargo.lock".into()]).filter(|path| Path::new(path).exists()) {
+        absorb(path.as_ref(), &mut hasher)?;
+        println!("cargo::rerun-if-changed={path}");
+    }
+    println!("cargo::rustc-env=COMPILER_IDENTITY={:016x}", hasher.finish());
     Ok(())
 }

@@ -58,17 +58,26 @@ impl Program {
 
     /// Whether the bytes start as a binary does, and so are neither source nor SPIR-V.
     pub fn is_binary(bytes: &[u8]) -> bool {
-        object::is_object(bytes) || !matches!(Unit::from_bytes(bytes), Err(pipeline::BinaryError::NotBinary))
+        object::is_object(bytes) || Unit::is_binary(bytes)
     }
 
     /// Loads what [`Program::binary`] returned, or an object from `quadrille compile`.
     pub fn from_binary(context: &Context, bytes: &[u8]) -> Result<Self> {
         let invalid = |error: &dyn std::error::Error| Error::Binary(error.to_string());
-        if !object::is_object(bytes) {
-            return Self::from_unit(context, Unit::from_bytes(bytes).map_err(|error| invalid(&error))?);
-        }
-        let object::Object { unit, kernels, .. } = object::load(bytes).map_err(|error| invalid(&error))?;
-        Self::new(context, Built { unit, log: String::new() }, kernels)
+        pipeline::guarded(|| {
+            if !object::is_object(bytes) {
+                return Self::from_unit(context, Unit::from_bytes(bytes).map_err(|error| invalid(&error))?);
+            }
+            let object::Object { unit, kernels } = object::load(bytes).map_err(|error| invalid(&error))?;
+            Self::new(context, Built { unit, log: String::new() }, kernels)
+        })
+    }
+
+    /// The same program, as if it had been built with `-cl-kernel-arg-info`.
+    pub fn with_arg_info(&self) -> Result<Self> {
+        let mut built = self.0.built.clone();
+        built.unit.has_arg_info = true;
+        Self::new(&self.0.context, built, self.0.generic_code.clone())
     }
 
     fn from_unit(context: &Context, unit: Unit) -> Result<Self> {
@@ -99,7 +108,7 @@ impl Program {
         self.0.built.unit.kind
     }
 
-    /// Whether it was built from source with `-cl-kernel-arg-info`. [`Kernel::params`] works either way.
+    /// Whether it was built with `-cl-kernel-arg-info`. [`Kernel::params`] works either way.
     pub fn has_arg_info(&self) -> bool {
         self.0.built.unit.has_arg_info
     }

@@ -4,7 +4,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{Flags, KernelInfo, Op, Position, Type};
+use crate::{Flags, KernelInfo, Linkage, Op, Position, Type};
 
 /// An instruction and the value that it defines.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -134,8 +134,7 @@ pub struct Function {
     pub name: String,
     pub params: Vec<Type>,
     pub result: Type,
-    /// Whether other modules see it when linking.
-    pub exported: bool,
+    pub linkage: Linkage,
     pub inlining: Inlining,
     pub kernel: Option<KernelInfo>,
     pub position: Position,
@@ -152,7 +151,7 @@ impl Function {
             name: name.into(),
             params,
             result,
-            exported: true,
+            linkage: Linkage::Exported,
             inlining: Inlining::Auto,
             kernel: None,
             position: Position::NONE,

@@ -29,7 +29,8 @@ pub use facts::{ArgFact, LaunchFacts, NdRange};
 pub use float_env::FloatEnv;
 pub use function::{Block, BlockData, Edge, Function, Inlining, Inst, Slot, SlotData, Terminator, Unroll, Value};
 pub use module::{
-    FileId, Format, FuncId, Global, GlobalData, KernelInfo, KernelParam, Module, ParamKind, Position, Relocation,
+    FileId, Format, FuncId, Global, GlobalData, KernelInfo, KernelParam, Linkage, Module, ParamKind, Position,
+    Relocation,
 };
 pub use op::{AtomicOp, BinaryOp, Cast, Comparison, Fence, Flags, Op, Query, TargetFact, UnaryOp};
 pub use text::{ParseError, parse};

@@ -44,6 +44,21 @@ impl Position {
     }
 }
 
+/// Who sees a function or variable when modules are linked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Linkage {
+    Internal,
+    Exported,
+    /// Exported, but it gives way to another definition. Of several weak ones, the first stays.
+    Weak,
+}
+
+impl Linkage {
+    pub fn is_visible(self) -> bool {
+        self != Self::Internal
+    }
+}
+
 /// A pointer within an initialiser: the address of `target` is added to the pointer-sized integer at `offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Relocation {
@@ -58,7 +73,7 @@ pub struct GlobalData {
     pub space: Space,
     pub bytes: u32,
     pub align: u16,
-    pub exported: bool,
+    pub linkage: Linkage,
     /// All `bytes` of a constant. `None` for a local variable, and for a constant that another module defines.
     pub contents: Option<Vec<u8>>,
     pub relocations: Vec<Relocation>,
@@ -108,6 +123,14 @@ pub struct KernelInfo {
     pub required_local_size: Option<[u32; 3]>,
     /// As `CL_KERNEL_ATTRIBUTES` spells them.
     pub attributes: String,
+    /// After the parameters that users see comes an `I64` for each buffer, which a launch sets to its size in bytes.
+    pub takes_buffer_sizes: bool,
+}
+
+impl KernelInfo {
+    pub fn buffer_count(&self) -> usize {
+        self.params.iter().filter(|param| param.kind == ParamKind::Buffer).count()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! Copies builtins into a module.
 
 use cranelift_entity::EntityRef;
-use quadrille_ir::{FuncId, Function, Global, GlobalData, Module, Op};
+use quadrille_ir::{FuncId, Function, Global, GlobalData, Linkage, Module, Op};
 use rustc_hash::FxHashMap;
 
 use crate::table::{Library, library};
@@ -50,7 +50,7 @@ pub fn import(module: &mut Module, name: &str) -> Option<FuncId> {
 impl Importer<'_> {
     fn define(&mut self, index: usize, id: FuncId) {
         let name = self.library.functions.name(index).into();
-        let mut function = Function { name, exported: false, ..self.library.functions.decode(index) };
+        let mut function = Function { name, linkage: Linkage::Internal, ..self.library.functions.decode(index) };
         for instruction in function.values.values_mut() {
             match &mut instruction.op {
                 Op::Call(callee) | Op::Map(callee) => *callee = self.function(callee.index()),

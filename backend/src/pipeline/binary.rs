@@ -1,23 +1,36 @@
 //! Units as program binaries.
 //!
-//! A magic number, the version, four bytes that describe the unit and their complement, then the IR with its own
-//! version and checksum. There is no machine code, because that is made for each launch.
+//! A magic number, the version, a word that describes the unit and its complement, then the IR with its own version and
+//! checksum. There is no machine code, because that is made for each launch.
 
+use bitflags::bitflags;
 use quadrille_ir::{link, serial};
 
 use super::{Profile, Unit, UnitKind};
 
 const MAGIC: [u8; 4] = *b"QdPB";
-const VERSION: u32 = 1;
-const KINDS: [UnitKind; 3] = [UnitKind::Object, UnitKind::Library, UnitKind::Executable];
+const VERSION: u32 = 2;
+
+bitflags! {
+    /// A released bit keeps its meaning. A new one takes any free place, and is clear in older binaries.
+    #[derive(Clone, Copy)]
+    struct Properties: u32 {
+        const LIBRARY = 1 << 0;
+        const EXECUTABLE = 1 << 1;
+        const RELAXED_MATH = 1 << 8;
+        const ARG_INFO = 1 << 9;
+        const EMBEDDED = 1 << 16;
+        const DOUBLE = 1 << 24;
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum BinaryError {
     #[error("this is not a Quadrille program binary")]
     NotBinary,
-    #[error("the binary has format version {0}, and this Quadrille reads version {VERSION}: build it again")]
+    #[error("the binary has format version {0}, and this Quadrille reads versions 1 to {VERSION}")]
     Version(u32),
-    #[error("the binary's header is damaged")]
+    #[error("the binary's header is damaged, or comes from a later Quadrille")]
     Header,
     #[error(transparent)]
     Ir(#[from] serial::ReadError),
@@ -27,26 +40,41 @@ pub enum BinaryError {
 
 impl Unit {
     pub fn to_bytes(&self) -> Vec<u8> {
-        let Profile { is_embedded, has_double, .. } = self.profile;
-        let fields = [self.kind as u8, self.relaxed_math.into(), is_embedded.into(), has_double.into()];
-        [&MAGIC[..], &VERSION.to_le_bytes(), &fields, &fields.map(|byte| !byte), &serial::to_bytes(&self.module)]
-            .concat()
+        let mut properties = Properties::empty();
+        properties.set(Properties::LIBRARY, self.kind == UnitKind::Library);
+        properties.set(Properties::EXECUTABLE, self.kind == UnitKind::Executable);
+        properties.set(Properties::RELAXED_MATH, self.relaxed_math);
+        properties.set(Properties::ARG_INFO, self.has_arg_info);
+        properties.set(Properties::EMBEDDED, self.profile.is_embedded);
+        properties.set(Properties::DOUBLE, self.profile.has_double);
+        let header = [VERSION, properties.bits(), !properties.bits()].map(u32::to_le_bytes);
+        [&MAGIC, header.as_flattened(), &serial::to_bytes(&self.module)].concat()
+    }
+
+    /// Whether the bytes start as a program binary does.
+    pub fn is_binary(bytes: &[u8]) -> bool {
+        bytes.starts_with(&MAGIC)
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, BinaryError> {
         let rest = bytes.strip_prefix(&MAGIC).ok_or(BinaryError::NotBinary)?;
-        let &[version, fields, complement, ..] = rest.as_chunks().0 else { return Err(BinaryError::Header) };
-        if u32::from_le_bytes(version) != VERSION {
-            return Err(BinaryError::Version(u32::from_le_bytes(version)));
+        let header: &[[u8; 4]; 3] = rest.as_chunks().0.first_chunk().ok_or(BinaryError::Header)?;
+        let [version, bits, complement] = header.map(u32::from_le_bytes);
+        if !(1..=VERSION).contains(&version) {
+            return Err(BinaryError::Version(version));
         }
-        let kind = KINDS.get(usize::from(fields[0])).filter(|_| fields.map(|byte| !byte) == complement);
-        let kind = *kind.ok_or(BinaryError::Header)?;
-        let [_, relaxed_math, is_embedded, has_double] = fields.map(|byte| byte != 0);
-        let module = serial::from_bytes(&rest[size_of_val(&[version, fields, complement])..])?;
-        if kind == UnitKind::Executable {
-            link::check(&module)?;
-        }
+        let properties = Properties::from_bits(bits).filter(|_| bits == !complement).ok_or(BinaryError::Header)?;
+        let has = |property| properties.contains(property);
+        let module = serial::from_bytes(&rest[size_of_val(header)..])?;
+        let kind = match (has(Properties::LIBRARY), has(Properties::EXECUTABLE)) {
+            (false, false) => UnitKind::Object,
+            (true, false) => UnitKind::Library,
+            (false, true) => link::check(&module).map(|()| UnitKind::Executable)?,
+            (true, true) => return Err(BinaryError::Header),
+        };
+        let (is_embedded, has_double) = (has(Properties::EMBEDDED), has(Properties::DOUBLE));
         let profile = Profile { pointer_bits: module.pointer_bits, is_embedded, has_double };
-        Ok(Self { module, kind, profile, relaxed_math, has_arg_info: false })
+        let (relaxed_math, has_arg_info) = (has(Properties::RELAXED_MATH), has(Properties::ARG_INFO));
+        Ok(Self { module, kind, profile, relaxed_math, has_arg_info })
     }
 }

@@ -19,6 +19,9 @@ pub use quadrille_frontend::{OptionError, Options};
 pub use source::{Source, SpecConstants};
 pub use unit::{Built, LinkOptions, Unit, UnitKind, build, build_source, compile, link};
 
+/// Differs between any two versions of the compiler's source. Generated code is reused only under the same one.
+pub const COMPILER_IDENTITY: &str = env!("COMPILER_IDENTITY");
+
 /// The log of a build that failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]

@@ -40,22 +40,15 @@ pub struct LinkOptions {
 impl LinkOptions {
     /// Reads the option string of `clLinkProgram`.
     pub fn parse_line(line: &str) -> Result<Self, OptionError> {
-        let words = split_words(line)?;
-        let create_library = words.iter().any(|word| word == "-create-library");
-        for word in words {
-            match word.as_str() {
-                "-create-library" => {}
-                "-enable-link-options" if create_library => {}
-                // These only permit something, so doing nothing obeys them.
-                "-cl-denorms-are-zero"
-                | "-cl-no-signed-zeros"
-                | "-cl-unsafe-math-optimizations"
-                | "-cl-finite-math-only"
-                | "-cl-fast-relaxed-math"
-                | "-cl-no-subgroup-ifp" => {}
-                _ => return Err(OptionError::Unknown(word)),
-            }
+        let mut words = split_words(line)?;
+        let mut take = |option: &str| words.extract_if(.., |word| word == option).count() > 0;
+        let create_library = take("-create-library");
+        if create_library {
+            take("-enable-link-options");
         }
+        // Many programs give both steps one string. The rest only permits something or concerns source, so doing
+        // nothing obeys it.
+        Options::parse(words)?;
         Ok(Self { create_library })
     }
 }

@@ -49,8 +49,7 @@ impl std::fmt::Display for Origin<'_> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Kernel {
     pub name: String,
-    /// Position independent, with the entry first. An object keeps it in a section of its own.
-    #[serde(skip)]
+    /// Position independent, with the entry first.
     pub code: Vec<u64>,
     /// How many values are spilled.
     pub spills: u32,

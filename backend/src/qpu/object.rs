@@ -4,7 +4,9 @@
 //! |---|---|
 //! | `.text` | Each kernel's code for any launch, under a symbol with the kernel's name |
 //! | `.quadrille.ir` | The program binary, from which every release can generate code |
-//! | `.quadrille.launch` | What a launch needs beside `.text`. Only the back end that wrote it uses it |
+//! | `.quadrille.launch` | What a launch needs beside `.text`. Only the compiler that wrote it uses it |
+//!
+//! The symbols are for other tools. What runs is found from the launch data alone, under a seal over all three sections.
 
 use std::hash::{DefaultHasher, Hasher};
 
@@ -15,7 +17,7 @@ use quadrille_ir::LaunchFacts;
 use quadrille_qpu_asm::INSTRUCTION_BYTES;
 
 use super::{Kernel, Options, compile};
-use crate::pipeline::{BinaryError, BuildError, Unit};
+use crate::pipeline::{BinaryError, BuildError, COMPILER_IDENTITY, Unit};
 
 const TEXT: &str = ".text";
 const IR: &str = ".quadrille.ir";
@@ -27,17 +29,13 @@ pub enum LoadError {
     Elf(#[from] goblin::error::Error),
     #[error("this ELF file is not a Quadrille object: it has no {0} section")]
     Section(&'static str),
-    #[error("the object is damaged: a kernel's symbol lies outside its code")]
-    Symbol,
     #[error(transparent)]
     Unit(#[from] BinaryError),
 }
 
 pub struct Object {
     pub unit: Unit,
-    /// Each kernel's name and code.
-    pub code: Vec<(String, Vec<u64>)>,
-    /// The same kernels ready to launch, or none if another version of the back end wrote them.
+    /// Its kernels ready to launch, or none if they are damaged or another build of the compiler wrote them.
     pub kernels: Vec<Kernel>,
 }
 
@@ -50,19 +48,26 @@ pub fn generic_kernels(unit: &Unit, options: &Options) -> Result<Vec<Kernel>, Bu
     unit.module.kernels().map(|(id, _)| compile(&unit.module, id, &LaunchFacts::default(), options)).collect()
 }
 
-/// Ties launch data to its code and to this back end, which can change without a new version number.
-fn seal(text: &[u8], data: &[u8]) -> [u8; 8] {
+/// Ties code, launch data and IR to each other and to this compiler.
+fn seal(text: &[u8], ir: &[u8], data: &[u8]) -> [u8; 8] {
     let mut hasher = DefaultHasher::new();
-    let version = concat!(env!("CARGO_PKG_VERSION"), env!("QPU_BACKEND_FINGERPRINT"));
-    [version.as_bytes(), text, data].into_iter().for_each(|bytes| hasher.write(bytes));
+    for part in [COMPILER_IDENTITY.as_bytes(), text, ir, data] {
+        hasher.write(&(part.len() as u64).to_le_bytes());
+        hasher.write(part);
+    }
     hasher.finish().to_le_bytes()
 }
 
+/// Each kernel without its code, and how many instructions of `.text` that is.
+type LaunchData = Vec<(Kernel, usize)>;
+
 pub fn write(unit: &Unit, kernels: &[Kernel]) -> Result<Vec<u8>, BuildError> {
-    let text: Vec<u8> = kernels.iter().flat_map(|kernel| &kernel.code).flat_map(|word| word.to_le_bytes()).collect();
-    let data = postcard::to_stdvec(kernels).map_err(BuildError::internal)?;
-    let launch = [&seal(&text, &data)[..], &data].concat();
-    let sections = [(TEXT, elf::SHF_ALLOC | elf::SHF_EXECINSTR, text), (IR, 0, unit.to_bytes()), (LAUNCH, 0, launch)];
+    let (mut text, ir) = (Vec::new(), unit.to_bytes());
+    let mut data: LaunchData = kernels.iter().map(|kernel| (kernel.clone(), kernel.code.len())).collect();
+    text.extend(data.iter_mut().flat_map(|(kernel, _)| std::mem::take(&mut kernel.code)).flat_map(u64::to_le_bytes));
+    let data = postcard::to_stdvec(&data).map_err(BuildError::internal)?;
+    let launch = [&seal(&text, &ir, &data)[..], &data].concat();
+    let sections = [(TEXT, elf::SHF_ALLOC | elf::SHF_EXECINSTR, text), (IR, 0, ir), (LAUNCH, 0, launch)];
     let align = INSTRUCTION_BYTES as usize;
 
     let mut bytes = Vec::new();
@@ -140,20 +145,17 @@ pub fn load(bytes: &[u8]) -> Result<Object, LoadError> {
         let header = elf.section_headers.iter().find(|header| elf.shdr_strtab.get_at(header.sh_name) == Some(name));
         header.and_then(|header| slice(bytes, header.sh_offset, header.sh_size)).ok_or(LoadError::Section(name))
     };
-    let (unit, text) = (Unit::from_bytes(section(IR)?)?, section(TEXT)?);
-    let mut unclaimed = text.len() as u64;
-    let code = elf.syms.iter().filter(|symbol| symbol.is_function()).map(|symbol| {
-        unclaimed = unclaimed.checked_sub(symbol.st_size)?;
-        let words = slice(text, symbol.st_value, symbol.st_size)?.as_chunks().0.iter().copied().map(u64::from_le_bytes);
-        Some((elf.strtab.get_at(symbol.st_name)?.to_owned(), words.collect::<Vec<u64>>()))
-    });
-    let code: Vec<_> = code.collect::<Option<_>>().ok_or(LoadError::Symbol)?;
+    let ir = section(IR)?;
+    let kernels = sealed_kernels(section(TEXT)?, ir, section(LAUNCH)?).unwrap_or_default();
+    Ok(Object { unit: Unit::from_bytes(ir)?, kernels })
+}
 
-    let sealed = section(LAUNCH)?.split_first_chunk().filter(|&(found, data)| *found == seal(text, data));
-    let mut kernels: Vec<Kernel> = sealed.and_then(|(_, data)| postcard::from_bytes(data).ok()).unwrap_or_default();
-    if !kernels.iter().map(|kernel| &kernel.name).eq(code.iter().map(|(name, _)| name)) {
-        kernels.clear();
-    }
-    kernels.iter_mut().zip(&code).for_each(|(kernel, (_, words))| kernel.code.clone_from(words));
-    Ok(Object { unit, code, kernels })
+fn sealed_kernels(text: &[u8], ir: &[u8], launch: &[u8]) -> Option<Vec<Kernel>> {
+    let (_, data) = launch.split_first_chunk().filter(|&(found, data)| *found == seal(text, ir, data))?;
+    let mut words = text.as_chunks().0;
+    let with_code = |(mut kernel, length): (Kernel, usize)| {
+        kernel.code = words.split_off(..length)?.iter().copied().map(u64::from_le_bytes).collect();
+        Some(kernel)
+    };
+    postcard::from_bytes::<LaunchData>(data).ok()?.into_iter().map(with_code).collect()
 }

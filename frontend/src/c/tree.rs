@@ -164,6 +164,7 @@ pub struct Variable {
     pub align: u16,
     pub at: Location,
     pub is_exported: bool,
+    pub is_weak: bool,
     /// Nothing changes it after its initialiser, which runs before every use, and nothing takes its address.
     pub is_fixed: bool,
     /// The value of a `const` scalar.
@@ -186,6 +187,7 @@ pub struct Function {
     pub at: Location,
     pub is_static: bool,
     pub is_exported: bool,
+    pub is_weak: bool,
     pub is_overloadable: bool,
     pub has_prototype: bool,
     pub inlining: Inlining,

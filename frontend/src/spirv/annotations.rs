@@ -1,5 +1,6 @@
 //! What a module says about its ids before it defines them: names, decorations and entry points.
 
+use quadrille_ir::Linkage;
 use rspirv::spirv::{
     AddressingModel, Capability, Decoration, ExecutionMode, ExecutionModel, FunctionParameterAttribute, LinkageType, Op,
 };
@@ -136,12 +137,12 @@ impl<'a> Annotations<'a> {
         self.find(id, &[Decoration::FuncParamAttr as u32, attribute as u32]).is_some()
     }
 
-    /// The name of a function or variable, and whether other modules see it. One that each of them may define has a
-    /// copy in each.
-    pub fn symbol(&self, id: Id) -> (String, bool) {
+    /// The name and linkage of a function or variable.
+    pub fn symbol(&self, id: Id) -> (String, Linkage) {
         match self.find(id, &[Decoration::LinkageAttributes as u32]).map(string) {
-            Some(Ok((name, kind))) => (name, kind != [LinkageType::LinkOnceODR as u32]),
-            _ => (self.names.get(&id).cloned().unwrap_or_else(|| format!("%{id}")), false),
+            Some(Ok((name, kind))) if kind == [LinkageType::LinkOnceODR as u32] => (name, Linkage::Weak),
+            Some(Ok((name, _))) => (name, Linkage::Exported),
+            _ => (self.names.get(&id).cloned().unwrap_or_else(|| format!("%{id}")), Linkage::Internal),
         }
     }
 

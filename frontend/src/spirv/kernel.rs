@@ -69,7 +69,7 @@ impl Reader<'_> {
         {
             attributes.push(format!("vec_type_hint({})", with_width(name, hint >> 16)));
         }
-        Ok(KernelInfo { params: Vec::new(), required_local_size, attributes: attributes.join(" ") })
+        Ok(KernelInfo { required_local_size, attributes: attributes.join(" "), ..KernelInfo::default() })
     }
 
     fn kernel_param(&self, param: &Instruction, index: usize, spelling: Option<&str>) -> Result<KernelParam> {

@@ -77,7 +77,7 @@ impl Reader<'_> {
             space,
             bytes,
             align: 8,
-            exported: false,
+            linkage: ir::Linkage::Internal,
             contents: None,
             relocations: Vec::new(),
         })
@@ -107,7 +107,7 @@ impl Reader<'_> {
         }
         // Kernels of other modules do not fill the table, so they must not call this module's functions.
         for function in self.module.functions.values_mut().filter(|it| it.is_defined() && it.kernel.is_none()) {
-            function.exported = false;
+            function.linkage = ir::Linkage::Internal;
         }
         Ok(table)
     }
@@ -151,7 +151,7 @@ impl Body<'_, '_> {
         let Reader { widening, module, .. } = self.reader;
         let widen = *widening.functions.entry(space).or_insert_with(|| {
             let function = Function::declare(format!("__widen_{space}"), vec![Type::I32], Type::ptr(space));
-            module.functions.push(Function { exported: false, ..function })
+            module.functions.push(Function { linkage: ir::Linkage::Internal, ..function })
         });
         let low = self.resize(integer, Scalar::I32, false);
         self.builder.push(ir::Op::Call(widen), Type::ptr(space), &[low])

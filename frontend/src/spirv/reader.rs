@@ -1,8 +1,8 @@
 //! The module's top level: variables, functions and the order in which they are read.
 
 use quadrille_ir::{
-    self as ir, FileId, Flags, Format, FuncId, Function, Global, GlobalData, Inlining, Position, Relocation, Space,
-    Type,
+    self as ir, FileId, Flags, Format, FuncId, Function, Global, GlobalData, Inlining, Linkage, Position, Relocation,
+    Space, Type,
 };
 use rspirv::spirv::{BuiltIn, Decoration, FunctionControl, Op, StorageClass};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -102,7 +102,9 @@ impl<'a> Reader<'a> {
             let source = Source { id: self.module.functions.next_key(), header, rest: &instructions[..end] };
             instructions = &instructions[end + 1..];
             let mut function = self.declare(source).map_err(|cause| header.blame(cause))?;
-            function.exported &= !kernel_names.contains(&function.name);
+            if kernel_names.contains(&function.name) {
+                function.linkage = Linkage::Internal;
+            }
             self.module.functions.push(function);
             self.functions.insert(header.id, source);
             sources.push(source);
@@ -152,8 +154,8 @@ impl<'a> Reader<'a> {
         if self.types.is_aggregate(source.header.ty)? {
             params.push(std::mem::replace(&mut result, Type::VOID));
         }
-        let (name, exported) = self.annotations.symbol(source.header.id);
-        let mut function = Function { exported, ..Function::declare(name, params, result) };
+        let (name, linkage) = self.annotations.symbol(source.header.id);
+        let mut function = Function { linkage, ..Function::declare(name, params, result) };
         // `DontInline` is left unheeded: unoptimised modules have it on every function.
         if source.header.get(0)? & FunctionControl::INLINE.bits() != 0 {
             function.inlining = Inlining::Always;
@@ -198,12 +200,13 @@ impl<'a> Reader<'a> {
     }
 
     fn define_variable(&mut self, instruction: &Instruction) -> Result<()> {
+        // Older translators put built-ins in constant or global memory, and not among the inputs.
+        if let Some(builtin) = self.annotations.value(instruction.id, Decoration::BuiltIn) {
+            self.inputs.insert(instruction.id, BuiltIn::from_u32(builtin).ok_or("this built-in variable is unknown")?);
+            return Ok(());
+        }
         let space = match StorageClass::from_u32(instruction.get(0)?) {
-            Some(StorageClass::Input) => {
-                let builtin = self.annotations.value(instruction.id, Decoration::BuiltIn).and_then(BuiltIn::from_u32);
-                self.inputs.insert(instruction.id, builtin.ok_or("an input variable is not a built-in")?);
-                return Ok(());
-            }
+            Some(StorageClass::Input) => return Err("an input variable is not a built-in".into()),
             Some(StorageClass::Workgroup) => Space::Local,
             // LLVM's optimizer makes tables of constants without an address space.
             Some(StorageClass::UniformConstant | StorageClass::Function) => Space::Constant,
@@ -226,11 +229,11 @@ impl<'a> Reader<'a> {
     }
 
     fn add_variable(&mut self, id: Id, ty: Id, space: Space, initializer: Option<Id>) -> Result<Global> {
-        let (name, exported) = self.annotations.symbol(id);
+        let (name, linkage) = self.annotations.symbol(id);
         let (bytes, align) = (self.types.get(ty)?.bytes, self.alignment(id, ty)?);
-        let exported = exported && space == Space::Constant;
-        let mut global = GlobalData { name, space, bytes, align, exported, contents: None, relocations: Vec::new() };
-        if initializer.is_some() || (space == Space::Constant && !exported) {
+        let linkage = if space == Space::Constant { linkage } else { Linkage::Internal };
+        let mut global = GlobalData { name, space, bytes, align, linkage, contents: None, relocations: Vec::new() };
+        if initializer.is_some() || (space == Space::Constant && !linkage.is_visible()) {
             self.spend_constant_bytes(bytes as usize)?;
             let mut constant = initializer.map(|id| self.constant_of(id, ty).cloned()).transpose()?.unwrap_or_default();
             constant.bytes.resize(bytes as usize, 0);

@@ -3,6 +3,7 @@
 mod buffers;
 mod kernels;
 mod queues;
+mod stored;
 
 use quadrille_hostrt::{Context, Device, DeviceKind, Settings};
 

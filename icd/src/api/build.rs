@@ -71,11 +71,12 @@ pub unsafe extern "C" fn build(
         let context = &program.context.inner;
         if let Origin::Binary(binary) = &program.origin {
             return job.run(&program, &|options| {
-                BuildOptions::parse_line(options)?;
-                match binary.kind() {
-                    ProgramKind::Executable => Ok(binary.clone()),
-                    _ => hostrt::Program::link(context, &[binary], LinkOptions::default()),
-                }
+                let wants_arg_info = BuildOptions::parse_line(options)?.kernel_arg_info;
+                let built = match binary.kind() {
+                    ProgramKind::Executable => binary.clone(),
+                    _ => hostrt::Program::link(context, &[binary], LinkOptions::default())?,
+                };
+                if wants_arg_info && !built.has_arg_info() { built.with_arg_info() } else { Ok(built) }
             });
         }
         let source = source_of(&program).ok_or(Code(CL_INVALID_OPERATION))?;

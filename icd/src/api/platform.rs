@@ -13,7 +13,8 @@ use crate::object::{Kind, Object, Ref};
 use crate::reply::{Reply, UNKNOWN_QUERY, answer};
 
 pub const NAME: &str = "Quadrille";
-pub const VERSION: &str = concat!("OpenCL 3.0 Quadrille ", env!("CARGO_PKG_VERSION"));
+/// It has no other number: programs search it for "1.0" and the like. `CL_DRIVER_VERSION` gives our own.
+pub const VERSION: &str = "OpenCL 3.0 Quadrille";
 pub const NUMERIC_VERSION: cl_version = version(3, 0);
 /// The extensions to the API. Those to the language come from the device.
 pub const EXTENSIONS: [&str; 2] = ["cl_khr_icd", "cl_khr_il_program"];

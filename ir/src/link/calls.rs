@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::Problem;
+use super::{Problem, source_name};
 use crate::{FuncId, Module, Position};
 
 /// A call that closes a cycle.
@@ -15,7 +15,7 @@ pub struct Recursion {
 
 impl Recursion {
     pub fn problem(&self, module: &Module) -> Problem {
-        let name = |function| &module.functions[function].name;
+        let name = |function: FuncId| source_name(&module.functions[function].name);
         let mut message = format!("recursion is not allowed in OpenCL: '{}' calls itself", name(self.callee));
         if self.caller != self.callee {
             message += &format!(" through '{}'", name(self.caller));

@@ -45,7 +45,21 @@ impl fmt::Display for LinkError {
 
 impl std::error::Error for LinkError {}
 
-fn unless_problems<T>(value: T, problems: Vec<Problem>) -> Result<T, LinkError> {
+/// Starts the symbol of the form that a kernel has when it is called.
+pub const CALLED_KERNEL: &str = "__called_";
+
+/// The name that a function has in the source. An overloaded one's symbol starts as in the Itanium ABI.
+fn source_name(symbol: &str) -> &str {
+    let demangled = symbol.strip_prefix("_Z").and_then(|rest| {
+        let (length, rest) = rest.split_at(rest.find(|it: char| !it.is_ascii_digit())?);
+        rest.get(..length.parse().ok()?)
+    });
+    demangled.or(symbol.strip_prefix(CALLED_KERNEL)).unwrap_or(symbol)
+}
+
+fn unless_problems<T>(value: T, mut problems: Vec<Problem>) -> Result<T, LinkError> {
+    // Both forms of a kernel have the same problem.
+    problems.dedup();
     if problems.is_empty() { Ok(value) } else { Err(LinkError(problems)) }
 }
 
@@ -63,7 +77,7 @@ impl Linker {
         Self { module, functions: FxHashMap::default(), globals: FxHashMap::default(), files: FxHashMap::default() }
     }
 
-    /// Adds all of `other`. A symbol that both define is an error.
+    /// Adds all of `other`. A symbol that both define is an error, unless one is weak.
     fn add(&mut self, other: &Module) -> Result<(), LinkError> {
         let (ours, theirs) = (self.module.pointer_bits, other.pointer_bits);
         if ours != theirs {
@@ -111,7 +125,8 @@ pub fn check(module: &Module) -> Result<(), LinkError> {
     let mut reported = FxHashSet::default();
     let mut undefined = |name: &'_ String, kind: &str, position: Position| {
         if reported.insert(name.clone()) {
-            problems.push(Problem { place: module.describe(position), message: format!("undefined {kind} '{name}'") });
+            let message = format!("undefined {kind} '{}'", source_name(name));
+            problems.push(Problem { place: module.describe(position), message });
         }
     };
     let missing = |global| Some(&module.globals[global]).filter(|data| !data.is_defined()).map(|data| &data.name);

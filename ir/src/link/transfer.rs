@@ -5,15 +5,33 @@ use std::collections::VecDeque;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::{LinkError, Linker, Problem, unless_problems};
-use crate::{FileId, Format, FuncId, Function, Global, GlobalData, Module, Op, Position};
+use super::{LinkError, Linker, Problem, source_name, unless_problems};
+use crate::{FileId, Format, FuncId, Function, Global, GlobalData, Linkage, Module, Op, Position};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mode {
-    /// A second definition is an error.
+    /// The destination has files, formats and symbols of its own.
     Add,
     /// The destination has the source's files and formats, and no symbols.
     Extract,
+}
+
+/// Of two symbols with one name, the stronger stays.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Strength {
+    Declared,
+    Weak,
+    Strong,
+}
+
+impl Strength {
+    fn of(linkage: Linkage, is_defined: bool) -> Self {
+        match linkage {
+            _ if !is_defined => Self::Declared,
+            Linkage::Weak => Self::Weak,
+            _ => Self::Strong,
+        }
+    }
 }
 
 /// A definition that has its number in the destination, but has yet to be copied.
@@ -55,7 +73,7 @@ impl<'a> Transfer<'a> {
             return to;
         }
         let function = &self.source.functions[from];
-        let to = match self.linker.functions.get(&function.name).filter(|_| function.exported) {
+        let to = match self.linker.functions.get(&function.name).filter(|_| function.linkage.is_visible()) {
             Some(&to) => {
                 self.meet_function(from, to);
                 to
@@ -64,7 +82,7 @@ impl<'a> Transfer<'a> {
                 let mut declaration = Function::declare(&function.name, function.params.clone(), function.result);
                 declaration.position = self.position(function.position);
                 let to = self.linker.module.functions.push(declaration);
-                if function.exported {
+                if function.linkage.is_visible() {
                     self.linker.functions.insert(function.name.clone(), to);
                 }
                 self.pending.push_back(Pending::Function { from, to });
@@ -78,12 +96,13 @@ impl<'a> Transfer<'a> {
     /// Settles a function that both modules have.
     fn meet_function(&mut self, from: FuncId, to: FuncId) {
         let (theirs, ours) = (&self.source.functions[from], &self.linker.module.functions[to]);
+        let strengths = [theirs, ours].map(|it| Strength::of(it.linkage, it.is_defined()));
         let problem = if (&theirs.params, theirs.result) != (&ours.params, ours.result) {
             "conflicting types for"
-        } else if theirs.is_defined() && ours.is_defined() && self.mode == Mode::Add {
+        } else if strengths == [Strength::Strong; 2] {
             "duplicate definition of"
         } else {
-            if theirs.is_defined() && !ours.is_defined() {
+            if strengths[0] > strengths[1] {
                 self.pending.push_back(Pending::Function { from, to });
             }
             return;
@@ -92,7 +111,8 @@ impl<'a> Transfer<'a> {
             [self.source.describe(theirs.position), self.linker.module.describe(ours.position)].into_iter().flatten();
         let place = places.next();
         let other = places.next().map(|place| format!(" (the other is at {place})")).unwrap_or_default();
-        self.problems.push(Problem { place, message: format!("{problem} function '{}'{other}", theirs.name) });
+        let message = format!("{problem} function '{}'{other}", source_name(&theirs.name));
+        self.problems.push(Problem { place, message });
     }
 
     pub fn global(&mut self, from: Global) -> Global {
@@ -100,7 +120,7 @@ impl<'a> Transfer<'a> {
             return to;
         }
         let global = &self.source.globals[from];
-        let to = match self.linker.globals.get(&global.name).filter(|_| global.exported) {
+        let to = match self.linker.globals.get(&global.name).filter(|_| global.linkage.is_visible()) {
             Some(&to) => {
                 self.meet_global(from, to);
                 to
@@ -109,7 +129,7 @@ impl<'a> Transfer<'a> {
                 let declaration =
                     GlobalData { name: global.name.clone(), contents: None, relocations: Vec::new(), ..*global };
                 let to = self.linker.module.globals.push(declaration);
-                if global.exported {
+                if global.linkage.is_visible() {
                     self.linker.globals.insert(global.name.clone(), to);
                 }
                 self.pending.push_back(Pending::Global { from, to });
@@ -122,12 +142,13 @@ impl<'a> Transfer<'a> {
 
     fn meet_global(&mut self, from: Global, to: Global) {
         let (theirs, ours) = (&self.source.globals[from], &self.linker.module.globals[to]);
+        let strengths = [theirs, ours].map(|it| Strength::of(it.linkage, it.is_defined()));
         let problem = if theirs.space != ours.space {
             "conflicting address spaces for"
-        } else if theirs.is_defined() && ours.is_defined() && self.mode == Mode::Add {
+        } else if strengths == [Strength::Strong; 2] {
             "duplicate definition of"
         } else {
-            if theirs.is_defined() && !ours.is_defined() {
+            if strengths[0] > strengths[1] {
                 self.pending.push_back(Pending::Global { from, to });
             }
             return;

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use super::conversion::string_arguments;
 use super::{CAPACITY, HEADER_BYTES, Tag};
 use crate::{
-    AtomicOp, BinaryOp, Builder, Cast, Comparison, Edge, Format, FuncId, Function, KernelParam, Module, Op, ParamKind,
-    Space, Terminator, Type, Value,
+    AtomicOp, BinaryOp, Builder, Cast, Comparison, Edge, Format, FuncId, Function, KernelParam, Linkage, Module, Op,
+    ParamKind, Space, Terminator, Type, Value,
 };
 
 const BUFFER: Type = Type::ptr(Space::Global);
@@ -82,7 +82,7 @@ enum Item {
 fn add_writer(module: &mut Module, format: Format, types: &[Type]) -> FuncId {
     let name = format!("__printf_{}", module.functions.len());
     let mut function = Function::declare(name, [types, &[BUFFER]].concat(), Type::I32);
-    function.exported = false;
+    function.linkage = Linkage::Internal;
     let mut writer =
         Writer { builder: Builder::define(&mut function), size_type: module.size_type(), items: Vec::new() };
     let params = writer.builder.function.blocks[Function::ENTRY].params.clone();

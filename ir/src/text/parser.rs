@@ -5,9 +5,10 @@ use rustc_hash::FxHashMap;
 
 use super::body;
 use super::lexer::{Line, ParseError, Parsed, Symbol, lines, numbered};
-use super::names::SPACES;
+use super::names::{SPACES, lower_case};
 use crate::{
-    FuncId, Function, Global, GlobalData, Inlining, KernelInfo, KernelParam, Module, ParamKind, Relocation, SlotData,
+    FuncId, Function, Global, GlobalData, Inlining, KernelInfo, KernelParam, Linkage, Module, ParamKind, Relocation,
+    SlotData,
 };
 
 /// How many unused value and block numbers a text may leave. Past that, functions are numbered afresh.
@@ -83,13 +84,17 @@ fn take_line<'a>(lines: &mut &[Line<'a>], keyword: &str) -> Option<Line<'a>> {
     })
 }
 
+fn linkage(line: &mut Line) -> Linkage {
+    [Linkage::Internal, Linkage::Weak].into_iter().find(|it| line.eat(&lower_case(it))).unwrap_or(Linkage::Exported)
+}
+
 fn variable(line: &mut Line, context: &Context) -> Parsed<GlobalData> {
     let mut global = GlobalData {
         name: line.symbol()?.0,
         space: SPACES.into_iter().find(|space| line.eat(&space.to_string())).ok_or_else(|| line.expected("a space"))?,
         bytes: line.field("bytes")?,
         align: line.field("align")?,
-        exported: !line.eat("internal"),
+        linkage: linkage(line),
         contents: if line.eat("=") { Some(line.bytes()?) } else { None },
         relocations: Vec::new(),
     };
@@ -105,7 +110,7 @@ fn function(header: &mut Line, rest: &mut &[Line], context: &mut Context) -> Par
     let (name, params) = (header.symbol()?.0, header.list(Line::ty)?);
     header.expect(":")?;
     let mut function = Function::declare(name, params, header.ty()?);
-    function.exported = !header.eat("internal");
+    function.linkage = linkage(header);
     if header.eat("inline") {
         function.inlining =
             if header.eat("always") { Inlining::Always } else { header.expect("never").map(|()| Inlining::Never)? };
@@ -140,6 +145,7 @@ fn kernel(mut line: Line, rest: &mut &[Line]) -> Parsed<KernelInfo> {
     if line.eat("size") {
         kernel.required_local_size = Some([line.number()?, line.number()?, line.number()?]);
     }
+    kernel.takes_buffer_sizes = line.eat("buffersizes");
     if line.sees("\"") {
         kernel.attributes = line.string()?;
     }

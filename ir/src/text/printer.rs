@@ -7,8 +7,8 @@ use rustc_hash::FxHashSet;
 
 use super::names::{FLAGS, is_word_byte, lower_case, mnemonic};
 use crate::{
-    Block, Edge, Function, GlobalData, Inlining, KernelInfo, Module, Op, ParamKind, Position, Scalar, Terminator, Type,
-    Unroll, Value, eval,
+    Block, Edge, Function, GlobalData, Inlining, KernelInfo, Linkage, Module, Op, ParamKind, Position, Scalar,
+    Terminator, Type, Unroll, Value, eval,
 };
 
 /// The spelling of each function and variable. Without a module, they go by their numbers.
@@ -39,6 +39,10 @@ fn quoted(text: impl AsRef<[u8]>) -> String {
 
 fn write_position(f: &mut Formatter, position: Position) -> fmt::Result {
     if position.is_known() { write!(f, " at {}:{}:{}", position.file, position.line, position.column) } else { Ok(()) }
+}
+
+fn write_linkage(f: &mut Formatter, linkage: Linkage) -> fmt::Result {
+    if linkage == Linkage::Exported { Ok(()) } else { write!(f, " {}", lower_case(linkage)) }
 }
 
 impl Display for Module {
@@ -73,9 +77,7 @@ impl Display for Function {
 
 fn write_global(f: &mut Formatter, global: &GlobalData, name: &str, symbols: &Symbols) -> fmt::Result {
     write!(f, "variable {name} {} bytes {} align {}", global.space, global.bytes, global.align)?;
-    if !global.exported {
-        write!(f, " internal")?;
-    }
+    write_linkage(f, global.linkage)?;
     if let Some(contents) = &global.contents {
         write!(f, " = {}", quoted(contents))?;
     }
@@ -89,6 +91,9 @@ fn write_kernel(f: &mut Formatter, kernel: &KernelInfo) -> fmt::Result {
     write!(f, "  kernel")?;
     if let Some([x, y, z]) = kernel.required_local_size {
         write!(f, " size {x} {y} {z}")?;
+    }
+    if kernel.takes_buffer_sizes {
+        write!(f, " buffersizes")?;
     }
     if !kernel.attributes.is_empty() {
         write!(f, " {}", quoted(&kernel.attributes))?;
@@ -131,9 +136,7 @@ impl Printer<'_> {
         let function = self.function;
         let params: Vec<_> = function.params.iter().map(Type::to_string).collect();
         write!(f, "function {name}({}): {}", params.join(", "), function.result)?;
-        if !function.exported {
-            write!(f, " internal")?;
-        }
+        write_linkage(f, function.linkage)?;
         if function.inlining != Inlining::Auto {
             write!(f, " inline {}", lower_case(function.inlining))?;
         }

@@ -32,13 +32,13 @@ pub fn verify(module: &Module) -> Result<(), VerifyError> {
     require(matches!(module.pointer_bits, 32 | 64), "pointers must have 32 or 64 bits").map_err(VerifyError)?;
     let mut names = FxHashSet::default();
     for global in module.globals.values() {
-        require(!global.exported || names.insert(&global.name), "its name is exported twice")
+        require(!global.linkage.is_visible() || names.insert(&global.name), "its name is exported twice")
             .and_then(|()| check_global(module, global))
             .map_err(|problem| VerifyError(format!("variable '{}': {problem}", global.name)))?;
     }
     names.clear();
     for function in module.functions.values() {
-        if function.exported && !names.insert(&function.name) {
+        if function.linkage.is_visible() && !names.insert(&function.name) {
             return Err(VerifyError(format!("function '{}': its name is exported twice", function.name)));
         }
         verify_function(module, function)?;
@@ -107,6 +107,11 @@ fn check_kernel(function: &Function, kernel: &KernelInfo) -> Checked {
     require(function.result == Type::VOID, "a kernel returns a value")?;
     require(kernel.params.len() == function.params.len(), "it does not describe each kernel parameter")?;
     require(!kernel.required_local_size.is_some_and(|size| size.contains(&0)), "it requires an empty work-group")?;
+    if kernel.takes_buffer_sizes {
+        let described = kernel.params.iter().zip(&function.params).filter(|it| it.0.kind != ParamKind::PrintfBuffer);
+        let sizes = described.rev().take_while(|&(_, &ty)| ty == Type::I64).count();
+        require(sizes >= kernel.buffer_count(), "it lacks a parameter for the size of each buffer")?;
+    }
     for (param, ty) in kernel.params.iter().zip(&function.params) {
         if let ParamKind::Local { align } | ParamKind::Aggregate { align, .. } = param.kind {
             check_align(align)?;

@@ -71,7 +71,7 @@ pub fn run(module: &mut Module, kernel: FuncId, counters: &[Counters], block: [u
             space: Space::Local,
             bytes: 4 * counters.words,
             align: 4,
-            exported: false,
+            linkage: quadrille_ir::Linkage::Internal,
             contents: None,
             relocations: Vec::new(),
         });

@@ -44,8 +44,14 @@ impl Checker<'_> {
     /// The text up to the first NUL that a constant pointer points to.
     pub(super) fn constant_string(&self, pointer: ExprId) -> Option<Vec<u8>> {
         let address = self.evaluate(pointer)?;
-        let bytes = self.program.variables[address.base?].data.as_ref()?.bytes.get(address.elements[0] as usize..)?;
+        let bytes = self.final_data(address.base?)?.bytes.get(address.elements[0] as usize..)?;
         Some(bytes.iter().copied().take_while(|&byte| byte != 0).collect())
+    }
+
+    /// The contents of a variable, unless linking may replace them.
+    fn final_data(&self, id: VariableId) -> Option<&Data> {
+        let variable = &self.program.variables[id];
+        variable.data.as_ref().filter(|_| !variable.is_weak)
     }
 
     fn evaluate(&self, value: ExprId) -> Option<Constant> {
@@ -114,7 +120,7 @@ impl Checker<'_> {
     /// The initialised data that holds a whole place, and the place's offset in it.
     fn contents(&self, place: ExprId) -> Option<(&Data, u32)> {
         let address = self.locate(place)?;
-        let data = self.program.variables[address.base?].data.as_ref()?;
+        let data = self.final_data(address.base?)?;
         let offset = u32::try_from(address.elements[0]).ok()?;
         let end = offset.checked_add(self.program.types.bytes(self.ty(place)))?;
         (end as usize <= data.bytes.len()).then_some((data, offset))

@@ -150,6 +150,7 @@ impl Checker<'_> {
                 at: self.at,
                 is_static: false,
                 is_exported: true,
+                is_weak: false,
                 is_overloadable: true,
                 has_prototype: true,
                 inlining: Inlining::Auto,

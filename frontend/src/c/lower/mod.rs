@@ -8,7 +8,9 @@ mod place;
 
 use cranelift_entity::SecondaryMap;
 use quadrille_ir as ir;
-use quadrille_ir::{Builder, FileId, FuncId, Global, GlobalData, Module, Position, Relocation, Space, Type, Value};
+use quadrille_ir::{
+    Builder, FileId, FuncId, Global, GlobalData, Linkage, Module, Position, Relocation, Space, Type, Value,
+};
 use rustc_hash::FxHashMap;
 
 use self::place::{Address, Storage};
@@ -103,6 +105,14 @@ pub fn lower(program: &Program, names: &Names, sources: Option<&Sources>, prefix
     }
 }
 
+fn linkage(is_exported: bool, is_weak: bool) -> Linkage {
+    match (is_exported, is_weak) {
+        (false, _) => Linkage::Internal,
+        (true, false) => Linkage::Exported,
+        (true, true) => Linkage::Weak,
+    }
+}
+
 impl<'a> Unit<'a> {
     fn position(&mut self, at: Location) -> Position {
         let Some(sources) = self.sources else { return Position::NONE };
@@ -128,7 +138,7 @@ impl<'a> Unit<'a> {
         let is_shared = self.sources.is_none();
         let known = self.output.by_symbol.get(&declaration.name).copied();
         if function.definition.is_some() {
-            declaration.exported = function.is_exported;
+            declaration.linkage = linkage(function.is_exported, function.is_weak);
             self.undefined_functions.push((id, entry));
         }
         let declared = known.unwrap_or_else(|| {
@@ -149,7 +159,7 @@ impl<'a> Unit<'a> {
         let hidden = function.result.is_aggregate().then_some(function.result);
         let params = hidden.into_iter().chain(function.params.iter().copied()).map(param_type).collect();
         let result = if hidden.is_some() { Type::VOID } else { types.ir(function.result) };
-        let name = if entry == Entry::Own { function.symbol.clone() } else { format!("__called_{}", function.symbol) };
+        let name = [if entry == Entry::Own { "" } else { ir::link::CALLED_KERNEL }, &function.symbol].concat();
         ir::Function { position: self.position(function.at), ..ir::Function::declare(name, params, result) }
     }
 
@@ -182,7 +192,7 @@ impl<'a> Unit<'a> {
         if let Some(&known) = self.globals.get(&id) {
             return known;
         }
-        let Variable { name, ty, align, is_exported, data, .. } = &self.program.variables[id];
+        let Variable { name, ty, align, is_exported, is_weak, data, .. } = &self.program.variables[id];
         let globals = &mut self.output.module.globals;
         let name = self.names.text(*name);
         let global = globals.push(GlobalData {
@@ -195,7 +205,7 @@ impl<'a> Unit<'a> {
             space: if ty.qualifiers.space() == Space::Local { Space::Local } else { Space::Constant },
             bytes: self.program.types.bytes(ty.ty),
             align: self.program.types.align(*ty).max(*align),
-            exported: *is_exported,
+            linkage: linkage(*is_exported, *is_weak),
             contents: data.as_ref().map(|data| data.bytes.clone()),
             relocations: Vec::new(),
         });

@@ -23,6 +23,7 @@ pub struct Attributes {
     pub align: u16,
     pub is_packed: bool,
     pub is_overloadable: bool,
+    pub is_weak: bool,
     pub is_elementwise: bool,
     pub inlining: Inlining,
     pub unroll: Unroll,
@@ -41,7 +42,7 @@ pub fn is_attribute(name: &str) -> bool {
     const KNOWN: &str = "aligned packed overloadable always_inline noinline opencl_unroll_hint ext_vector_type \
         vector_size reqd_work_group_size work_group_size_hint vec_type_hint const pure unused used convergent \
         noduplicate nothrow noreturn fallthrough deprecated warn_unused_result nonnull may_alias hot cold flatten \
-        endian nosvm visibility optnone format";
+        endian nosvm visibility optnone format weak";
     KNOWN.split(' ').any(|known| known == bare(name))
 }
 
@@ -89,6 +90,7 @@ impl Parser<'_> {
             "aligned" => into.align = into.align.max(GREATEST_ALIGNMENT),
             "packed" => into.is_packed = true,
             "overloadable" => into.is_overloadable = true,
+            "weak" => into.is_weak = true,
             "elementwise" if self.check.is_library => into.is_elementwise = true,
             "always_inline" => into.inlining = Inlining::Always,
             "noinline" => into.inlining = Inlining::Never,

@@ -91,7 +91,8 @@ impl Parser<'_> {
 
     pub(super) fn add_variable(&mut self, name: Name, ty: Qualified, at: Location) -> VariableId {
         let is_fixed = !ty.qualifiers.is_volatile;
-        let variable = Variable { name, ty, align: 0, at, is_exported: false, is_fixed, value: None, data: None };
+        let variable =
+            Variable { name, ty, align: 0, at, is_exported: false, is_weak: false, is_fixed, value: None, data: None };
         self.check.program.variables.push(variable)
     }
 
@@ -123,8 +124,9 @@ impl Parser<'_> {
             true => self.external_variable(name, ty, specifiers.storage != Some(STATIC))?,
             false => self.add_variable(name.name, ty, name.at),
         };
-        let align = &mut self.check.program.variables[id].align;
-        *align = declarator.attributes.align.max(*align);
+        let variable = &mut self.check.program.variables[id];
+        variable.align = declarator.attributes.align.max(variable.align);
+        variable.is_weak |= declarator.attributes.is_weak && variable.is_exported;
         self.bind(name, Binding::Variable(id))?;
         if self.eat(ASSIGN) {
             if self.check.program.variables[id].data.is_some() {
@@ -190,6 +192,7 @@ impl Parser<'_> {
         if let [(_, value)] = initializer.parts[..]
             && (is_static || qualifiers.is_const)
             && !qualifiers.is_volatile
+            && !self.check.program.variables[id].is_weak
             && ty.is_scalar_number()
         {
             let program = &self.check.program;

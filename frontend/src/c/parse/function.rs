@@ -60,6 +60,7 @@ impl Parser<'_> {
                 params: params.iter().map(|param| self.kernel_param(param)).collect::<Checked<_>>()?,
                 required_local_size: attributes.required_local_size,
                 attributes: attributes.of_kernel.join(" "),
+                takes_buffer_sizes: false,
             }),
             false => None,
         };
@@ -78,6 +79,7 @@ impl Parser<'_> {
             is_static,
             // By C99's rule, a definition that is only ever `inline` is for its own file alone.
             is_exported: !is_static && (!specifiers.is_inline || specifiers.storage.is_some() || specifiers.is_kernel),
+            is_weak: attributes.is_weak,
             is_overloadable,
             has_prototype: false,
             inlining: attributes.inlining,
@@ -161,6 +163,7 @@ impl Parser<'_> {
             return Err(self.error_about(name, "`{}` was declared without `static`"));
         }
         old.is_exported |= new.is_exported && !old.is_static;
+        old.is_weak |= new.is_weak;
         old.has_prototype |= new.has_prototype;
         if new.inlining != Inlining::Auto {
             old.inlining = new.inlining;

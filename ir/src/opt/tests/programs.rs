@@ -58,7 +58,7 @@ pub fn generate(random: &mut Random) -> (Module, FuncId) {
         space: Space::Constant,
         bytes: 256,
         align: 16,
-        exported: false,
+        linkage: crate::Linkage::Internal,
         contents,
         relocations,
     });
