@@ -21,8 +21,7 @@ pub fn diagnose() -> Result<Diagnosis> {
 }
 
 pub fn main() -> Result {
-    let Diagnosis { mut findings, has_gpu, obstacles } = diagnose()?;
-    let mut advice = Vec::new();
+    let Diagnosis { mut findings, has_gpu, obstacles, mut advice } = diagnose()?;
     let (problem, fix) = ("OpenCL programs will not find Quadrille".into(), "run `sudo quadrille install`".into());
     match install::registered_library(Path::new("/")) {
         Some(library) if library.is_file() => findings.push(("OpenCL driver", library.display().to_string())),

@@ -51,6 +51,9 @@ pub fn main(arguments: Arguments) -> Result {
             }
             Err(error) => {
                 files::print(format!("FAILED\n  Expected: {}\n  Found:    {error}\n", check.statement))?;
+                if let Some(fallback) = check.fallback {
+                    files::print(format!("  Kernels do without it: {fallback}.\n"))?;
+                }
                 // After a hang, each further check would only risk the board again.
                 if matches!(error, Error::Fault(_)) {
                     break;

@@ -139,6 +139,7 @@ impl Emulator {
             dram_read_bytes: traffic[Direction::Read as usize],
             dram_written_bytes: traffic[Direction::Write as usize],
             interrupts: self.chip.interrupts,
+            interrupt_slots: self.chip.last_interrupt.saturating_sub(start) / SLOT,
             profile: self.chip.profile.take().unwrap_or_default(),
             ..Report::default()
         };

@@ -78,6 +78,8 @@ pub struct Report {
     pub dram_written_bytes: u64,
     /// Host interrupts raised. A launch through the mailbox waits for one.
     pub interrupts: u32,
+    /// The slots until the last of them.
+    pub interrupt_slots: u64,
     /// The address of the first instruction whose load needed [`crate::Memory::excuse_loads`].
     pub stray_load: Option<u32>,
     /// Every instruction that ran, by address, if [`crate::RunOptions::profile`] was set.

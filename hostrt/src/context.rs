@@ -25,16 +25,19 @@ struct Shared {
 }
 
 impl Context {
-    /// A context with the settings that the environment asks for.
+    /// A context with the settings that the environment asks for. It fails if the device cannot run kernels.
     pub fn new(device: &Device) -> Result<Self> {
-        Ok(Self::with_settings(device, Settings::from_environment()?))
+        let (device, settings) = (device.in_this_process()?, Settings::from_environment()?);
+        device.0.machine().map(|machine| machine.tolerated_quirks(settings.qpu.quirks)).transpose()?;
+        Ok(Self::with_settings(&device, settings))
     }
 
     pub fn with_settings(device: &Device, settings: Settings) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         Self(Arc::new(Shared {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            device: device.clone(),
+            // A device that cannot be opened anew fails at its first use.
+            device: device.in_this_process().unwrap_or_else(|_| device.clone()),
             settings,
             is_timed: AtomicBool::new(false),
             on_fault: Mutex::new(Arc::new(log)),
@@ -80,6 +83,7 @@ impl Context {
     }
 
     pub(crate) fn expect_same(&self, other: &Self) -> Result<()> {
+        self.device().origin().check()?;
         if self.id() == other.id() { Ok(()) } else { Err(Error::WrongContext) }
     }
 

@@ -22,7 +22,7 @@ impl Device {
             has_ieee_float: float_env.is_ieee,
             ..crate::qpu::describe(DeviceKind::Interpreter, "Quadrille IR interpreter".into(), 1 << 30)
         };
-        Self::new(Interpreter { info, float_env })
+        Self::new(Interpreter { info, float_env }).reopened_by(move || Ok(Self::interpreter(profile, float_env)))
     }
 }
 

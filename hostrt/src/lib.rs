@@ -13,6 +13,7 @@ mod cuda;
 mod device;
 mod error;
 mod event;
+mod fork;
 mod interpreter;
 mod kernel;
 mod mapping;
@@ -32,6 +33,8 @@ pub use context::{Context, log};
 pub use device::{Device, DeviceClass, DeviceInfo, DeviceKind};
 pub use error::{Error, Result};
 pub use event::{Event, Promise, Stage, Timestamps, now};
+#[doc(hidden)]
+pub use fork::Origin;
 pub use kernel::{Arg, Geometry, Kernel, PRINTF_BUFFER_BYTES, Param, ParamType};
 pub use mapping::Mapping;
 use outcome::Outcome;

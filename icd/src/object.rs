@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use opencl_sys::cl_icd::cl_icd_dispatch;
-use opencl_sys::cl_int;
+use opencl_sys::{CL_INVALID_DEVICE, CL_INVALID_PLATFORM, cl_int};
+use quadrille_hostrt::{Origin, log};
 
 use crate::dispatch::TABLE;
 use crate::ffi::{Code, Result, require, status};
@@ -24,6 +25,7 @@ struct Header {
     tag: cl_int,
     /// The application's references. Each also holds one count of the `Arc`.
     references: AtomicU32,
+    origin: Origin,
 }
 
 #[repr(C)]
@@ -37,7 +39,10 @@ pub type Ref<T> = Arc<Object<T>>;
 impl<T: Kind> Object<T> {
     /// An object that the application holds no reference to.
     pub fn new(value: T) -> Ref<T> {
-        Arc::new(Self { header: Header { dispatch: &TABLE, tag: T::INVALID, references: AtomicU32::new(0) }, value })
+        Arc::new(Self {
+            header: Header { dispatch: &TABLE, tag: T::INVALID, references: AtomicU32::new(0), origin: Origin::here() },
+            value,
+        })
     }
 
     /// Makes an object and gives the application its only reference.
@@ -52,6 +57,18 @@ impl<T: Kind> Object<T> {
     }
 
     pub unsafe fn get(handle: *mut c_void) -> Result<Ref<T>> {
+        let object = Self::get_even_if_inherited(handle)?;
+        // Platforms and devices only describe, so a forked child may use its parent's.
+        if !matches!(T::INVALID, CL_INVALID_PLATFORM | CL_INVALID_DEVICE)
+            && let Err(error) = object.header.origin.check()
+        {
+            log(&error.to_string());
+            return Err(Code(T::INVALID));
+        }
+        Ok(object)
+    }
+
+    unsafe fn get_even_if_inherited(handle: *mut c_void) -> Result<Ref<T>> {
         // SAFETY: a handle of any type starts with a header, and other drivers' handles with a table at least.
         let is_valid = !handle.is_null()
             && unsafe { std::ptr::eq(*handle.cast::<*const cl_icd_dispatch>(), &TABLE) }
@@ -83,12 +100,16 @@ impl<T> Deref for Object<T> {
 }
 
 pub unsafe extern "C" fn retain<T: Kind>(handle: *mut c_void) -> cl_int {
-    status(|| Object::<T>::get(handle).map(|object| _ = object.give()))
+    status(|| Object::<T>::get_even_if_inherited(handle).map(|object| _ = object.give()))
 }
 
 pub unsafe extern "C" fn release<T: Kind>(handle: *mut c_void) -> cl_int {
     status(|| {
-        let object = Object::<T>::get(handle)?;
+        let object = Object::<T>::get_even_if_inherited(handle)?;
+        // A child's destructors release what it has inherited, which is its parent's to free.
+        if object.header.origin.is_inherited() {
+            return Ok(());
+        }
         let references = &object.header.references;
         let released = references.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| count.checked_sub(1));
         released.map_err(|_| Code(T::INVALID))?;

@@ -106,7 +106,12 @@ impl Case {
         };
         let args = self.inputs.iter().map(arg).collect::<Result<Vec<_>>>()?;
         let geometry = Geometry { local: self.local.as_deref(), ..Geometry::new(&self.global) };
-        let command = Program::build(context, program, "")?.kernel(self.name)?.launch(&geometry, &args)?;
+        let built = if Program::is_binary(program) {
+            Program::from_binary(context, program)
+        } else {
+            Program::build(context, program, "")
+        };
+        let command = built?.kernel(self.name)?.launch(&geometry, &args)?;
         Queue::new(context)?.run(command, &[])?;
         let Arg::Buffer(output) = &args[0] else { unreachable!("the first argument is the output") };
         output.to_vec()

@@ -36,6 +36,7 @@ pub struct Chip {
     /// A bit for each QPU that has started a DMA load in this launch.
     pub loaders: u16,
     pub interrupts: u32,
+    pub last_interrupt: Time,
     /// By the index of the op.
     pub profile: Option<Vec<Sample>>,
 }
@@ -54,6 +55,7 @@ impl Chip {
             noise,
             loaders: 0,
             interrupts: 0,
+            last_interrupt: 0,
             profile: None,
             config,
         }

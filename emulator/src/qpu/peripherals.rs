@@ -43,7 +43,8 @@ impl Qpu {
             Peripheral::StartStore => self.start_store(word, chip, memory)?,
             Peripheral::WaitForLoad => self.wait_for_load(chip),
             Peripheral::WaitForStore => self.wait_for_store(chip, memory),
-            Peripheral::Interrupt(cond) => chip.interrupts += u32::from(word & self.mask(cond).0[0] != 0),
+            Peripheral::Interrupt(cond) if word & self.mask(cond).0[0] == 0 => {}
+            Peripheral::Interrupt(_) => (chip.interrupts, chip.last_interrupt) = (chip.interrupts + 1, self.time),
             Peripheral::End => self.jump_after(END_DELAY_SLOTS, None),
         }
         Ok(true)

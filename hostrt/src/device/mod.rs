@@ -6,7 +6,7 @@ mod info;
 mod mapped;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub(crate) use backend::{
     Backend, DeviceArg, Dispatch, Executable, KernelIr, Memory, USEFUL_GROUP, c_text, portable_name,
@@ -16,13 +16,28 @@ pub(crate) use mapped::Mapped;
 use quadrille_backend::pipeline::Target;
 use quadrille_backend::qpu::FLOAT_ENV;
 
+use crate::fork::{Origin, PerProcess};
 use crate::settings::{quirks, variable};
+use crate::sync::lock;
 use crate::vc4::{self, Linux, Route};
 use crate::{Error, Result, cuda, opencl};
 
-/// Something that runs kernels. Clones refer to the same device.
+/// Something that runs kernels. Clones refer to the same device. In a child of `fork`, a new context opens it anew.
 #[derive(Clone)]
-pub struct Device(pub(crate) Arc<dyn Backend>);
+pub struct Device(pub(crate) Arc<dyn Backend>, Arc<Lineage>);
+
+/// How a forked child comes by a device of its own.
+struct Lineage {
+    origin: Origin,
+    reopen: Box<dyn Fn() -> Result<Device> + Send + Sync>,
+    reopened: PerProcess<Mutex<Option<Device>>>,
+}
+
+impl Lineage {
+    fn new(reopen: impl Fn() -> Result<Device> + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { origin: Origin::here(), reopen: Box::new(reopen), reopened: PerProcess::new() })
+    }
+}
 
 impl Device {
     /// The devices of the kind that `QUADRILLE_DEVICE` names. Without it, the GPU of a Raspberry Pi 0 to 3, and on
@@ -45,7 +60,9 @@ impl Device {
         match kind {
             DeviceKind::Interpreter => Ok(vec![Self::interpreter(Target::Qpu.profile(), FLOAT_ENV)]),
             DeviceKind::Vc4 => Ok(vec![Self::vc4(Arc::new(Linux), Route::from_environment()?)?]),
-            DeviceKind::Emulator => Ok(vec![Self::emulator_with_quirks(0, quirks()?)?]),
+            DeviceKind::Emulator => Ok(vec![
+                Self::emulator_with_quirks(0, quirks()?)?.reopened_by(move || Ok(Self::of_kind(kind)?.remove(0))),
+            ]),
             DeviceKind::Cuda => cuda::devices(),
             DeviceKind::OpenCl => opencl::devices(),
         }
@@ -57,7 +74,29 @@ impl Device {
     }
 
     pub(crate) fn new(backend: impl Backend + 'static) -> Self {
-        Self(Arc::new(backend))
+        const CANNOT_FORK: &str = "the driver beneath this device was started before `fork`, and cannot run in the \
+            child. Fork before the first OpenCL call, or start a new program, as Python's `spawn` method does";
+        Self(Arc::new(backend), Lineage::new(|| Err(Error::Unavailable(CANNOT_FORK.into()))))
+    }
+
+    pub(crate) fn reopened_by(self, reopen: impl Fn() -> Result<Self> + Send + Sync + 'static) -> Self {
+        Self(self.0, Lineage::new(reopen))
+    }
+
+    pub(crate) fn origin(&self) -> Origin {
+        self.1.origin
+    }
+
+    /// This device, or in a forked child the one that stands for it.
+    pub(crate) fn in_this_process(&self) -> Result<Self> {
+        if !self.origin().is_inherited() {
+            return Ok(self.clone());
+        }
+        let mut reopened = lock(self.1.reopened.get());
+        match &*reopened {
+            Some(device) => Ok(device.clone()),
+            None => Ok(reopened.insert((self.1.reopen)()?).clone()),
+        }
     }
 
     pub fn info(&self) -> &DeviceInfo {

@@ -2,6 +2,7 @@
 
 mod device;
 mod emulated;
+mod hardware;
 mod heap;
 mod launch;
 mod machine;
@@ -9,6 +10,7 @@ mod tally;
 mod twin;
 mod workspace;
 
+pub(crate) use hardware::Hardware;
 pub(crate) use heap::Heap;
 pub(crate) use machine::{Machine, Piece, Trap};
 use quadrille_backend::pipeline::Target;

@@ -1,4 +1,4 @@
-// Each runs on 3072 work-items in groups of 256, with as many words of input and of output.
+// Each runs on up to 3072 work-items in groups of 256, with as many words of input and twelve times that of output.
 
 #pragma OPENCL FP_CONTRACT OFF
 #define CHECK(name) kernel void name(global uint *out, global const uint *in)
@@ -75,6 +75,42 @@ CHECK(spills) {
         for (int i = 0; i < 80; i++) carry = values[i] = (values[i] ^ carry >> 3) + carry;
     }
     out[ID] = carry + table[carry & 7];
+}
+
+CHECK(ram_spills) {
+    uint values[200], carry = in[ID];
+#pragma unroll
+    for (int i = 0; i < 200; i++) values[i] = carry + i;
+    for (uint round = 0; round < 2 + (in[ID] & 1); round++) {
+#pragma unroll
+        for (int i = 0; i < 200; i++) carry = values[i] = (values[i] ^ carry >> 3) + carry;
+    }
+    out[ID] = carry;
+}
+
+CHECK(private_array) {
+    uint table[100];
+    for (int i = 0; i < 100; i++) table[i] = ID * i;
+    for (int i = 0; i < 4; i++) table[in[ID + i] % 100] += table[in[i] % 100];
+    out[ID] = table[in[ID] % 100] ^ table[in[ID + 1] % 100];
+}
+
+CHECK(strides) {
+    out[3 * ID] = in[ID];
+    out[4608 + 5 * ID] = ~in[ID];
+}
+
+CHECK(far_rows) { out[2304 * ID] = in[ID]; }
+
+CHECK(narrow_columns) { vstore3(as_uchar4(in[ID]).xyz, 0, (global uchar *)(out + ID) + 1); }
+
+CHECK(streams) {
+    uint sum = ID;
+    for (uint i = 0; i < 8; i++) {
+        uint8 words = vload8(0, in + in[i] % (COUNT - 8));
+        sum = sum * 3 + words.s0 + (words.s1 ^ words.s2) + (words.s3 & words.s4) + (words.s5 | words.s6) - words.s7;
+    }
+    out[ID] = sum;
 }
 
 CHECK(long_loop) {

@@ -7,40 +7,48 @@ use quadrille_ir::FloatEnv;
 use crate::{Arg, Buffer, Context, Device, Geometry, Program, Queue, Result};
 
 const WORDS: usize = 3072;
+const OUTPUT_WORDS: usize = 12 * WORDS;
 const GROUP: usize = 256;
 
-pub const ALL: [(&str, &str); 10] = [
-    ("copy", "Words are loaded and stored in a row."),
-    ("integers", "Multiplication, division, shifts and 64-bit arithmetic are exact."),
-    ("floats", "Float addition, multiplication and conversion round as the compiler expects."),
-    ("functions", "Reciprocal, root, exponential, logarithm and sine are within their bounds."),
-    ("scatter", "Bytes and words are gathered and scattered."),
-    ("divergence", "Work-items take their own ways through loops and branches."),
-    ("barriers", "A group of 256 shares local memory."),
-    ("atomics", "Atomic updates from all work-items add up."),
-    ("spills", "A private array and more values than there are registers keep their contents."),
-    ("long_loop", "A launch that runs for a long time is resumed."),
+/// Each has its number of work-items, and what it shows.
+pub const ALL: [(&str, usize, &str); 16] = [
+    ("copy", WORDS, "Words are loaded and stored in a row."),
+    ("integers", WORDS, "Multiplication, division, shifts and 64-bit arithmetic are exact."),
+    ("floats", WORDS, "Float addition, multiplication and conversion round as the compiler expects."),
+    ("functions", WORDS, "Reciprocal, root, exponential, logarithm and sine are within their bounds."),
+    ("scatter", WORDS, "Bytes and words are gathered and scattered."),
+    ("divergence", WORDS, "Work-items take their own ways through loops and branches."),
+    ("barriers", WORDS, "A group of 256 shares local memory."),
+    ("atomics", WORDS, "Atomic updates from all work-items add up."),
+    ("spills", WORDS, "A private array and more values than there are registers keep their contents."),
+    ("ram_spills", GROUP, "So do values that are spilled to RAM."),
+    ("private_array", GROUP, "So does a private array in RAM."),
+    ("strides", 6 * GROUP, "QPUs store with different strides at the same time."),
+    ("far_rows", 16, "Words that lie 9 KB apart are stored together."),
+    ("narrow_columns", WORDS, "Each work-item stores its own run of bytes."),
+    ("streams", WORDS, "Words that all work-items want come through the uniform stream."),
+    ("long_loop", WORDS, "A launch that runs for a long time is resumed."),
 ];
 
 /// The output of a kernel, and the time of its second launch: the first compiles it.
-fn launch(device: &Device, name: &str) -> Result<(Vec<u32>, Duration)> {
+fn launch(device: &Device, name: &str, items: usize) -> Result<(Vec<u32>, Duration)> {
     let context = Context::new(device)?;
     let kernel = Program::build(&context, include_str!("kernels.cl"), "")?.kernel(name)?;
     let input: Vec<_> = (1..=WORDS as u32).map(|index| index.wrapping_mul(0x9e37_79b9).rotate_left(index)).collect();
-    let (input, output) = (Buffer::from_slice(&context, &input)?, Buffer::new(&context, 4 * WORDS)?);
+    let (input, output) = (Buffer::from_slice(&context, &input)?, Buffer::new(&context, 4 * OUTPUT_WORDS)?);
     let (queue, args) = (Queue::new(&context)?, [Arg::from(&output), Arg::from(&input)]);
     let mut time = Duration::ZERO;
     for _ in 0..2 {
-        let event = queue.run(kernel.launch(&Geometry::new(&[WORDS]).with_local(&[GROUP]), &args)?, &[])?;
+        let event = queue.run(kernel.launch(&Geometry::new(&[items]).with_local(&[items.min(GROUP)]), &args)?, &[])?;
         time = event.timestamps().map_or(time, |stamps| Duration::from_nanos(stamps.ended - stamps.started));
     }
     Ok((output.to_vec()?, time))
 }
 
-pub fn run(device: &Device, name: &str) -> Result<Duration> {
+pub fn run(device: &Device, name: &str, items: usize) -> Result<Duration> {
     let info = device.info();
     let float_env = if info.has_ieee_float { FloatEnv::IEEE } else { quadrille_backend::qpu::FLOAT_ENV };
-    let (got, time) = launch(device, name)?;
-    let (expected, _) = launch(&Device::interpreter(info.profile, float_env), name)?;
+    let (got, time) = launch(device, name, items)?;
+    let (expected, _) = launch(&Device::interpreter(info.profile, float_env), name, items)?;
     super::compare(&got, &expected).map(|()| time)
 }

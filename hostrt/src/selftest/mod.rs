@@ -1,22 +1,22 @@
 //! Checks of a device against known results, for `quadrille selftest`.
 
 mod kernels;
-mod probes;
-mod script;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use quadrille_emulator::ASSUMPTIONS;
+use quadrille_emulator::Board;
 
+use crate::qpu::Piece;
+use crate::vc4::probes::{self, Probe, Trial, compare};
 use crate::{Device, DeviceKind, Error, Result};
 
 /// What one check runs.
 #[derive(Clone, Copy)]
 enum Subject {
-    /// A kernel of `kernels.cl`.
-    Kernel,
-    /// QPU code that tries one of the emulator's assumptions.
-    Probe(probes::Probe),
+    /// A kernel of `kernels.cl`, on this many work-items.
+    Kernel(usize),
+    /// QPU code that tries an assumption about the chip.
+    Probe(&'static Probe),
 }
 
 #[derive(Clone, Copy)]
@@ -24,6 +24,8 @@ pub struct Check {
     pub name: &'static str,
     /// What holds if it passes.
     pub statement: &'static str,
+    /// How kernels do without that if it fails, if they can.
+    pub fallback: Option<&'static str>,
     subject: Subject,
 }
 
@@ -36,14 +38,16 @@ pub struct Times {
     pub modelled: Option<Duration>,
 }
 
-/// The checks for a device, the safest first. Compiled kernels count on the assumptions, so they come after the probes.
+/// The checks for a device, the safest first. Compiled kernels come after the probes.
 pub fn checks(device: &Device) -> Vec<Check> {
-    let probe = |&(name, probe): &(&'static str, probes::Probe)| {
-        let statement = ASSUMPTIONS.iter().find(|it| it.name == name).map_or(probes::BASICS, |it| it.statement);
-        Check { name, statement, subject: Subject::Probe(probe) }
+    let probe = |probe: &'static Probe| Check {
+        name: probe.name,
+        statement: probe.statement(),
+        fallback: probe.quirk.assumptions().find_map(|assumption| assumption.fallback),
+        subject: Subject::Probe(probe),
     };
-    let probes = probes::ALL.iter().filter(|_| device.0.machine().is_some()).map(probe);
-    probes.chain(kernels::ALL.map(|(name, statement)| Check { name, statement, subject: Subject::Kernel })).collect()
+    let kernel = |(name, items, statement)| Check { name, statement, fallback: None, subject: Subject::Kernel(items) };
+    probes::ALL.iter().filter(|_| device.0.machine().is_some()).map(probe).chain(kernels::ALL.map(kernel)).collect()
 }
 
 impl Check {
@@ -61,20 +65,23 @@ impl Check {
 
     fn time(&self, device: &Device) -> Result<Duration> {
         match self.subject {
-            Subject::Kernel => kernels::run(device, self.name),
-            Subject::Probe(probe) => script::run(device, probe),
+            Subject::Kernel(items) => kernels::run(device, self.name, items),
+            Subject::Probe(probe) => run_probe(device, probe),
         }
     }
 }
 
-fn compare(got: &[u32], expected: &[u32]) -> Result<()> {
-    let wrong: Vec<_> = (0..expected.len()).filter(|&index| got[index] != expected[index]).collect();
-    let Some(&first) = wrong.first() else { return Ok(()) };
-    Err(Error::Device(format!(
-        "{} of {} words are wrong. Word {first} is {:#010x} instead of {:#010x}",
-        wrong.len(),
-        expected.len(),
-        got[first],
-        expected[first]
-    )))
+/// Gives the modelled time if there is one, and otherwise the host's.
+fn run_probe(device: &Device, probe: &Probe) -> Result<Duration> {
+    let device = device.in_this_process()?;
+    let machine = device.0.machine().ok_or_else(|| Error::Unavailable("the device has no QPUs".into()))?;
+    let trial = Trial::new(probe, &|bytes| machine.allocate(bytes))?;
+    let piece =
+        Piece { entries: &trial.entries, ranges: &trial.ranges(), excused: &[], is_late: &|| false, profile: false };
+    let started = Instant::now();
+    let time = match machine.execute(&piece).map_err(|trap| Error::Fault(trap.message))? {
+        Some(report) => Duration::from_secs_f64(Board::Pi3B.timing().seconds(report.slots)),
+        None => started.elapsed(),
+    };
+    trial.check().map(|()| time)
 }

@@ -12,8 +12,8 @@ pub(crate) struct Board {
     pub shares_cache: bool,
     /// The physical address of the V3D registers.
     pub v3d_address: u32,
-    /// With the KMS overlay, the directory of the V3D device's power settings.
-    pub power_directory: Option<String>,
+    /// With the KMS overlay, the V3D device's power setting.
+    pub power_control: Option<String>,
 }
 
 impl Board {
@@ -35,16 +35,11 @@ impl Board {
             _ => return Err(Obstacle::no_pi()),
         };
         let v3d_address = peripherals.wrapping_add(V3D_OFFSET);
-        let directory = format!("/sys/bus/platform/devices/{v3d_address:x}.v3d/power");
-        Ok(Self {
-            model,
-            shares_cache,
-            v3d_address,
-            power_directory: system.path(&directory).exists().then_some(directory),
-        })
+        let control = format!("/sys/bus/platform/devices/{v3d_address:x}.v3d/power/control");
+        Ok(Self { model, shares_cache, v3d_address, power_control: system.path(&control).exists().then_some(control) })
     }
 
     pub fn has_overlay(&self) -> bool {
-        self.power_directory.is_some()
+        self.power_control.is_some()
     }
 }

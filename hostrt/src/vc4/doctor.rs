@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::machine::cma_bytes;
 use super::mailbox::Mailbox;
 use super::system::{MEM, System, VCIO, VCSM_CMA};
-use super::{Board, Obstacle, Route, Vc4};
+use super::{Board, Obstacle, Route, Vc4, verdict};
+use crate::Quirks;
 
 #[derive(Clone, Debug, Default)]
 pub struct Diagnosis {
@@ -15,6 +16,8 @@ pub struct Diagnosis {
     pub has_gpu: bool,
     /// Empty if the GPU opens.
     pub obstacles: Vec<Obstacle>,
+    /// What only costs speed.
+    pub advice: Vec<Obstacle>,
 }
 
 /// Looks at the board and tries to open its GPU. On any other machine it opens no device.
@@ -32,11 +35,25 @@ pub fn diagnose(system: Arc<dyn System>, route: Route) -> Diagnosis {
     for name in [VCIO, VCSM_CMA, MEM] {
         findings.push((name, system.open_device(name).map_or_else(|error| error.to_string(), |_| "opens".into())));
     }
+    let mut advice = Vec::new();
     if let Ok(mailbox) = Mailbox::open(&system) {
         findings.extend(mailbox.gpu_mebibytes().map(|size| ("gpu_mem", format!("{size} MiB"))));
         findings.extend(mailbox.clock_mhz().map(|clock| ("V3D clock", format!("{clock} MHz"))));
+        if let Ok(rates @ [lowest, highest]) = mailbox.core_mhz() {
+            findings.push(("Core clock", format!("{lowest} to {highest} MHz")));
+            advice.extend((lowest < highest).then(|| Obstacle::falling_clock(&*system, rates)));
+        }
     }
     findings.push(("CMA", format!("{} MiB", cma_bytes(&*system) >> 20)));
-    let opened = Vc4::open(system, route).map(|vc4| findings.push(("Route", vc4.route())));
-    Diagnosis { findings, has_gpu: true, obstacles: opened.err().unwrap_or_default() }
+    let opened = Vc4::open(system, route).and_then(|vc4| {
+        findings.push(("Route", vc4.shared().access.to_string()));
+        let verdict = match verdict::recall(vc4.shared(), Quirks::empty()) {
+            None => "not probed since the boot".into(),
+            Some(quirks) if quirks.is_empty() => "all hold".into(),
+            Some(quirks) => format!("false: {}", quirks.names()),
+        };
+        findings.push(("Assumptions", verdict));
+        vc4.session().and_then(|session| session.check()).map_err(|obstacle| vec![obstacle])
+    });
+    Diagnosis { findings, has_gpu: true, obstacles: opened.err().unwrap_or_default(), advice }
 }

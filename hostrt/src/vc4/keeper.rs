@@ -1,21 +1,41 @@
-//! Keeps CMA memory allocated if this process dies while the QPUs use it.
+//! Looks after the GPU if this process dies while the QPUs run.
 //!
-//! Linux frees a buffer with its last file descriptor, and counts those that wait in a socket. So while a piece
+//! Linux frees CMA memory with its last file descriptor, and counts those that wait in a socket. So while a piece
 //! runs, copies wait in a socket that a small second process also has open. That process never reads it. It ends
-//! once this one has gone and the mark is clear.
+//! once this one has gone and the mark is clear, and meanwhile puts `power/control` back.
+//!
+//! systemd stops a service by sending all its processes `SIGTERM`, and later `SIGKILL`. A keeper leaves the service if
+//! it may. One that may not outlasts any piece after `SIGTERM`, and then ends rather than hold up the stop.
 
-use std::io::{self, IoSlice, PipeWriter, Read};
+use std::io::{self, BufRead, BufReader, IoSlice, PipeWriter, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
-/// The shell that runs it leaves at once, so the host program is left with no child to wait for.
-const SCRIPT: &str = r#"trap '' HUP INT QUIT TERM; exec 3<&0; (read -r _ <&3; while [ -s "$1" ]; do sleep 1; done) &"#;
+use super::Board;
+use super::lock::MARK;
+use super::system::{System, VCIO};
+use crate::fork::Uninherited;
+
+/// Takes the mark, the lock and any `power/control`, and prints the keeper's process id. The shell that runs it leaves
+/// at once, so the host program is left with no child to wait for.
+const SCRIPT: &str = r#"trap '' HUP INT QUIT TERM; exec 3<&0
+(
+    exec 2> /dev/null; seconds=3 step=0; trap step=1 TERM
+    (trap '' TERM; read -r _ <&3)
+    while [ -s "$1" ] && [ $((seconds -= step)) -ge 0 ]; do
+        sleep 1
+        [ -z "$3" ] || flock "$2" sh -c 'read -r was < "$1"; [ "$was" != auto ] || echo auto > "$2"' sh "$1" "$3"
+        set -- "$1"
+    done
+) &
+echo $! >&2"#;
+/// Writing a process id there takes it out of every service.
+const ROOT_CGROUP: &str = "/sys/fs/cgroup/cgroup.procs";
 /// Linux passes at most 253 in one message.
 const BATCH: usize = 250;
 
@@ -23,25 +43,27 @@ pub struct Keeper {
     sender: UnixStream,
     receiver: UnixStream,
     /// Closes when this process ends, however it does.
-    _lifeline: PipeWriter,
+    _lifeline: Uninherited<PipeWriter>,
     /// Each message that waits is one byte.
     messages: usize,
 }
 
 impl Keeper {
-    pub fn start(mark: &Path) -> io::Result<Self> {
-        let ((sender, receiver), (watched, _lifeline)) = (UnixStream::pair()?, io::pipe()?);
+    pub fn start(system: &dyn System, board: &Board) -> io::Result<Self> {
+        let ((sender, receiver), (watched, lifeline)) = (UnixStream::pair()?, io::pipe()?);
+        let _lifeline = Uninherited::new(lifeline)?;
+        let files = [MARK, VCIO].into_iter().chain(board.power_control.as_deref()).map(|name| system.path(name));
         let mut shell = Command::new("/bin/sh");
-        shell
-            .args(["-c", SCRIPT, "quadrille-keeper"])
-            .arg(mark)
-            .env_clear()
-            .env("PATH", "/usr/bin:/bin")
-            .current_dir("/");
-        shell.process_group(0).stdin(watched).stdout(OwnedFd::from(receiver.try_clone()?)).stderr(Stdio::null());
+        shell.args(["-c", SCRIPT, "quadrille-keeper"]).args(files).env_clear().env("PATH", "/usr/bin:/bin");
+        shell.current_dir("/").process_group(0).stdin(watched).stdout(OwnedFd::from(receiver.try_clone()?));
+        let mut shell = shell.stderr(Stdio::piped()).spawn()?;
+        let mut id = String::new();
+        BufReader::new(shell.stderr.take().expect("it is piped")).read_line(&mut id)?;
         // Waiting fails if the host program reaps all children itself, which says nothing about the shell.
-        if shell.spawn()?.wait().is_ok_and(|status| !status.success()) {
-            return Err(io::Error::other("the shell failed"));
+        _ = shell.wait();
+        let id: u32 = id.trim_end().parse().map_err(|_| io::Error::other("the shell failed"))?;
+        if std::fs::read_to_string(system.path("/proc/self/cgroup")).is_ok_and(|groups| groups.contains(".service")) {
+            _ = system.set(ROOT_CGROUP, &id.to_string());
         }
         Ok(Self { sender, receiver, _lifeline, messages: 0 })
     }

@@ -2,30 +2,35 @@
 
 use std::fs::{File, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::time::Duration;
 
 use rustix::fs::OFlags;
 
 use super::Obstacle;
-use super::system::{System, wait_until};
+use super::system::{System, VCIO, wait_until};
+use crate::fork::Uninherited;
 
-/// Empty unless the QPUs may be running.
+/// Empty unless the QPUs may be running. It then has the value that `power/control` should go back to.
 pub const MARK: &str = "/run/lock/quadrille.running";
 const WAIT_LIMIT: Duration = Duration::from_secs(30);
 
 /// The lock itself is on `/dev/vcio`, so exactly those who may use the GPU can take it.
 pub struct Lock {
-    device: File,
-    mark: File,
+    device: Uninherited<File>,
+    mark: Uninherited<File>,
 }
 
 /// The QPUs, until it is dropped.
 pub struct Turn<'a>(&'a Lock);
 
 impl Lock {
-    pub fn open(system: &dyn System, device: &File) -> Result<Self, Obstacle> {
-        let open = || Ok(Self { device: device.try_clone()?, mark: open_mark(system, device)? });
+    pub fn open(system: &dyn System) -> Result<Self, Obstacle> {
+        let device = system.open_device(VCIO).map_err(|error| Obstacle::device(system, VCIO, &error))?;
+        let open = || {
+            let mark = Uninherited::new(open_shared(system, MARK, &device)?)?;
+            Ok(Self { device: Uninherited::new(device)?, mark })
+        };
         open().map_err(|error| Obstacle::file(&format!("open {MARK}"), &error))
     }
 
@@ -38,33 +43,42 @@ impl Lock {
     }
 }
 
-/// Anyone may write in the mark's directory, so links are refused, and Linux refuses `O_CREAT` on another's file.
-fn open_mark(system: &dyn System, device: &File) -> io::Result<File> {
-    let path = system.path(MARK);
+/// Opens or makes a file for all who may use `device`. Anyone may write in its directory, so links are refused, and
+/// Linux refuses `O_CREAT` on another's file.
+pub fn open_shared(system: &dyn System, name: &str, device: &File) -> io::Result<File> {
+    let path = system.path(name);
     let mut options = File::options();
     options.read(true).write(true).custom_flags(OFlags::NOFOLLOW.bits() as i32);
-    let mark = match options.clone().create_new(true).mode(0o600).open(&path) {
-        Ok(mark) => {
+    let file = match options.clone().create_new(true).mode(0o600).open(&path) {
+        Ok(file) => {
             // Only a member of the device's group can give the file to it, and no one else needs it.
-            if std::os::unix::fs::fchown(&mark, None, Some(device.metadata()?.gid())).is_ok() {
-                mark.set_permissions(Permissions::from_mode(0o660))?;
+            if std::os::unix::fs::fchown(&file, None, Some(device.metadata()?.gid())).is_ok() {
+                file.set_permissions(Permissions::from_mode(0o660))?;
             }
-            mark
+            file
         }
         Err(_) => options.open(&path)?,
     };
-    let data = mark.metadata()?;
-    if data.is_file() && data.nlink() == 1 { Ok(mark) } else { Err(io::Error::other("it is not a plain file")) }
+    let data = file.metadata()?;
+    if data.is_file() && data.nlink() == 1 { Ok(file) } else { Err(io::Error::other("it is not a plain file")) }
 }
 
 impl Turn<'_> {
-    /// Whether a process left without seeing its QPUs end.
-    pub fn is_marked(&self) -> bool {
-        !self.0.mark.metadata().is_ok_and(|data| data.len() == 0)
+    /// What a process has left there that did not see its QPUs end.
+    pub fn mark(&self) -> Option<String> {
+        let mut text = [0; 8];
+        match self.0.mark.read_at(&mut text, 0) {
+            Ok(0) => None,
+            length => Some(String::from_utf8_lossy(&text[..length.unwrap_or(0)]).trim_end().into()),
+        }
     }
 
-    pub fn mark(&self, is_running: bool) -> Result<(), Obstacle> {
-        self.0.mark.set_len(is_running.into()).map_err(|error| Obstacle::file(&format!("write {MARK}"), &error))
+    pub fn set_mark(&self, text: Option<&str>) -> Result<(), Obstacle> {
+        let written = match text {
+            Some(text) => self.0.mark.write_all_at(format!("{text:7}\n").as_bytes(), 0),
+            None => self.0.mark.set_len(0),
+        };
+        written.map_err(|error| Obstacle::file(&format!("write {MARK}"), &error))
     }
 }
 

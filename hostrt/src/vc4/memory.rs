@@ -21,6 +21,7 @@ use super::route::Access;
 use super::system::{PAGE_BYTES, System};
 use crate::BUFFER_ALIGNMENT;
 use crate::device::{Mapped, Memory};
+use crate::fork::Owned;
 use crate::qpu::Heap;
 use crate::sync::lock;
 
@@ -149,8 +150,9 @@ impl Chunk {
         let pointer =
             NonNull::new(self.pages.as_mut_ptr().wrapping_add(range.start)).expect("no mapping is at address 0");
         let address = self.address + range.start as u32;
+        let block = Box::new(Owned::new(Block { chunk: self.clone(), range }));
         // SAFETY: the heap hands out each byte once, and the block keeps the mapping alive.
-        let mapped = unsafe { Mapped::new(pointer, rounded, address, Box::new(Block { chunk: self.clone(), range })) };
+        let mapped = unsafe { Mapped::new(pointer, rounded, address, block) };
         let mapped = if self.buffer().is_some() { mapped } else { mapped.with_aligned_access() };
         mapped.fill(0..rounded, &[0; 4]).ok()?;
         Some(mapped.narrow(0..bytes))
@@ -206,10 +208,11 @@ impl Pool {
         Ok(mapped)
     }
 
+    /// CMA comes first. The ARM reads it in bursts, and the firmware's heap only one access at a time.
     fn grow(&self, bytes: usize) -> io::Result<Chunk> {
         let (shared, bytes) = (&self.shared, bytes as u32);
-        match (shared.access.mem.as_ref().map(|mem| Chunk::from_firmware(shared, mem, bytes)), &shared.access.cma) {
-            (Some(Err(_)) | None, Some(cma)) => Chunk::from_cma(shared, cma, bytes),
+        match (shared.access.cma.as_ref().map(|cma| Chunk::from_cma(shared, cma, bytes)), &shared.access.mem) {
+            (Some(Err(_)) | None, Some(mem)) => Chunk::from_firmware(shared, mem, bytes),
             (result, _) => result.expect("a route has a source of memory"),
         }
     }

@@ -6,17 +6,24 @@
 //! finds the mark resets the GPU and sees all QPUs answer before anything is freed.
 
 mod board;
+mod control;
 mod doctor;
 mod gl_clients;
+mod idle;
 mod keeper;
 mod lock;
 mod machine;
 mod mailbox;
 mod memory;
 mod obstacle;
+mod power;
+pub(crate) mod probes;
+mod programs;
 mod route;
+mod session;
 mod system;
 mod v3d;
+mod verdict;
 
 pub use doctor::{Diagnosis, diagnose};
 pub use obstacle::Obstacle;
@@ -36,10 +43,11 @@ pub(crate) fn is_present(system: &dyn System) -> bool {
 }
 
 impl Device {
-    /// Opens a board's GPU. An error has each obstacle and its fix.
+    /// Opens a board's GPU, which stays unpowered until it has work. An error has each obstacle and its fix.
     pub fn vc4(system: Arc<dyn System>, route: Route) -> Result<Self> {
-        Vc4::open(system, route).map(Self::of_machine).map_err(|obstacles| {
+        let vc4 = Vc4::open(system.clone(), route).map_err(|obstacles| {
             Error::Unavailable(obstacles.iter().map(Obstacle::to_string).collect::<Vec<_>>().join("\n"))
-        })
+        })?;
+        Ok(Self::of_machine(vc4).reopened_by(move || Self::vc4(system.clone(), route)))
     }
 }

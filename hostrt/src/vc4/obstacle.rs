@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 
-use super::system::{MEM, System, VCSM_CMA};
+use super::system::{MEM, System, VCIO, VCSM_CMA};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Obstacle {
@@ -51,7 +51,10 @@ impl Obstacle {
                 name.trim_start_matches("/dev/")
             ),
         };
-        Self::new(format!("cannot open {name}: {error}"), fix)
+        let is_a_grant = name == VCIO && error.kind() == io::ErrorKind::PermissionDenied;
+        let warning =
+            if is_a_grant { ". Whoever may open it can read and write all RAM, and so become root" } else { "" };
+        Self::new(format!("cannot open {name}: {error}"), fix + warning)
     }
 
     pub(super) fn overlay(system: &dyn System) -> Self {
@@ -62,7 +65,7 @@ impl Obstacle {
 
     pub(super) fn cut_down_firmware(system: &dyn System, mebibytes: u32) -> Self {
         let problem = format!("with gpu_mem={mebibytes} the firmware has no support for the QPUs");
-        Self::new(problem, format!("set gpu_mem=64 or more in {} and reboot", config_file(system)))
+        Self::new(problem, format!("set gpu_mem=32 or more in {} and reboot", config_file(system)))
     }
 
     pub(super) fn no_memory(system: &dyn System, bytes: usize) -> Self {
@@ -71,8 +74,20 @@ impl Obstacle {
     }
 
     pub(super) fn no_power(system: &dyn System) -> Self {
-        let fix = format!("check that {} has gpu_mem=64 or more, and reboot", config_file(system));
+        let fix = format!("check that {} has gpu_mem=32 or more, and reboot", config_file(system));
         Self::new("the GPU does not power up", fix)
+    }
+
+    pub(super) fn no_vpm() -> Self {
+        let fix = "close every program that draws with the GPU, or reboot";
+        Self::new("the GPU does not let its VPM be reserved for kernels, even after a reset", fix)
+    }
+
+    pub(super) fn falling_clock(system: &dyn System, [lowest, highest]: [u32; 2]) -> Self {
+        let problem = format!(
+            "the core clock falls from {highest} to {lowest} MHz while kernels run, which can halve their speed"
+        );
+        Self::new(problem, format!("set core_freq_min={highest} in {} and reboot", config_file(system)))
     }
 
     pub(super) fn gl_client(client: &str) -> Self {

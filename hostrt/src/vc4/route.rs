@@ -9,8 +9,8 @@ use super::system::{MEM, System, VCSM_CMA};
 use super::v3d::V3d;
 use super::{Board, Obstacle, gl_clients};
 
-/// At this much `gpu_mem` the Pi boots a firmware without the QPU services.
-const CUT_DOWN_MEBIBYTES: u32 = 16;
+/// With less `gpu_mem` the Pi boots a firmware without the QPU services.
+const LEAST_MEBIBYTES: u32 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryRoute {
@@ -60,9 +60,9 @@ pub struct Access {
     pub board: Board,
     pub mailbox: Mailbox,
     pub gpu_mebibytes: u32,
-    /// `/dev/mem`, if memory comes from the firmware.
+    /// `/dev/mem`, if memory comes from the firmware, alone or once CMA has no more.
     pub mem: Option<File>,
-    /// `/dev/vcsm-cma`, if memory comes from there, alone or once the firmware has no more.
+    /// `/dev/vcsm-cma`, if memory comes from there.
     pub cma: Option<File>,
     /// Present whichever way the process launches, if it may use them and no graphics program does.
     pub v3d: Option<V3d>,
@@ -81,7 +81,7 @@ impl Access {
             .and_then(|mem| system.registers(mem, board.v3d_address).map(V3d).map_err(|error| refused(MEM, error)));
         let firmware = Mailbox::open(system).and_then(|mailbox| {
             let mebibytes = mailbox.gpu_mebibytes().map_err(|error| Obstacle::firmware(&error))?;
-            let is_whole = mebibytes > CUT_DOWN_MEBIBYTES;
+            let is_whole = mebibytes >= LEAST_MEBIBYTES;
             if is_whole { Ok((mailbox, mebibytes)) } else { Err(Obstacle::cut_down_firmware(&**system, mebibytes)) }
         });
         let client = v3d.as_ref().ok().and_then(|_| gl_clients::find(&**system));
@@ -112,7 +112,7 @@ impl Access {
 impl fmt::Display for Access {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let memory = match (&self.mem, &self.cma) {
-            (Some(_), Some(_)) => "the firmware, then CMA",
+            (Some(_), Some(_)) => "CMA, then the firmware",
             (Some(_), None) => "the firmware",
             (None, _) => "CMA",
         };

@@ -1,4 +1,4 @@
-//! The state of the simulated chip, its memory and its QPUs.
+//! The state of the simulated chip: its memory and its power.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memmap2::MmapOptions;
-use quadrille_emulator::{Config, Emulator, Entry, Memory, RunOptions};
+use quadrille_emulator::{Config, Emulator, Leftovers, Quirks};
 
 use super::Setup;
 
@@ -27,6 +27,10 @@ pub enum Mishap {
     Hang,
     /// They go on even then.
     HangForGood,
+    /// The kernel takes too long, but ends by itself if its power is not cut.
+    Slow,
+    /// The kernel ends, but has written outside the VPM's reservation.
+    VpmError,
     /// The process dies, and the QPUs run until their power is cut.
     Kill,
     /// The power fails.
@@ -51,13 +55,26 @@ impl Region {
     }
 }
 
+/// QPUs that are out of control.
+pub(super) struct Runaway {
+    pub mishap: Mishap,
+    /// Of the memory that they may write.
+    pub handles: Vec<u32>,
+    /// How many have come since theirs.
+    pub launches: u32,
+}
+
 pub struct Chip {
     pub events: Vec<Event>,
-    /// Strikes the next launch.
+    /// Strikes the next launch that stores anything.
     pub mishap: Option<Mishap>,
     pub is_power_broken: bool,
+    /// Linux or the firmware needs the GPU itself, so no program can cut its power.
+    pub is_power_pinned: bool,
+    /// How many have enabled the QPUs.
+    pub users: u32,
     pub is_drawing: bool,
-    /// Launches that ran to their end.
+    /// Launches that have stored something.
     pub launches: usize,
     pub(super) setup: Setup,
     pub(super) root: PathBuf,
@@ -65,10 +82,14 @@ pub struct Chip {
     pub(super) regions: BTreeMap<u32, Region>,
     pub(super) next_handle: u32,
     pub(super) has_power: bool,
+    pub(super) is_linux_powering: bool,
+    /// The power has failed, and stays off until it is switched off.
+    pub(super) is_tripped: bool,
+    pub(super) is_caller_killed: bool,
+    pub(super) leftovers: Leftovers,
     pub(super) v3d: super::v3d::State,
-    /// While QPUs run out of control, why, and the handles of the memory that they may write.
-    pub(super) runaway: Option<(Mishap, Vec<u32>)>,
-    emulator: Emulator,
+    pub(super) runaway: Option<Runaway>,
+    pub(super) emulator: Emulator,
 }
 
 impl Chip {
@@ -77,6 +98,8 @@ impl Chip {
             events: Vec::new(),
             mishap: None,
             is_power_broken: false,
+            is_power_pinned: false,
+            users: 0,
             is_drawing: false,
             launches: 0,
             setup,
@@ -84,6 +107,10 @@ impl Chip {
             regions: BTreeMap::new(),
             next_handle: 1,
             has_power: false,
+            is_linux_powering: false,
+            is_tripped: false,
+            is_caller_killed: false,
+            leftovers: Leftovers::default(),
             v3d: Default::default(),
             runaway: None,
             emulator: Emulator::new(Config::default()),
@@ -98,19 +125,46 @@ impl Chip {
     /// Whether QPUs are out of control. Panics if any memory that they may write has been freed.
     pub fn is_running_away(&self) -> bool {
         let is_safe = |handle| self.regions.get(handle).is_some_and(|region| region.is_locked && region.is_alive());
-        let handles = self.runaway.as_ref().map(|(_, handles)| handles);
+        let handles = self.runaway.as_ref().map(|runaway| &runaway.handles);
         assert!(handles.is_none_or(|handles| handles.iter().all(is_safe)), "running QPUs have lost their memory");
         handles.is_some()
     }
 
-    pub fn set_power(&mut self, is_on: bool) {
-        if !is_on && self.is_running_away() {
-            self.runaway.take_if(|(mishap, _)| matches!(mishap, Mishap::Hang | Mishap::Kill));
+    /// Replaces the QPUs by ones on which some assumptions are false.
+    pub fn set_quirks(&mut self, quirks: Quirks, seed: u64) {
+        self.emulator = Emulator::new(Config { quirks, seed, ..Config::default() });
+    }
+
+    /// Another program's launch, which takes no lock of ours.
+    pub fn run_other_program(&mut self, leftovers: Leftovers) {
+        self.update_power();
+        (self.leftovers, self.v3d.completed) = (leftovers, 12);
+    }
+
+    pub fn shade_vertices(&mut self) {
+        self.update_power();
+        self.v3d.has_shaded_vertices = true;
+    }
+
+    pub fn vpm_base(&self) -> u32 {
+        self.v3d.vpm_base
+    }
+
+    pub fn has_power(&mut self) -> bool {
+        self.update_power();
+        self.has_power
+    }
+
+    pub(super) fn update_power(&mut self) {
+        let is_wanted = self.users > 0 || self.is_linux_powering || self.is_power_pinned || self.is_drawing;
+        self.is_tripped &= is_wanted;
+        let is_on = is_wanted && !self.is_power_broken && !self.is_tripped;
+        if !is_on && self.has_power && self.is_running_away() {
+            self.runaway.take_if(|runaway| matches!(runaway.mishap, Mishap::Hang | Mishap::Slow | Mishap::Kill));
         }
-        if is_on != self.has_power {
+        if is_on != std::mem::replace(&mut self.has_power, is_on) {
             self.v3d = super::v3d::State::after_power_up(self.setup.has_overlay);
         }
-        self.has_power = is_on && !self.is_power_broken;
     }
 
     /// The first free range of `bytes` in `area`.
@@ -137,41 +191,5 @@ impl Chip {
         let file = File::options().read(true).write(true).open(path).unwrap();
         // SAFETY: the runtime leaves a launch's memory alone while the simulated hardware has it.
         unsafe { MmapOptions::new().offset(offset.into()).len(region.physical.len()).map_mut(&file) }.unwrap()
-    }
-
-    /// Runs programs, which `entries` may look up in memory. Returns whether they end.
-    pub(super) fn run(&mut self, keep_caches: bool, entries: impl FnOnce(&Memory) -> Vec<Entry>) -> bool {
-        let is_stuck = self.is_running_away();
-        self.regions.retain(|_, region| region.is_alive());
-        let regions = self.regions.iter().filter(|(_, region)| region.is_locked);
-        match self.mishap.take() {
-            _ if is_stuck || !self.has_power => return false,
-            Some(Mishap::PowerCut) => self.has_power = false,
-            Some(mishap) => {
-                self.runaway = Some((mishap, regions.map(|(&handle, _)| handle).collect()));
-                if mishap == Mishap::Kill {
-                    std::panic::resume_unwind(Box::new("killed"));
-                }
-            }
-            None => {
-                let mut mappings: Vec<_> = regions.map(|(_, region)| (region.address, self.map(region))).collect();
-                let mut memory = Memory::new();
-                for (address, bytes) in &mut mappings {
-                    assert_eq!(*address & 0xc000_0000, self.setup.coherent_alias(), "the ARM would see stale data");
-                    memory.map(*address, bytes).unwrap();
-                }
-                let (entries, options) = (entries(&memory), RunOptions { keep_caches, ..RunOptions::default() });
-                let report =
-                    self.emulator.run(&mut memory, &entries, &options).unwrap_or_else(|error| panic!("{error}"));
-                assert_eq!(
-                    report.interrupts, 1,
-                    "the firmware waits for one interrupt, after all programs have joined"
-                );
-                assert!(self.emulator.config().timing.seconds(report.slots) < 0.4, "a piece nears the mailbox's limit");
-                self.launches += 1;
-                return true;
-            }
-        }
-        false
     }
 }

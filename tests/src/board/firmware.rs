@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::IntoRawFd;
+use std::time::Duration;
 
 use quadrille_emulator::{Entry, Memory};
 
@@ -14,26 +15,36 @@ const ENOMEM: i32 = 12;
 const CMA_START: u32 = 0x800_0000;
 
 impl Chip {
-    pub(super) fn property(&mut self, message: &mut [u32]) -> io::Result<()> {
-        let is_dead = |chip: &Self| matches!(chip.runaway, Some((Mishap::FirmwareHang, _)));
-        let bytes = 4 * message.len() as u32;
-        let [size, status @ 0, tag, room, used, values @ .., 0] = message else { panic!("malformed: {message:x?}") };
-        assert_eq!((*size, *room), (bytes, 4 * values.len() as u32));
-        assert!(*used <= *room);
-        if !is_dead(self) {
-            self.answer(*tag, values);
+    /// Returns how long the firmware takes.
+    pub(super) fn property(&mut self, message: &mut [u32]) -> io::Result<Duration> {
+        let is_dead = |chip: &Self| chip.runaway.as_ref().is_some_and(|it| it.mishap == Mishap::FirmwareHang);
+        let (bytes, mut time) = (4 * message.len() as u32, Duration::from_micros(100));
+        let [size, status @ 0, tags @ .., 0] = message else { panic!("malformed: {message:x?}") };
+        assert_eq!(*size, bytes);
+        let mut tags = tags;
+        while let ([tag, room, used, rest @ ..], false) = (tags, is_dead(self)) {
+            assert!(*used <= *room);
+            let values;
+            (values, tags) = rest.split_at_mut(*room as usize / 4);
+            self.update_power();
+            time += self.answer(*tag, values);
+            *used = TOP_BIT | *room;
         }
-        (*status, *used) = (TOP_BIT, TOP_BIT | *room);
-        if is_dead(self) { Err(io::Error::from_raw_os_error(ETIMEDOUT)) } else { Ok(()) }
+        self.return_to_caller();
+        *status = TOP_BIT;
+        assert!(time < Duration::from_secs(1), "Linux gives up on the firmware");
+        if is_dead(self) { Err(io::Error::from_raw_os_error(ETIMEDOUT)) } else { Ok(time) }
     }
 
-    fn answer(&mut self, tag: u32, values: &mut [u32]) {
+    fn answer(&mut self, tag: u32, values: &mut [u32]) -> Duration {
         let top = self.setup.peripherals();
         let heap = top - (self.setup.gpu_mebibytes << 20)..top;
-        let owns_qpus = !self.setup.has_overlay && self.setup.gpu_mebibytes > 16;
+        let owns_qpus = !self.setup.has_overlay && self.setup.gpu_mebibytes >= 32;
         match (tag, values) {
             (0x10006, [base, bytes]) => (*base, *bytes) = (heap.start, heap.len() as u32),
             (0x30004, [5, hertz]) => *hertz = 300_000_000,
+            (0x30004, [4, hertz]) => *hertz = 400_000_000,
+            (0x30007, [4, hertz]) => *hertz = self.setup.core_min_mhz * 1_000_000,
             (0x3000c, [bytes, 4096, flags]) => {
                 let alias = [0, 0xc000_0000, 0x8000_0000, if self.setup.chip == 2835 { 0x4000_0000 } else { TOP_BIT }];
                 *bytes = self.find_room(heap.start + (12 << 20)..heap.end, *bytes).map_or(0, |physical| {
@@ -53,9 +64,14 @@ impl Chip {
                 assert!(!self.regions.remove(handle).expect("the handle is allocated").is_locked);
                 *handle = 0;
             }
-            (0x30012, [enable]) if owns_qpus => self.set_power(std::mem::take(enable) == 1),
+            (0x30012, [enable]) if owns_qpus => {
+                let others = if self.setup.counts_users { self.users.saturating_sub(1 - *enable) } else { 0 };
+                self.users = others + *enable;
+                *enable = if others > 0 { TOP_BIT } else { 0 };
+                self.update_power();
+            }
             (0x30012, [enable]) => *enable = 1,
-            (0x30011, [count @ 1..=12, list, no_flush, ..1000]) => {
+            (0x30011, [count @ 1..=12, list, no_flush, limit]) => {
                 assert!(owns_qpus, "execute hangs the firmware when Linux has the GPU");
                 let entries = |memory: &Memory| {
                     let words = memory.bytes(*list, 8 * *count as usize).unwrap().as_chunks().0;
@@ -65,10 +81,14 @@ impl Chip {
                     };
                     words.as_chunks().0.iter().map(entry).collect()
                 };
-                *count = if self.run(*no_flush != 0, entries) { 0 } else { TOP_BIT };
+                let limit = Duration::from_millis((*limit).into());
+                let interrupt = self.run(*no_flush != 0, entries).interrupt.filter(|&time| time <= limit);
+                *count = if interrupt.is_some() { 0 } else { TOP_BIT };
+                return interrupt.unwrap_or(limit);
             }
             (tag, values) => panic!("the firmware has no tag {tag:#x} with {values:x?}"),
         }
+        Duration::ZERO
     }
 
     pub(super) fn allocate_cma(&mut self, request: &mut [u32]) -> io::Result<()> {

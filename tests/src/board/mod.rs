@@ -9,6 +9,7 @@
 mod chip;
 mod firmware;
 mod process;
+mod qpus;
 mod v3d;
 
 use std::fs;
@@ -27,11 +28,25 @@ pub struct Setup {
     pub has_overlay: bool,
     pub gpu_mebibytes: u32,
     pub cma_mebibytes: u32,
+    /// Whether the group `video` has been given `/dev/vcio`, which is otherwise root's alone.
+    pub has_udev_rule: bool,
+    /// Whether the firmware counts those who enable the QPUs, which is disputed.
+    pub counts_users: bool,
+    pub core_min_mhz: u32,
 }
 
 impl Setup {
-    pub const PI_3: Self = Self { chip: 2837, has_overlay: false, gpu_mebibytes: 76, cma_mebibytes: 64 };
-    pub const PI_3_WITH_KMS: Self = Self { has_overlay: true, ..Self::PI_3 };
+    pub const PI_3: Self = Self {
+        chip: 2837,
+        has_overlay: false,
+        gpu_mebibytes: 76,
+        cma_mebibytes: 64,
+        has_udev_rule: true,
+        counts_users: true,
+        core_min_mhz: 400,
+    };
+    /// As Raspberry Pi OS comes.
+    pub const PI_3_WITH_KMS: Self = Self { has_overlay: true, has_udev_rule: false, core_min_mhz: 250, ..Self::PI_3 };
     pub const PI_ZERO: Self = Self { chip: 2835, gpu_mebibytes: 64, ..Self::PI_3 };
 
     fn peripherals(&self) -> u32 {
@@ -43,10 +58,12 @@ impl Setup {
         if self.chip == 2835 { 0x4000_0000 } else { 0xc000_0000 }
     }
 
-    fn power_control(&self) -> String {
+    pub fn power_control(&self) -> String {
         format!("/sys/bus/platform/devices/{:x}.v3d/power/control", self.peripherals() + 0xc0_0000)
     }
 }
+
+const ROOT_CGROUP: &str = "/sys/fs/cgroup/cgroup.procs";
 
 pub struct Pi {
     root: tempfile::TempDir,
@@ -62,10 +79,15 @@ impl Pi {
         pi.write("/proc/device-tree/compatible", format!("raspberrypi,model\0brcm,bcm{}\0", setup.chip));
         pi.write("/proc/device-tree/soc/ranges", ranges.as_flattened());
         pi.write("/proc/meminfo", format!("MemTotal: 900000 kB\nCmaTotal:   {} kB\n", setup.cma_mebibytes << 10));
-        for name in ["/dev/vcio", "/dev/vcsm-cma", "/dev/mem", "/run/lock/other", "/boot/firmware/config.txt"] {
+        for name in
+            ["/dev/vcio", "/dev/vcsm-cma", "/dev/mem", "/run/lock/other", "/boot/firmware/config.txt", ROOT_CGROUP]
+        {
             pi.write(name, "");
         }
-        fs::set_permissions(pi.path("/dev/vcio"), std::os::unix::fs::PermissionsExt::from_mode(0o660)).unwrap();
+        for (name, is_for_video) in [("/dev/vcio", setup.has_udev_rule), ("/dev/vcsm-cma", true), ("/dev/mem", false)] {
+            let mode = if is_for_video { 0o660 } else { 0o600 };
+            fs::set_permissions(pi.path(name), std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
+        }
         fs::File::create(pi.path("/dev/mem")).unwrap().set_len(1 << 30).unwrap();
         if setup.has_overlay {
             pi.write(&setup.power_control(), "auto");

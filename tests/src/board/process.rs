@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use quadrille_hostrt::lock;
 use quadrille_hostrt::vc4::{Registers, System};
 
-use super::{Event, Pi};
+use super::{Event, Pi, ROOT_CGROUP};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum User {
@@ -20,16 +20,30 @@ pub enum User {
     Other,
 }
 
+pub(super) struct Clock(Mutex<Instant>);
+
+impl Clock {
+    pub fn now(&self) -> Instant {
+        self.advance(Duration::from_micros(20))
+    }
+
+    fn advance(&self, time: Duration) -> Instant {
+        let mut now = lock(&self.0);
+        *now += time;
+        *now
+    }
+}
+
 pub(super) struct Process {
     pi: Arc<Pi>,
     user: User,
     is_patient: bool,
-    clock: Mutex<Instant>,
+    clock: Arc<Clock>,
 }
 
 impl Process {
     pub fn new(pi: Arc<Pi>, user: User, is_patient: bool) -> Self {
-        Self { pi, user, is_patient, clock: Mutex::new(Instant::now()) }
+        Self { pi, user, is_patient, clock: Arc::new(Clock(Mutex::new(Instant::now()))) }
     }
 
     fn is(&self, file: &File, name: &str) -> bool {
@@ -49,14 +63,16 @@ impl System for Process {
 
     fn open_device(&self, name: &str) -> io::Result<File> {
         let file = File::options().read(true).write(true).open(self.path(name))?;
-        self.permit(name != "/dev/mem").map(|()| file)
+        self.permit(file.metadata()?.mode() & 0o060 == 0o060).map(|()| file)
     }
 
     unsafe fn ioctl(&self, device: &File, request: u32, argument: &mut [u32]) -> io::Result<()> {
         let mut chip = self.pi.chip();
         chip.events.push(Event::Ioctl(request, argument.into()));
         match (request, usize::BITS) {
-            (0xc004_6400, 32) | (0xc008_6400, 64) if self.is(device, "/dev/vcio") => chip.property(argument),
+            (0xc004_6400, 32) | (0xc008_6400, 64) if self.is(device, "/dev/vcio") => {
+                chip.property(argument).map(|time| _ = self.clock.advance(time))
+            }
             (0x8040_4a5a, _) if self.is(device, "/dev/vcsm-cma") => chip.allocate_cma(argument),
             _ => panic!("this device has no ioctl {request:#x}"),
         }
@@ -64,26 +80,29 @@ impl System for Process {
 
     fn set(&self, name: &str, value: &str) -> io::Result<()> {
         self.permit(false)?;
+        self.pi.write(name, value);
+        if name == ROOT_CGROUP {
+            return Ok(());
+        }
         let mut chip = self.pi.chip();
         assert!(chip.setup.has_overlay && name == chip.setup.power_control() && ["on", "auto"].contains(&value));
         chip.events.push(Event::PowerControl(value.into()));
-        chip.set_power(value == "on");
+        chip.is_linux_powering = value == "on";
+        chip.update_power();
         Ok(())
     }
 
     fn registers(&self, mem: &File, address: u32) -> io::Result<Box<dyn Registers>> {
         assert!(self.is(mem, "/dev/mem") && address == self.pi.chip().setup.peripherals() + 0xc0_0000);
-        Ok(Box::new(super::v3d::V3d(self.pi.clone())))
+        Ok(Box::new(super::v3d::V3d(self.pi.clone(), self.clock.clone())))
     }
 
     fn now(&self) -> Instant {
-        let mut clock = lock(&self.clock);
-        *clock += Duration::from_micros(20);
-        *clock
+        self.clock.now()
     }
 
     fn sleep(&self, time: Duration) {
-        *lock(&self.clock) += time;
+        self.clock.advance(time);
         if self.is_patient {
             std::thread::sleep(time);
         }

@@ -1,5 +1,10 @@
 //! The `vc4` device on a simulated Raspberry Pi.
 
+mod guesses;
+mod power;
+mod processes;
+
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +27,7 @@ const ROUTES: [(Setup, User, Route); 5] = [
 const ANY: Route = Route { memory: None, launch: None };
 
 fn open(pi: &Arc<Pi>, user: User, route: Route) -> Result<Context> {
-    Ok(bench::context(&Device::vc4(pi.process(user), route)?))
+    Ok(bench::context(Context::new(&Device::vc4(pi.process(user), route)?)?.device()))
 }
 
 fn run(context: &Context, body: &str) -> Result<Vec<u32>> {
@@ -91,41 +96,45 @@ fn the_self_test_passes() {
 fn the_bytes_and_register_writes_are_the_documented_ones() {
     let request = if usize::BITS == 64 { 0xc008_6400 } else { 0xc004_6400 };
     let property = |words: &[u32]| Event::Ioctl(request, words.into());
-    let launch = |pi: &Arc<Pi>, user| {
-        let device = Device::vc4(pi.process(user), ANY).unwrap();
+    let launch = |pi: &Arc<Pi>, user, route| {
+        let device = Device::vc4(pi.process(user), route).unwrap();
         selftest::checks(&device)[0].run(&device).unwrap();
         drop(device);
         std::mem::take(&mut pi.chip().events)
     };
 
-    let events = launch(&Pi::new(Setup::PI_3_WITH_KMS), User::Root);
-    let (before, rest) = events.split_at(13);
-    let (requests, after) = rest.split_at(24);
+    let mut events = launch(&Pi::new(Setup::PI_3_WITH_KMS), User::Root, ROUTES[0].2);
+    for event in &mut events {
+        if let Event::Write(0x430 | 0x434, address @ 0xfb00_0000..) = event {
+            *address = 0;
+        }
+    }
+    let set_up = [(0xe00, 0), (0xe2c, 0), (0xe30, !0), (0x20, 4), (0x24, 0x0f0f_0f0f), (0x43c, 0x10181)];
+    let programs = |count| [&set_up[..], &[(0x434, 0), (0x430, 0)].repeat(count)].concat();
+    let writes = [vec![(0x504, 16)], programs(2), programs(12), vec![(0x504, 0), (0x43c, 0x10181)]].concat();
     let mut expected = vec![
         property(&[32, 0, 0x10006, 8, 8, 0, 0, 0]),
+        property(&[32, 0, 0x30004, 8, 8, 5, 0, 0]),
         property(&[36, 0, 0x3000c, 12, 12, 4 << 20, 4096, 4, 0]),
         property(&[28, 0, 0x3000d, 4, 4, 1, 0]),
-        property(&[32, 0, 0x30004, 8, 8, 5, 0, 0]),
         Event::PowerControl("on".into()),
-        property(&[28, 0, 0x30012, 4, 4, 1, 0]),
     ];
-    let writes = [(0x504, 16), (0xe00, 0), (0xe2c, 0), (0xe30, !0), (0x20, 4), (0x24, 0x0f0f_0f0f), (0x43c, 0x10181)];
-    expected.extend(writes.map(|(offset, value)| Event::Write(offset, value)));
-    assert_eq!(before, expected);
-    assert!(
-        requests.chunks(2).all(|pair| matches!(pair, [Event::Write(0x434, 0xfb00_0000..), Event::Write(0x430, _)]))
-    );
-    assert_eq!(
-        after,
-        [Event::Write(0x504, 0), property(&[28, 0, 0x3000e, 4, 4, 1, 0]), property(&[28, 0, 0x3000f, 4, 4, 1, 0])]
-    );
+    expected.extend(writes.into_iter().map(|(offset, value)| Event::Write(offset, value)));
+    expected.push(Event::PowerControl("auto".into()));
+    expected.extend([0x3000e, 0x3000f].map(|tag| property(&[28, 0, tag, 4, 4, 1, 0])));
+    assert_eq!(events, expected);
 
-    let events = launch(&Pi::new(Setup::PI_3), User::Video);
-    assert_eq!(
-        events[1],
-        Event::Ioctl(0x8040_4a5a, [&[4 << 20, 1, 0, 0, 0x6461_7571, 0x6c6c_6972, 0x65][..], &[0; 9]].concat())
-    );
-    assert_eq!(events.last(), Some(&property(&[40, 0, 0x30011, 16, 16, 12, 0xc800_0000, 0, 900, 0])));
+    let switch = |on| [0x30012, 4, 4, on];
+    let execute = |programs, list, limit| [0x30011, 16, 16, programs, list, 0, limit];
+    let piece =
+        [&[100, 0][..], &switch(1), &execute(2, 0xc800_0080, 50), &execute(12, 0xc800_0000, 900), &switch(0), &[0]];
+    let expected = [
+        Event::Ioctl(0x8040_4a5a, [&[4 << 20, 1, 0, 0, 0x6461_7571, 0x6c6c_6972, 0x65][..], &[0; 9]].concat()),
+        property(&[28, 0, 0x30012, 4, 4, 1, 0]),
+        property(&piece.concat()),
+        property(&[28, 0, 0x30012, 4, 4, 0, 0]),
+    ];
+    assert_eq!(launch(&Pi::new(Setup::PI_3), User::Video, ANY)[2..], expected);
 }
 
 #[test]
@@ -136,15 +145,19 @@ fn the_doctor_finds_a_route_or_each_fix() {
         format!("{diagnosis:?}")
     };
     for (setup, user, expected) in [
-        (Setup::PI_3_WITH_KMS, User::Root, &["memory from the firmware, then CMA; launch by registers", "76 MiB"][..]),
-        (Setup::PI_ZERO, User::Video, &["memory from CMA; launch by mailbox"]),
         (
             Setup::PI_3_WITH_KMS,
-            User::Other,
-            &["usermod -aG video", "# before dtoverlay=vc4-kms-v3d in /boot/firmware/"],
+            User::Root,
+            &["memory from CMA, then the firmware; launch by registers", "76 MiB", "core_freq_min=400"][..],
         ),
-        (Setup::PI_3, User::Other, &[r#"KERNEL==\"vcsm-cma\", GROUP=\"video\""#]),
-        (Setup { gpu_mebibytes: 16, ..Setup::PI_3 }, User::Root, &["with gpu_mem=16", "set gpu_mem=64"]),
+        (Setup::PI_ZERO, User::Video, &["memory from CMA; launch by mailbox", "advice: []"]),
+        (
+            Setup::PI_3_WITH_KMS,
+            User::Video,
+            &[r#"KERNEL==\"vcio\", GROUP=\"video\""#, "all RAM", "# before dtoverlay=vc4-kms-v3d in /boot/firmware/"],
+        ),
+        (Setup::PI_3, User::Other, &["usermod -aG video"]),
+        (Setup { gpu_mebibytes: 31, ..Setup::PI_3 }, User::Root, &["with gpu_mem=31", "set gpu_mem=32"]),
         (
             Setup { chip: 2711, ..Setup::PI_3 },
             User::Root,
@@ -159,6 +172,7 @@ fn the_doctor_finds_a_route_or_each_fix() {
     let pi = Pi::new(Setup::PI_3);
     std::fs::remove_file(pi.path("/dev/vcsm-cma")).unwrap();
     assert!(diagnose(&pi, User::Video).contains("modprobe vc_sm_cma"));
+    let pi = Pi::new(Setup::PI_3);
     pi.chip().is_power_broken = true;
     assert!(diagnose(&pi, User::Root).contains("does not power up"));
 }
@@ -186,10 +200,14 @@ fn graphics_programs_keep_the_gpu() {
 
 #[test]
 fn memory_is_zeroed_runs_out_and_comes_back() {
-    let pi = Pi::new(Setup { gpu_mebibytes: 32, cma_mebibytes: 16, ..Setup::PI_3 });
+    let pi = Pi::new(Setup { gpu_mebibytes: 32, cma_mebibytes: 20, ..Setup::PI_3 });
     let context = open(&pi, User::Root, ANY).unwrap();
     let fill = || std::iter::from_fn(|| Buffer::new(&context, 7 << 20).ok()).collect::<Vec<_>>();
     let buffers = fill();
+    let is_firmware = |event: &Event| matches!(event, Event::Ioctl(_, words) if words[2] == 0x3000c);
+    let is_cma = |event: &&Event| matches!(event, Event::Ioctl(0x8040_4a5a, words) if words[0] > 7 << 20);
+    let early = pi.chip().events.iter().take_while(|event| !is_firmware(event)).filter(is_cma).count();
+    assert_eq!(early, 3, "the firmware's heap, which reads slowly, is used only once CMA is full");
     assert_eq!(buffers.len(), 4, "two from the firmware and two from CMA");
     assert!(matches!(Buffer::new(&context, 7 << 20), Err(Error::OutOfMemory(text)) if text.contains("raise gpu_mem")));
     drop(buffers);
@@ -199,24 +217,28 @@ fn memory_is_zeroed_runs_out_and_comes_back() {
     small.iter().for_each(|buffer| buffer.fill(0, 100, &[0xff]).unwrap());
     eventually(|| pi.chip().allocations() == 1);
     drop(small);
-    let buffer = Buffer::new(&context, 11).unwrap();
-    buffer.write(1, b"unaligned").unwrap();
-    assert_eq!(buffer.to_vec::<u8>().unwrap(), b"\0unaligned\0");
+    assert_eq!(Buffer::new(&context, 11).unwrap().to_vec::<u8>().unwrap(), [0; 11]);
 }
 
 #[test]
-fn the_gpu_comes_back_after_a_hang_or_a_power_cut() {
-    for (setup, user, route) in ROUTES {
-        let pi = Pi::new(setup);
-        let context = open(&pi, user, route).unwrap();
-        for mishap in [Mishap::Hang, Mishap::PowerCut] {
-            pi.chip().mishap = Some(mishap);
-            fails(squares(&context), "the GPU has been reset");
-            assert!(!pi.chip().is_running_away());
-            squares(&context).unwrap();
+fn the_firmwares_heap_takes_copies_of_any_alignment() {
+    let (setup, user, route) = ROUTES[0];
+    let context = bench::context(&Device::vc4(Pi::new(setup).process(user), route).unwrap());
+    let (buffer, bytes) = (Buffer::new(&context, 202).unwrap(), Vec::from_iter(0..=200));
+    buffer.write(1, &bytes[1..]).unwrap();
+    let mut read = [0xff; 201];
+    buffer.read(0, &mut read[..3]).and_then(|()| buffer.read(3, &mut read[3..])).unwrap();
+    assert_eq!(read[..], bytes);
+}
+
+#[test]
+fn the_driver_does_not_import_the_emulator() {
+    let mut paths = vec![std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../hostrt/src/vc4")];
+    while let Some(path) = paths.pop() {
+        match path.read_dir() {
+            Ok(entries) => paths.extend(entries.map(|entry| entry.unwrap().path())),
+            Err(_) => assert!(!std::fs::read_to_string(&path).unwrap().contains("quadrille_emulator"), "{path:?}"),
         }
-        pi.chip().set_power(false);
-        squares(&context).unwrap();
     }
 }
 
@@ -236,20 +258,24 @@ fn end(pi: &Arc<Pi>, context: Context) {
     eventually(|| Arc::strong_count(pi) == 1);
 }
 
+fn kill_during_a_piece(pi: &Arc<Pi>, user: User, route: Route) {
+    let context = open(pi, user, route).unwrap();
+    pi.chip().mishap = Some(Mishap::Kill);
+    assert!(squares(&context).is_err());
+    end(pi, context);
+}
+
 #[test]
 fn memory_outlives_a_killed_process_until_the_qpus_have_stopped() {
     for (setup, user, route) in ROUTES {
         let pi = Pi::new(setup);
-        let context = open(&pi, user, route).unwrap();
-        pi.chip().mishap = Some(Mishap::Kill);
-        assert!(squares(&context).is_err());
-        end(&pi, context);
+        kill_during_a_piece(&pi, user, route);
         std::thread::sleep(Duration::from_millis(50));
         assert!(pi.chip().is_running_away());
         let context = open(&pi, user, route).unwrap();
         squares(&context).unwrap();
         end(&pi, context);
-        eventually(|| pi.chip().allocations() == 0);
+        eventually(|| pi.chip().allocations() == 0 && !pi.chip().has_power());
     }
 }
 
@@ -272,6 +298,7 @@ fn qpus_that_cannot_be_stopped_keep_their_memory() {
 fn processes_take_turns() {
     let pi = Pi::new(Setup::PI_3_WITH_KMS);
     let contexts = [(); 3].map(|()| bench::context(&Device::vc4(pi.patient_process(User::Root), ANY).unwrap()));
+    contexts.iter().for_each(|context| squares(context).unwrap());
     assert_eq!(pi.chip().allocations(), 3, "the memory of a living process is not reclaimed");
     std::thread::scope(|scope| {
         for context in &contexts {
