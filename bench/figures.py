@@ -20,6 +20,9 @@ COUNTS = HERE / "counts.tsv"
 SUITES = {"base": HERE, "more": HERE / "more", "large": HERE / "large"}
 SLOTS_A_MILLISECOND = 75_000
 FLOPS_A_SLOT = 12 * 16 * 2
+# A published memcpy in the GPU's memory on a Pi 3, and the inputs and outputs of the large launches.
+MEBIBYTES_A_MILLISECOND = 0.268
+TRANSFERRED_MEBIBYTES = {"add": 12, "reduce": 4, "sgemm": 0.75, "sgemm_tiled": 0.75}
 # The model is exact, but a harmless change can move a cache conflict.
 ALLOWED_GROWTH = 1.02
 
@@ -68,8 +71,9 @@ def print_suite(counts: dict[str, Count], peers: dict[str, Count]) -> None:
 
 def print_large(counts: dict[str, Count]) -> None:
     print("\n| Launch | Figure |\n|---|--:|")
-    for name in ("add", "reduce", "sgemm", "sgemm_tiled"):
-        print(f"| `{name}` | {counts[name].slots / SLOTS_A_MILLISECOND:.1f} ms |")
+    for name, mebibytes in TRANSFERRED_MEBIBYTES.items():
+        kernel = counts[name].slots / SLOTS_A_MILLISECOND
+        print(f"| `{name}` | {kernel:.1f} ms; {kernel + mebibytes / MEBIBYTES_A_MILLISECOND:.0f} with transfers |")
     for name in ("flops16", "flops1"):
         print(f"| `{name}` | {4 * 3072 * 256 * 8 / FLOPS_A_SLOT / counts[name].slots:.1%} of peak |")
     ratio = (counts["pressure"].slots / 96) / (counts["pressure40"].slots / 40)

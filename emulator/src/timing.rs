@@ -68,7 +68,7 @@ impl Board {
             Board::Zero | Board::Pi3B => (300, 450.0),
             Board::Pi3BPlus => (300, 500.0),
         };
-        // 1.34 GB/s was measured at 450 MHz.
+        // A DMA program's reads and writes together reached 1.34 GB/s at 450 MHz.
         let bytes_a_microsecond = 1340.0 * sdram_mhz / 450.0;
         Timing {
             v3d_mhz,

@@ -58,6 +58,7 @@ fn all_qpus_share_one_store_engine() {
     assert_near(slots_a_turn(locked, 64, 12, Board::Pi3B) / 12.0 / 0.075, 260.0);
 }
 
+/// No rate is published for gathers. This is that of DMA reads and writes together.
 #[test]
 fn gathers_are_bound_by_the_dram() {
     let body = "shl r0, elem_num, 6|add t0s, r0, r1|ldtmu0";
