@@ -26,17 +26,20 @@ bitflags::bitflags! {
         const RAISED_SEMAPHORE = 1 << 8;
         /// A program may end with loads or DMA outstanding, or the mutex held.
         const UNTIDY_END = 1 << 9;
+        /// The pitch of a DMA load has 14 bits.
+        const WIDE_PITCH = 1 << 10;
     }
 }
 
 impl Waivers {
-    /// What GPU_FFT, py-videocore and QPULib do on hardware, and no source disputes by measurement.
+    /// What GPU_FFT, py-videocore and QPULib do on hardware.
     pub const PROVEN: Waivers = Waivers::EARLY_VPM_READ
         .union(Waivers::ROTATE_OTHER_LANES)
         .union(Waivers::UNSET_STRIDE)
         .union(Waivers::LONE_UNLOCKED_LOAD)
         .union(Waivers::EVICTION)
         .union(Waivers::BLOCK_MODE)
+        .union(Waivers::WIDE_PITCH)
         .union(Waivers::UNFLUSHED_VPM)
         .union(Waivers::RAISED_SEMAPHORE);
 }

@@ -194,8 +194,8 @@ impl DmaLoad {
     pub const LENGTH_SHIFT: u32 = 20;
     pub const ROWS_SHIFT: u32 = 16;
     pub const Y_SHIFT: u32 = 4;
-    /// The largest pitch that the 14 bits proven on hardware can hold.
-    pub const MAX_PITCH: u32 = 0x3fff;
+    /// The guide's 13 bits. A 14th has worked on one board and failed on another.
+    pub const MAX_PITCH: u32 = 0x1fff;
     const WIDTH: Field = Field(30, 28);
     const PITCH: Field = Field(27, 24);
     const LENGTH: Field = Field(23, Self::LENGTH_SHIFT);

@@ -62,7 +62,11 @@ impl Qpu {
                 (self.port.read, self.port.read_ready) = (Some(access), self.time + chip.vpm.latency);
             }
             Some(ReadSetup::Dma(load)) => self.port.load = Some(load),
-            Some(ReadSetup::DmaPitch(pitch @ ..=DmaLoad::MAX_PITCH)) => self.port.load_pitch = Some(pitch),
+            Some(ReadSetup::DmaPitch(pitch))
+                if pitch >> u32::from(chip.allows(Waivers::WIDE_PITCH)) <= DmaLoad::MAX_PITCH =>
+            {
+                self.port.load_pitch = Some(pitch);
+            }
             _ => return Err(Box::new(Rule::BadSetup(word))),
         }
         Ok(())

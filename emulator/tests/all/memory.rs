@@ -51,7 +51,13 @@ fn dma_pitches_and_transposes() {
     let strided = DmaLoad { pitch: None, vpm_pitch: 2, x: 5, ..DmaLoad::rows(0, 8, 1) };
     let down = DmaStore { horizontal: false, x: 5, ..DmaStore::rows(0, 1, 15) };
     let text = format!("ldi vr_setup, {}|{}|{}", DmaLoad::pitch_word(12288), load(strided, DATA), store(down, 0, DATA));
-    assert!(launch(text).run().data[..15].iter().step_by(2).copied().eq((0..8).map(|row| 3072 * row)));
+    assert!(
+        launch(text).waive(Waivers::WIDE_PITCH).run().data[..15]
+            .iter()
+            .step_by(2)
+            .copied()
+            .eq((0..8).map(|row| 3072 * row))
+    );
 
     let text = format!("{}|{}", load(DmaLoad::rows(0, 2, 16), DATA + 400), store(DmaStore::rows(0, 2, 2), 65528, DATA));
     let data = launch(text).run().data;

@@ -71,6 +71,7 @@ fn each_waiver_lifts_its_own_rule() {
             "needs the mutex",
         ),
         (Waivers::BLOCK_MODE, "mov vw_setup, 0xc0010000", 1, "known to work"),
+        (Waivers::WIDE_PITCH, "mov vr_setup, 0x90002400", 1, "known to work"),
         (Waivers::UNFLUSHED_VPM, &handover, 2, "QPU 10 wrote VPM row 0"),
         (Waivers::UNTIDY_END, STORE, 1, "a DMA that it has not waited for"),
         (Waivers::UNTIDY_END, "mov t0s, 0x30000000", 1, "a TMU result"),

@@ -47,13 +47,17 @@ pub fn diagnose(system: Arc<dyn System>, route: Route) -> Diagnosis {
     findings.push(("CMA", format!("{} MiB", cma_bytes(&*system) >> 20)));
     let opened = Vc4::open(system, route).and_then(|vc4| {
         findings.push(("Route", vc4.shared().access.to_string()));
-        let verdict = match verdict::recall(vc4.shared(), Quirks::empty()) {
+        let quirks = verdict::recall(vc4.shared(), Quirks::empty());
+        let verdict = match quirks {
             None => "not probed since the boot".into(),
             Some(quirks) if quirks.is_empty() => "all hold".into(),
             Some(quirks) => format!("false: {}", quirks.names()),
         };
         findings.push(("Assumptions", verdict));
-        vc4.session().and_then(|session| session.check()).map_err(|obstacle| vec![obstacle])
+        match quirks.unwrap_or_default() - Quirks::tolerated() {
+            fatal if fatal.is_empty() => vc4.session().and_then(|session| session.check()).map_err(|it| vec![it]),
+            fatal => Err(vec![Obstacle::unsuited(fatal)]),
+        }
     });
     Diagnosis { findings, has_gpu: true, obstacles: opened.err().unwrap_or_default(), advice }
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 
 use super::system::{MEM, System, VCIO, VCSM_CMA};
+use crate::Quirks;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Obstacle {
@@ -76,6 +77,11 @@ impl Obstacle {
     pub(super) fn no_power(system: &dyn System) -> Self {
         let fix = format!("check that {} has gpu_mem=32 or more, and reboot", config_file(system));
         Self::new("the GPU does not power up", fix)
+    }
+
+    pub(super) fn unsuited(quirks: Quirks) -> Self {
+        let problem = format!("no generated code can run on this GPU, because `{}` is false on it", quirks.names());
+        Self::new(problem, "set QUADRILLE_DEVICE=emulator, and put the report of `quadrille selftest` in a bug")
     }
 
     pub(super) fn no_vpm() -> Self {

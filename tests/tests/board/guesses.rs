@@ -36,6 +36,7 @@ fn a_chip_that_no_code_suits_is_refused() {
         let pi = with_quirks(Setup::PI_3, quirk, 0);
         let reason = format!("because `{}` is false", quirk.names());
         fails(open(&pi, User::Root, ANY), &reason);
+        assert!(vc4::diagnose(pi.process(User::Root), ANY).obstacles[0].problem.contains(&reason));
         fails(squares(&bench::context(&Device::vc4(pi.process(User::Root), ANY).unwrap())), &reason);
     }
 }
