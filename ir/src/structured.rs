@@ -9,6 +9,7 @@ mod loops;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod waits;
 
 use crate::{Block, Function, Value};
 
@@ -18,7 +19,14 @@ use crate::{Block, Function, Value};
 /// out of an `if`. From then on the tree is the function's body, and its blocks are stale. The entry block's
 /// parameters are visible throughout.
 pub fn structurize(function: &mut Function) -> Region {
+    structurize_with_waits(function, &[])
+}
+
+/// [`structurize`], such that a work-item that takes one of the [`Waits::edges`](crate::analysis::Waits::edges) goes
+/// on only after every other has come to such an edge, a barrier or the end.
+pub fn structurize_with_waits(function: &mut Function, edges: &[(Block, usize)]) -> Region {
     let mut graph = graph::Graph::new(function);
+    waits::widen(&mut graph, function, edges);
     loops::find(&mut graph, function);
     tree::build(&graph, function)
 }

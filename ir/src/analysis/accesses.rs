@@ -199,7 +199,7 @@ impl Body<'_> {
     }
 }
 
-fn used_values(function: &Function, flow: &Flow) -> Vec<bool> {
+pub(super) fn used_values(function: &Function, flow: &Flow) -> Vec<bool> {
     let mut is_used = vec![false; function.values.len()];
     let by_terminators = flow.cfg.order().iter().flat_map(|&block| function.blocks[block].terminator.operands());
     for value in instructions(function, &flow.cfg).flat_map(|(_, inst)| inst.args.iter().copied()).chain(by_terminators)

@@ -16,6 +16,7 @@ mod ranges;
 mod shape;
 mod transfer;
 mod uniformity;
+mod waits;
 
 pub(crate) use accesses::touches;
 pub use accesses::{Access, Accesses};
@@ -34,3 +35,5 @@ pub use ranges::Ranges;
 pub use shape::{Lockstep, LowBits, Shape};
 pub(crate) use transfer::{is_tracked, negate, query_bounds, transfer, unknown};
 pub use uniformity::Uniformity;
+pub use waits::Waits;
+pub(crate) use waits::{can_poll, has_waiting_loop};

@@ -6,8 +6,8 @@ use cranelift_entity::SecondaryMap;
 
 use super::context::Scope;
 use super::edit::{Substitution, for_each_use};
-use crate::analysis::{Cfg, Homes, instructions};
-use crate::{AtomicOp, Block, Edge, Function, Op, Terminator, Value, eval};
+use crate::analysis::{Cfg, Homes, can_poll};
+use crate::{Block, Edge, Function, Op, Terminator, Value, eval};
 
 /// Working from the bottom up, a longer block is not moved again and again. The sweep from the top joins it.
 const SHORT_BLOCK: usize = 64;
@@ -23,9 +23,9 @@ pub struct Graph<'a> {
     pub entries: SecondaryMap<Block, u32>,
     pub substitution: Substitution,
     is_header: SecondaryMap<Block, bool>,
-    /// Whether the function may take locks. Threading a loop's last branch could move a critical section out of the
+    /// The blocks of loops that may take locks. Threading a branch there could move a critical section out of its
     /// loop, where work-items that run in step would wait for those still spinning.
-    may_lock: bool,
+    may_lock: SecondaryMap<Block, bool>,
     /// Whether a value is used outside its block.
     escapes: SecondaryMap<Value, bool>,
 }
@@ -62,6 +62,26 @@ pub fn simplify_branches(function: &mut Function, cfg: &Cfg, scope: &Scope) -> C
     change
 }
 
+/// Marks every run of blocks that back edges span, if it has an atomic or a volatile load.
+fn polling_cycles(function: &Function, cfg: &Cfg, scope: &Scope) -> SecondaryMap<Block, bool> {
+    let mut marks = SecondaryMap::new();
+    if !can_poll(scope.graph.of_function(scope.id)) {
+        return marks;
+    }
+    let polls = |&value: &Value| can_poll(scope.graph.of_inst(function, &function.values[value]));
+    let (mut start, mut end) = (0, 0);
+    for (rank, &block) in cfg.order().iter().enumerate() {
+        end = cfg.predecessors(block).last().map_or(0, |&from| cfg.rank(from)).max(end);
+        if end <= rank {
+            let run = &cfg.order()[std::mem::replace(&mut start, rank + 1)..=rank];
+            if run.len() > 1 && run.iter().any(|&block| function.blocks[block].body.iter().any(polls)) {
+                run.iter().for_each(|&block| marks[block] = true);
+            }
+        }
+    }
+    marks
+}
+
 impl<'a> Graph<'a> {
     fn new(function: &'a mut Function, cfg: &Cfg, scope: &'a Scope<'a>) -> Self {
         let (mut entries, mut is_header, mut escapes) = (SecondaryMap::new(), SecondaryMap::new(), SecondaryMap::new());
@@ -73,8 +93,7 @@ impl<'a> Graph<'a> {
         }
         let homes = Homes::new(function, cfg);
         for_each_use(function, cfg, |value, user| escapes[value] |= homes.of(value) != user);
-        let may_lock = instructions(function, cfg)
-            .any(|(_, inst)| matches!(inst.op, Op::Atomic(AtomicOp::Exchange | AtomicOp::CompareExchange)));
+        let may_lock = polling_cycles(function, cfg, scope);
         Self { function, scope, may_lock, entries, substitution: Substitution::default(), is_header, escapes }
     }
 
@@ -184,11 +203,7 @@ impl<'a> Graph<'a> {
         };
         let onward = match (&through.terminator, &through.body[..]) {
             (Terminator::Jump(onward), []) => onward,
-            (Terminator::Branch(_, edges), _)
-                if self.may_lock && edges.iter().any(|edge| self.is_header[edge.target]) =>
-            {
-                return None;
-            }
+            _ if self.may_lock[edge.target] => return None,
             (Terminator::Branch(condition, edges), []) => {
                 &edges[usize::from(function.as_constant(bound(*condition))? == 0)]
             }

@@ -36,6 +36,8 @@ pub struct Tuning {
     pub reduces_strength: bool,
     /// Whether local memory and barriers are dearer than loading from global memory again.
     pub forwards_tiles: bool,
+    /// Whether the target reports a store outside its array, so that one must not vanish with the array.
+    pub guards_stores: bool,
 }
 
 impl Tuning {
@@ -57,6 +59,7 @@ impl Tuning {
         narrows: false,
         reduces_strength: false,
         forwards_tiles: false,
+        guards_stores: false,
     };
 
     /// For 32-bit lanes under a mask, with a small instruction cache, dear multiplies and dearer stores.
@@ -77,6 +80,7 @@ impl Tuning {
         narrows: true,
         reduces_strength: true,
         forwards_tiles: true,
+        guards_stores: true,
     };
 }
 

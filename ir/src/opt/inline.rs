@@ -6,7 +6,7 @@
 use cranelift_entity::{EntityRef, SecondaryMap};
 
 use super::{Context, Error};
-use crate::analysis::{CallGraph, Cfg, Effects};
+use crate::analysis::{CallGraph, Cfg, Effects, has_waiting_loop};
 use crate::{Block, Edge, FuncId, Function, Inlining, Inst, Module, Op, Slot, Space, Terminator, Type, Value};
 
 /// The most instructions that inlining adds to a kernel by choice.
@@ -14,7 +14,7 @@ const CHOSEN_GROWTH: u64 = 50_000;
 /// The most that one function adds because it takes pointers. Private ones keep their variables in memory.
 const POINTER_GROWTH: u64 = 4_000;
 const PRIVATE_POINTER_GROWTH: u64 = 20_000;
-/// The most that inlining may add where there is no choice, for functions with barriers.
+/// The most that inlining may add where there is no choice, for functions that wait for other work-items.
 pub const GROWTH_LIMIT: u64 = 400_000;
 
 /// Returns whether any call went. The callees should be compact.
@@ -38,6 +38,7 @@ fn decide(module: &Module, context: &Context, graph: &CallGraph) -> Result<Secon
     // A function's cost, and the number of its values, with its own calls inlined.
     let mut sizes = SecondaryMap::<FuncId, (u64, u64)>::new();
     let mut is_inlined = SecondaryMap::new();
+    let mut waits = SecondaryMap::<FuncId, bool>::new();
     let mut added = 0u64;
     for &id in graph.order.iter().filter(|&&id| id != context.kernel && module.functions[id].is_defined()) {
         let (function, tuning) = (&module.functions[id], &context.tuning);
@@ -63,7 +64,10 @@ fn decide(module: &Module, context: &Context, graph: &CallGraph) -> Result<Secon
         };
         // What is no larger than a call never counts against the limit.
         let is_tiny = is_wanted && cost <= 12 && values <= 64;
-        is_inlined[id] = graph.of_function(id).contains(Effects::BARRIER)
+        waits[id] = graph.of_function(id).contains(Effects::BARRIER)
+            || graph.callees[id].iter().any(|&callee| waits[callee])
+            || has_waiting_loop(function, graph, id);
+        is_inlined[id] = waits[id]
             || is_tiny
             || (is_wanted && (new_values == 0 || added.saturating_add(new_values) <= CHOSEN_GROWTH));
         added = added.saturating_add(if is_inlined[id] && !is_tiny { new_values } else { 0 });

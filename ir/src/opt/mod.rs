@@ -39,7 +39,7 @@ pub use split::split_elements;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error(
-        "'{function}' has a barrier and must be inlined, which passes the limit on code growth by inlining ({} instructions)",
+        "'{function}' has a barrier or a loop on an atomic and must be inlined, which passes the limit on code growth by inlining ({} instructions)",
         inline::GROWTH_LIMIT
     )]
     InliningLimit { function: String },

@@ -31,6 +31,8 @@ pub struct NodeData {
     /// Empty only for the exit and for a loop's `repeat` node.
     pub jumps: Vec<Jump>,
     pub has_barrier: bool,
+    /// It dispatches to where work-items stopped, so a value may be defined in an earlier round than its use.
+    pub resumes: bool,
     /// How many loops are around it, not counting one that it heads.
     pub loop_depth: u32,
     pub heads: Option<Cycle>,

@@ -17,7 +17,7 @@ const NESTING_BUDGET: u32 = 32;
 const DISPATCH_COST: u32 = 8;
 
 /// A node and the index of one of its jumps.
-type JumpId = (Node, usize);
+pub type JumpId = (Node, usize);
 
 /// The function, or one loop's body. Jumps from outside lead only to a node that is on no cycle within it.
 struct Scope {
@@ -58,7 +58,7 @@ fn form_loop(
     let is_natural =
         has_one_target && inner.iter().filter(|&&jump| target(graph, jump) == header).count() == back.len();
     let mut carried = Vec::new();
-    if !has_one_target {
+    if !has_one_target || nodes.iter().any(|&node| graph.nodes[node].resumes) {
         let defined = nodes.iter().flat_map(|&node| graph.nodes[node].definitions());
         carried.extend(defined.filter(|&value| shared.contains(value)));
     }
@@ -81,7 +81,7 @@ fn form_loop(
     Scope { nodes, depth: outer.depth + 1, budget: outer.budget.saturating_sub(cost) }
 }
 
-fn target(graph: &Graph, (node, index): JumpId) -> Node {
+pub fn target(graph: &Graph, (node, index): JumpId) -> Node {
     graph.nodes[node].jumps[index].target
 }
 
@@ -111,7 +111,7 @@ fn back_edges(graph: &Graph, component: &Component, budget: u32) -> Vec<JumpId> 
 }
 
 /// Sends `jumps` through a new header that passes each on to its target. Returns the new nodes, header first.
-fn add_dispatch(graph: &mut Graph, function: &mut Function, jumps: &[JumpId]) -> Vec<Node> {
+pub fn add_dispatch(graph: &mut Graph, function: &mut Function, jumps: &[JumpId]) -> Vec<Node> {
     let mut targets: Vec<Node> = jumps.iter().map(|&jump| target(graph, jump)).collect();
     targets.sort_unstable();
     targets.dedup();

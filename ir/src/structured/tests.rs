@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use super::tree::MAX_NESTING;
 use super::*;
+use crate::analysis::Cfg;
 use crate::{BinaryOp, Builder, Comparison, Edge, Fence, Op, Terminator, Type};
 
 struct Random(u64);
@@ -176,8 +177,12 @@ impl<'a> Machine<'a> {
 
 /// Structurizes, and checks that nothing is defined twice and that both forms do the same.
 fn checked(original: &Function) -> (Function, Region) {
+    checked_with_waits(original, &[])
+}
+
+fn checked_with_waits(original: &Function, waits: &[(Block, usize)]) -> (Function, Region) {
     let mut function = original.clone();
-    let tree = structurize(&mut function);
+    let tree = structurize_with_waits(&mut function, waits);
     let mut defined = std::collections::BTreeSet::new();
     tree.walk(&mut |statement| {
         let values = match statement {
@@ -233,7 +238,18 @@ fn random_graphs_keep_their_meaning() {
             })
             .collect();
         let barriers: Vec<usize> = (0..random.below(3)).map(|_| random.below(count)).collect();
-        checked(&function(&successors, &barriers, random.below(3), random));
+        let function = function(&successors, &barriers, random.below(3), random);
+        checked(&function);
+        let cfg = Cfg::new(&function);
+        let edges = cfg.order().iter().flat_map(|&block| {
+            let targets = function.blocks[block].terminator.edges().iter().map(|edge| edge.target);
+            targets.enumerate().map(move |(index, target)| (block, index, target))
+        });
+        let waits = edges.filter(|&(from, _, to)| cfg.rank(to) <= cfg.rank(from) && random.below(2) == 0);
+        let waits: Vec<_> = waits.map(|(from, index, _)| (from, index)).collect();
+        if !waits.is_empty() {
+            checked_with_waits(&function, &waits);
+        }
     }
 }
 

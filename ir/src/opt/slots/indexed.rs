@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::strays::Strays;
 use super::{SlotAccess, SlotUses};
-use crate::analysis::{Flow, Ranges};
+use crate::analysis::{Flow, Range, Ranges};
 use crate::opt::context::Scope;
 use crate::opt::edit::{Emit, int_type, rewrite};
 use crate::{BinaryOp, Builder, Comparison, Function, Op, Slot, Type, Value};
@@ -22,53 +23,82 @@ pub fn index_by_selects(function: &mut Function, scope: &Scope) -> bool {
     let mut ranges = None;
     let mut budget = LEAST_BUDGET + function.values.len();
     let mut plans = FxHashMap::default();
-    for (slot, used) in uses.slots.iter().filter(|(slot, used)| used.awaits_offsets(function, *slot)) {
-        let ranges = ranges.get_or_insert_with(|| scope.ranges(function, &flow));
+    for (slot, used) in uses.slots.iter() {
+        if !used.awaits_offsets(function, slot) && !used.is_unread() {
+            continue;
+        }
         let indexed = used.accesses.iter().filter(|access| access.offset.is_none());
-        let plan =
-            |access: &SlotAccess| Some((access.inst, (slot, candidates(function, ranges, slot, access, scope)?)));
+        let plan = |access: &SlotAccess| {
+            let ranges = ranges.get_or_insert_with(|| scope.ranges(function, &flow));
+            Some((access.inst, Plan::of(function, ranges, slot, access, used.is_read, scope)?))
+        };
         let own = indexed.map(plan).collect::<Option<Vec<_>>>().unwrap_or_default();
-        if let Some(left) = budget.checked_sub(own.iter().map(|(_, (_, offsets))| offsets.len()).sum()) {
+        if let Some(left) = budget.checked_sub(own.iter().map(|(_, plan)| plan.offsets.len()).sum()) {
             budget = left;
             plans.extend(own);
         }
     }
-    !plans.is_empty()
-        && rewrite(function, flow.cfg.order(), &mut |builder, value| {
-            plans.get(&value).map(|(slot, offsets)| expand(builder, value, *slot, offsets, scope.pointer_bits()))
-        })
+    if plans.is_empty() {
+        return false;
+    }
+    let mut strays = Strays::default();
+    rewrite(function, flow.cfg.order(), &mut |builder, value| {
+        plans.get(&value).map(|plan| expand(builder, value, plan, &mut strays, scope.pointer_bits()))
+    });
+    strays.report(function, &flow.cfg);
+    true
 }
 
-/// The offsets that a load or store may have, if they are few.
-fn candidates(
-    function: &Function,
-    ranges: &Ranges,
+/// What becomes of one access.
+struct Plan {
     slot: Slot,
-    access: &SlotAccess,
-    scope: &Scope,
-) -> Option<Vec<u32>> {
-    let inst = &function.values[access.inst];
-    let (align, width) = match inst.op {
-        Op::Load { align } => (align, inst.ty.width),
-        Op::Store { align } => (align, function.type_of(inst.args[1]).width),
-        _ => return None,
-    };
-    let range = ranges.at(function, access.pointer, access.block);
-    let last = function.slots[slot].bytes.checked_sub(access.bytes)?;
-    let is_possible = |&offset: &u32| range.contains(&crate::analysis::Range::exactly(offset.into(), range.bits));
-    let most = (scope.tuning().select_chain / u32::from(width.div_ceil(2))) as usize;
-    let aligned = (0..=last).step_by(align.min(function.slots[slot].align).max(1).into());
-    let offsets: Vec<u32> = aligned.filter(is_possible).take(most + 1).collect();
-    (1..=most).contains(&offsets.len()).then_some(offsets)
+    /// Where in the slot it may be. There are none if nothing reads the slot.
+    offsets: Vec<u32>,
+    /// The last offset that is inside, for a store that has to be checked.
+    last: Option<u32>,
 }
 
-fn expand(builder: &mut Builder, access: Value, slot: Slot, offsets: &[u32], pointer_bits: u32) -> Value {
-    let inst = builder.function.values[access].clone();
+impl Plan {
+    /// `None` unless the offsets are few.
+    fn of(
+        function: &Function,
+        ranges: &Ranges,
+        slot: Slot,
+        access: &SlotAccess,
+        is_read: bool,
+        scope: &Scope,
+    ) -> Option<Self> {
+        let inst = &function.values[access.inst];
+        let range = ranges.at(function, access.pointer, access.block);
+        let last = function.slots[slot].bytes.checked_sub(access.bytes)?;
+        // The library's functions have no position, and keep within their arrays.
+        let is_checked = access.writes && scope.tuning().guards_stores && function.position.is_known();
+        let may_stray = range.min < 0 || range.max > last.into();
+        let plan = |offsets| Self { slot, offsets, last: (is_checked && may_stray).then_some(last) };
+        let (align, width) = match inst.op {
+            _ if !is_read => return Some(plan(Vec::new())),
+            Op::Load { align } => (align, inst.ty.width),
+            Op::Store { align } => (align, function.type_of(inst.args[1]).width),
+            _ => return None,
+        };
+        let is_possible = |&offset: &u32| range.contains(&Range::exactly(offset.into(), range.bits));
+        let most = (scope.tuning().select_chain / u32::from(width.div_ceil(2))) as usize;
+        let aligned = (0..=last).step_by(align.min(function.slots[slot].align).max(1).into());
+        let offsets: Vec<u32> = aligned.filter(is_possible).take(most + 1).collect();
+        (1..=most).contains(&offsets.len()).then(|| plan(offsets))
+    }
+}
+
+fn expand(builder: &mut Builder, access: Value, plan: &Plan, strays: &mut Strays, pointer_bits: u32) -> Value {
+    let (inst, &Plan { slot, ref offsets, last }) = (builder.function.values[access].clone(), plan);
     let stored = inst.args.get(1).copied();
     let ty = stored.map_or(inst.ty, |stored| builder.function.type_of(stored));
     let (mut pointer, mut actual) = (inst.args[0], builder.constant(int_type(pointer_bits), 0));
     while let &[base, step] = &builder.function.values[pointer].args[..] {
         (pointer, actual) = (base, builder.binary(BinaryOp::Add, actual, step));
+    }
+    if let Some(last) = last {
+        strays.check(builder, actual, last);
     }
     let base = builder.push(Op::SlotAddr(slot), builder.function.type_of(pointer), &[]);
     let mut loaded = SmallVec::<[Value; 16]>::new();
@@ -93,5 +123,5 @@ fn expand(builder: &mut Builder, access: Value, slot: Slot, offsets: &[u32], poi
             }
         }
     }
-    if stored.is_some() { builder.function.undef(Type::VOID) } else { builder.gather(&loaded) }
+    if inst.ty == Type::VOID { builder.function.undef(Type::VOID) } else { builder.gather(&loaded) }
 }

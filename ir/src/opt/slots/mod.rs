@@ -3,6 +3,7 @@
 mod cells;
 mod indexed;
 mod promote;
+mod strays;
 mod tables;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
@@ -111,6 +112,10 @@ impl SlotUses {
 }
 
 impl SlotUse {
+    pub fn is_unread(&self) -> bool {
+        !self.escapes && !self.is_read
+    }
+
     /// Whether the slot would leave memory if only its offsets were constant.
     pub fn awaits_offsets(&self, function: &Function, slot: Slot) -> bool {
         !self.escapes

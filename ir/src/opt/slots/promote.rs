@@ -23,8 +23,14 @@ pub fn promote_slots(function: &mut Function, scope: &Scope) -> bool {
     if forward_tables(function, &flow, &uses) {
         return true;
     }
+    let may_lose_strays = scope.is_targeted && !scope.tuning().guards_stores;
+    let mut is_dead = SecondaryMap::new();
+    for (slot, used) in uses.slots.iter().filter(|(_, used)| used.is_unread()) {
+        is_dead[slot] = may_lose_strays || used.accesses.iter().all(|access| access.offset.is_some());
+    }
     let mut promoter = Promoter {
         layouts: cut_slots(function, &uses, scope),
+        is_dead,
         first_variable: SecondaryMap::new(),
         variables: Variables::default(),
         loaded: Substitution::default(),
@@ -49,6 +55,8 @@ pub fn promote_slots(function: &mut Function, scope: &Scope) -> bool {
 struct Promoter<'a> {
     uses: &'a SlotUses,
     layouts: SecondaryMap<Slot, Option<Vec<Cell>>>,
+    /// The slots whose stores can go, wherever they are.
+    is_dead: SecondaryMap<Slot, bool>,
     first_variable: SecondaryMap<Slot, usize>,
     variables: Variables,
     /// What the loads have become, as a variable may be given the result of one.
@@ -79,7 +87,6 @@ impl Promoter<'_> {
     fn visit(&mut self, builder: &mut Builder, value: Value) -> Option<Option<Value>> {
         let inst = &builder.function.values[value];
         let (op, ty, pointer, second) = (inst.op, inst.ty, *inst.args.first()?, inst.args.get(1).copied());
-        let is_unread = |slot| !self.uses.slots[slot].escapes && !self.uses.slots[slot].is_read;
         match (op, second) {
             (Op::Load { .. }, _) => {
                 let result = self.read(builder, self.place(pointer)?, ty);
@@ -88,7 +95,7 @@ impl Promoter<'_> {
             }
             (Op::Store { .. } | Op::Zero { .. } | Op::Copy { .. }, _)
                 if self.place(pointer).is_none()
-                    && self.uses.address(pointer).is_some_and(|address| is_unread(address.slot)) => {}
+                    && self.uses.address(pointer).is_some_and(|address| self.is_dead[address.slot]) => {}
             (Op::Store { .. }, Some(stored)) => self.write(builder, self.place(pointer)?, stored),
             (Op::Zero { bytes, .. }, _) => {
                 let (slot, start) = self.place(pointer)?;
