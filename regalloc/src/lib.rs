@@ -56,6 +56,17 @@ pub enum Cause {
     Hazard,
 }
 
+/// Words that run together, at most once each time that a block of the input does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BlockSize {
+    /// A block that only follows another, as cold and in as many loops, may count as part of that one.
+    pub source: (mir::FuncId, mir::Block),
+    pub words: u32,
+    pub spill_words: u32,
+    /// How often those go to RAM.
+    pub ram_spills: u32,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Code {
     /// Position independent, with the entry first. The program ends by raising the host interrupt.
@@ -64,6 +75,8 @@ pub struct Code {
     pub parameters: Vec<(usize, u32)>,
     /// One for each word.
     pub origins: Vec<(u32, Cause)>,
+    /// In the order of the words.
+    pub blocks: Vec<BlockSize>,
     /// How many values are spilled.
     pub spills: u32,
     /// For each QPU.

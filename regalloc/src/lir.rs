@@ -255,6 +255,8 @@ pub struct Block {
     pub cold: bool,
     /// A guess at how often it runs.
     pub weight: f32,
+    /// The first of the input's blocks that it stands for.
+    pub source: usize,
 }
 
 impl Block {

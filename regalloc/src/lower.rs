@@ -78,6 +78,7 @@ impl Lowering {
                     self.jump(other);
                     self.block.params.clone_from(&block.params);
                     (self.block.depth, self.block.cold) = (block.loop_depth, block.cold);
+                    self.block.source = id.index();
                 }
             }
             numbers[id.index()] = self.function.blocks.len();

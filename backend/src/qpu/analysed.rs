@@ -1,13 +1,14 @@
 //! A kernel's final IR with what every attempt to lower it needs to know.
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
-use quadrille_ir::analysis::{Accesses, Ranges};
-use quadrille_ir::structured::{Region, Statement, structurize};
+use quadrille_ir::analysis::{Accesses, Ranges, Waits};
+use quadrille_ir::structured::{Region, Statement, structurize_with_waits};
 use quadrille_ir::{ArgFact, FuncId, Global, Inst, LaunchFacts, Module, ParamKind, Slot, Space, Value};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::abi::{Extent, ROW_BYTES};
+use super::fuel::TABLE_BYTES;
 use super::lower::Replaced;
 use crate::pipeline::BuildError;
 
@@ -36,6 +37,7 @@ pub struct Analysed {
     pub params: Vec<ParamKind>,
     pub facts: LaunchFacts,
     pub accesses: Accesses,
+    pub waits: Waits,
     pub bodies: PrimaryMap<FuncId, Body>,
     pub constants: Constants,
     /// Within the constants or within local memory.
@@ -76,13 +78,15 @@ impl Analysed {
     pub fn new(mut module: Module, kernel: FuncId, facts: LaunchFacts) -> Result<Self, BuildError> {
         let accesses = Accesses::new(&module, kernel, &facts);
         let ranges: Vec<Ranges> = module.functions.keys().map(|id| Ranges::new(&module, id, &facts)).collect();
-        let bodies = module.functions.values_mut().zip(ranges).map(|(function, ranges)| {
+        let waits = Waits::of(&module, kernel, &facts);
+        let bodies = module.functions.iter_mut().zip(ranges).map(|((id, function), ranges)| {
             let mut read = EntitySet::new();
             for block in function.blocks.values() {
                 read.extend(block.body.iter().flat_map(|&value| function.values[value].args.iter().copied()));
                 read.extend(block.terminator.operands());
             }
-            let tree = if function.is_defined() { structurize(function) } else { Region::default() };
+            let edges = if id == kernel { &waits.edges[..] } else { &[] };
+            let tree = if function.is_defined() { structurize_with_waits(function, edges) } else { Region::default() };
             Body { replaced: Replaced::of(function, &tree), tree, ranges, read }
         });
         let bodies = bodies.collect();
@@ -111,6 +115,7 @@ impl Analysed {
             kernel,
             facts,
             accesses,
+            waits,
             bodies,
             global_offsets,
             slot_offsets,
@@ -138,6 +143,25 @@ impl Analysed {
     pub fn place_of(&self, global: Global) -> (Extent, u32) {
         let is_local = self.module.globals[global].space == Space::Local;
         (if is_local { Extent::Local } else { Extent::Constants }, self.global_offsets[global])
+    }
+
+    /// The size of an extent, if it is known to be small enough to stay in a cache.
+    pub fn table_bytes(&self, extent: Extent) -> Option<u64> {
+        let bytes = match extent {
+            Extent::Constants => Some(self.constants.bytes.len() as u64),
+            Extent::Arg(arg) => match (self.params[arg as usize], self.facts.arg(arg as usize)) {
+                (ParamKind::Aggregate { bytes, .. }, _) => Some(bytes.into()),
+                (ParamKind::Buffer, ArgFact::Memory { bytes, .. }) => *bytes,
+                _ => None,
+            },
+            _ => None,
+        };
+        bytes.filter(|&bytes| bytes <= TABLE_BYTES)
+    }
+
+    pub fn all_table_bytes(&self) -> u64 {
+        let extents = (0..self.params.len() as u32).map(Extent::Arg).chain([Extent::Constants]);
+        extents.filter_map(|extent| self.table_bytes(extent)).sum()
     }
 
     /// All of a group's local memory, if the launch facts tell.

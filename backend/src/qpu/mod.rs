@@ -6,6 +6,7 @@ mod abi;
 mod analysed;
 mod emit;
 mod estimate;
+mod fuel;
 mod kernel;
 mod launch;
 mod lower;
@@ -23,6 +24,7 @@ use quadrille_qpu_asm::Quirks;
 
 use crate::pipeline::{self, BuildError, Lowering};
 use analysed::Analysed;
+pub use fuel::MAX_PIECE_SLOTS;
 pub use kernel::{Cause, Kernel, Origin};
 pub use launch::{Arg, Entry, Fault, Launch, LaunchError, STRAY_LOAD, Step, Workspace};
 pub use plan::MAX_GROUP_SIZE;
@@ -55,13 +57,12 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        // 0.4 s on the slowest board, where the mailbox allows 1 s.
         Self {
             verify: false,
             register_limit: None,
             lanes: None,
             batches: None,
-            fuel: 25_000_000,
+            fuel: fuel::DEFAULT_FUEL,
             shows_masks: false,
             quirks: Quirks::empty(),
         }

@@ -15,7 +15,8 @@ use super::abi::ROW_BYTES;
 use super::analysed::Analysed;
 use super::emit::{Hoisting, LANES};
 use super::estimate::{Estimate, estimate};
-use super::lower::{Lowered, Policy, lower};
+use super::fuel;
+use super::lower::{LEAST_UNCHECKED, Lowered, Policy, lower};
 use super::plan::{Grouping, MAX_GROUP_SIZE, Plan, QPUS, Resident, Tiling};
 use super::ungroup::{is_group_query, needs_group};
 use crate::pipeline::BuildError;
@@ -40,6 +41,10 @@ const CACHED_SIZE: usize = 600;
 const UNCACHED_COST: f64 = 1.8;
 /// What each doubling of the batches adds to a loop that waits for its slowest work-item.
 const DIVERGENCE_COST: f64 = 0.12;
+/// A loop or a run of code may use this part of the fuel without a check.
+const UNCHECKED_SHARE: u32 = 8;
+/// Work-items in a row of up to this many are on the QPUs at the same time, even if tiles ignore their groups.
+const MAX_RESIDENT_ROW: u32 = 64;
 
 pub struct Generated {
     pub plan: Plan,
@@ -50,6 +55,7 @@ pub struct Generated {
 struct Candidate {
     plan: Plan,
     hoisting: Hoisting,
+    spills: bool,
     lowered: Lowered,
     estimate: Estimate,
 }
@@ -62,10 +68,13 @@ struct Search<'a> {
     residents: Vec<Resident>,
     /// The last tiling whose barriers turned out to need checks.
     checked: Cell<Option<Tiling>>,
+    /// How many times its estimate the finished code is taken to cost in fuel.
+    inflation: Cell<u64>,
 }
 
 pub fn generate(source: &Analysed, options: &Options, checks_loads: bool) -> Result<Generated, BuildError> {
-    let mut cooperates = source.local_bytes() != Some(0);
+    let is_short_row = matches!(source.facts.local_size, [Some(..=MAX_RESIDENT_ROW), Some(1), Some(1)]);
+    let mut cooperates = source.local_bytes() != Some(0) || source.waits.has_any && !is_short_row;
     source.for_each_inst(|_, _, inst| {
         cooperates |= needs_group(inst) || is_group_query(inst.op);
     });
@@ -76,6 +85,7 @@ pub fn generate(source: &Analysed, options: &Options, checks_loads: bool) -> Res
         cooperates,
         residents: residents(source, options.quirks.vpm_rows()),
         checked: Cell::new(None),
+        inflation: Cell::new(1),
     };
     let lanes = options.lanes.unwrap_or(LANES);
     let simplest = search.tilings(lanes)[0];
@@ -221,8 +231,13 @@ impl Search<'_> {
         plan
     }
 
+    fn policy(&self, hoisting: Hoisting) -> Policy {
+        let unchecked = u64::from(self.options.fuel / UNCHECKED_SHARE) / self.inflation.get();
+        Policy { hoisting, unchecked, shows_masks: false, checks_loads: self.checks_loads }
+    }
+
     fn candidate(&self, tiling: Tiling, hoisting: Hoisting, spills: bool) -> Result<Candidate, BuildError> {
-        let policy = Policy { hoisting, fuel: self.options.fuel, shows_masks: false, checks_loads: self.checks_loads };
+        let policy = self.policy(hoisting);
         let mut plan = self.plan(tiling, self.checked.get() == Some(tiling), spills);
         let mut lowered = lower(self.source, &plan, policy)?;
         if lowered.findings.needs_barrier_checks && !plan.checks_barriers {
@@ -230,7 +245,7 @@ impl Search<'_> {
             plan = self.plan(tiling, true, spills);
             lowered = lower(self.source, &plan, policy)?;
         }
-        Ok(Candidate { estimate: estimate(&lowered.mir), plan, hoisting, lowered })
+        Ok(Candidate { estimate: estimate(&lowered.mir), plan, hoisting, spills, lowered })
     }
 
     /// The candidate with as much hoisting as the registers have room for, or else its least known pressure.
@@ -343,16 +358,24 @@ impl Search<'_> {
         Err(BuildError::internal("no plan for the kernel"))
     }
 
-    fn allocate(&self, Candidate { mut plan, mut lowered, hoisting, .. }: Candidate) -> Result<Generated, BuildError> {
+    fn allocate(&self, candidate: Candidate) -> Result<Generated, BuildError> {
+        let Candidate { mut plan, mut lowered, hoisting, spills, .. } = candidate;
         let Options { verify, register_limit, fuel, shows_masks, .. } = *self.options;
+        let policy = self.policy(hoisting);
         // Only now, so that profiling does not change the plan.
         if shows_masks {
-            lowered =
-                lower(self.source, &plan, Policy { hoisting, fuel, shows_masks, checks_loads: self.checks_loads })?;
+            lowered = lower(self.source, &plan, Policy { shows_masks, ..policy })?;
         }
         let options =
             regalloc::Options { verify, register_limit, spill_rows: plan.spill_rows as u8, quirks: plan.quirks };
-        let code = regalloc::compile(&lowered.mir, &options).map_err(BuildError::internal)?;
+        let mut code = regalloc::compile(&lowered.mir, &options).map_err(BuildError::internal)?;
+        let overdraft = fuel::settle(&lowered.mir, &lowered.ledgers, &mut code, fuel.min(i32::MAX as u32));
+        let allowed = if lowered.findings.yields { fuel / 2 } else { fuel };
+        // Spills can make the code far dearer than it looked, and it then needs more checks.
+        if overdraft > allowed.into() && policy.unchecked > LEAST_UNCHECKED {
+            self.inflation.update(|old| (2 * old).max(overdraft / lowered.findings.overdraft.max(1)));
+            return self.allocate(self.candidate(plan.tiling, hoisting, spills)?);
+        }
         plan.spill_rows = code.spill_rows_used.into();
         Ok(Generated { plan, lowered, code })
     }

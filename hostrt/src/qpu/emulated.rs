@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
 
 use memmap2::{MmapMut, MmapRaw, UncheckedAdvice};
+use quadrille_backend::qpu::MAX_PIECE_SLOTS;
 use quadrille_emulator::{self as emulator, Config, Emulator, Entry, Quirks, Report, RunOptions};
 
 use super::heap::Heap;
@@ -130,8 +131,19 @@ impl Machine for Emulated {
         memory.restrict(piece.ranges, if self.quirks.allows_narrow_stores() { piece.ranges } else { &words });
         memory.excuse_loads(piece.excused);
         let entries: Vec<_> = piece.entries.iter().map(|&(code, uniforms)| Entry { code, uniforms }).collect();
-        let options = RunOptions { stop: Some(piece.is_late), profile: piece.profile, ..RunOptions::default() };
-        let report = lock(&self.emulator).run(&mut memory, &entries, &options);
-        report.map(Some).map_err(|error| Trap { message: error.to_string(), code_address: error.code_address() })
+        let max_slots = Some(MAX_PIECE_SLOTS);
+        let options =
+            RunOptions { stop: Some(piece.is_late), max_slots, profile: piece.profile, ..RunOptions::default() };
+        match lock(&self.emulator).run(&mut memory, &entries, &options) {
+            Ok(report) if report.slots <= MAX_PIECE_SLOTS => Ok(Some(report)),
+            Err(error) if error != emulator::Error::Stopped || (piece.is_late)() => {
+                Err(Trap { message: error.to_string(), code_address: error.code_address() })
+            }
+            _ => {
+                let message =
+                    format!("the QPUs ran for {MAX_PIECE_SLOTS} slots without yielding, which may reset a board");
+                Err(Trap { message, code_address: None })
+            }
+        }
     }
 }

@@ -13,9 +13,6 @@ use crate::registers::{Budget, Register};
 use crate::spill::Spills;
 use crate::{Cause, mir};
 
-/// Slots for one spill to or from RAM while twelve QPUs share the DMA engines.
-const RAM_STALL: u32 = 100;
-
 /// A source with its register known.
 #[derive(Clone, Copy)]
 enum Value {
@@ -36,7 +33,7 @@ struct Expander<'a> {
     holds_mutex: bool,
     /// A spill's DMA store may still be running.
     storing: bool,
-    spill_stalls: u32,
+    ram_spills: u32,
     calls: Vec<CallSite>,
     is_main: bool,
 }
@@ -96,7 +93,7 @@ pub fn expand(
         note: Note { origin: 0, cause: Cause::Work, parameter: None },
         holds_mutex: false,
         storing: false,
-        spill_stalls: 0,
+        ram_spills: 0,
         calls: Vec::new(),
         is_main,
     };
@@ -166,7 +163,8 @@ impl Expander<'_> {
                         origin: inst.origin,
                         weight: block.weight,
                         cold: block.cold,
-                        spill_stalls: std::mem::take(&mut self.spill_stalls),
+                        ram_spills: std::mem::take(&mut self.ram_spills),
+                        source: (0, block.source),
                     });
                 }
                 index = index.next();
@@ -176,7 +174,7 @@ impl Expander<'_> {
     }
 
     fn spill_code(&mut self, home: Home) -> SpillCode<'_> {
-        self.spill_stalls += if matches!(home, Home::Ram(_)) { RAM_STALL } else { 0 };
+        self.ram_spills += u32::from(matches!(home, Home::Ram(_)));
         self.memory_code(Note { cause: Cause::Spill, ..self.note })
     }
 

@@ -3,6 +3,7 @@
 //! Hazards are settled here, last of all. A block is scheduled against what its earlier predecessors leave behind, and
 //! a block that branches back pads its own end to suit its target.
 
+use cranelift_entity::EntityRef;
 use quadrille_qpu_asm::hazard::{Footprint, History};
 use quadrille_qpu_asm::{Alu, Branch, BranchCond, END_DELAY_SLOTS, Instruction, Signal};
 
@@ -11,10 +12,12 @@ use super::op::{Access, resource};
 use super::schedule::{Word, by_height, in_order, schedule};
 use super::{Block, Exit, Function};
 use crate::registers::Register;
-use crate::{Cause, Code, Error};
+use crate::{BlockSize, Cause, Code, Error, mir};
 
 /// Blocks in loops with no more operations than this are scheduled two ways.
 const WORTH_RETRYING: usize = 600;
+/// Slots for one spill to or from RAM while twelve QPUs share the DMA engines.
+const RAM_STALL: u32 = 100;
 
 pub fn assemble(functions: Vec<Function>, verify: bool) -> Result<Code, Error> {
     let blocks = arrange(functions);
@@ -48,6 +51,7 @@ fn arrange(functions: Vec<Function>) -> Vec<Block> {
         }
         for block in &mut all[entries[f]..] {
             block.weight = (block.weight * frequency).clamp(f32::MIN_POSITIVE.sqrt(), f32::MAX.sqrt());
+            block.source.0 = f;
             if let Exit::Call { callee, .. } = block.exit {
                 frequencies[callee] += block.weight;
             }
@@ -84,7 +88,7 @@ fn arrange_function(mut blocks: Vec<Block>, all: &mut Vec<Block>) {
             let Block { live_in, weight, .. } = blocks[other];
             let (exit, exit_access) = (Exit::Jump(other), Access::default());
             let weight = weight.min(blocks[b].weight);
-            blocks.push(Block { ops: Vec::new(), exit, exit_access, live_in, weight, spill_stalls: 0, ..blocks[b] });
+            blocks.push(Block { ops: Vec::new(), exit, exit_access, live_in, weight, ram_spills: 0, ..blocks[b] });
             other = blocks.len() - 1;
             sequence.push(other);
         }
@@ -202,8 +206,11 @@ fn encode(blocks: &[Block], placed: &[Placed], verify: bool) -> Result<Code, Err
             code.parameters.extend(word.note.parameter.map(|number| (i, number)));
         }
         let spill_words = placed.words.iter().filter(|word| word.note.cause == Cause::Spill).count() as u32;
-        code.cost += f64::from(block.weight) * f64::from(placed.words.len() as u32 + block.spill_stalls);
-        code.spill_cost += f64::from(block.weight) * f64::from(spill_words + block.spill_stalls);
+        let (words, ram_spills) = (placed.words.len() as u32, block.ram_spills);
+        let source = (mir::FuncId::new(block.source.0), mir::Block::new(block.source.1));
+        code.blocks.push(BlockSize { source, words, spill_words, ram_spills });
+        code.cost += f64::from(block.weight) * f64::from(words + RAM_STALL * ram_spills);
+        code.spill_cost += f64::from(block.weight) * f64::from(spill_words + RAM_STALL * ram_spills);
     }
     if verify {
         crate::verify::verify(&code.words)?;

@@ -67,8 +67,10 @@ struct Block {
     origin: u32,
     weight: f32,
     cold: bool,
-    /// Slots that its spills to RAM are expected to stall for.
-    spill_stalls: u32,
+    /// Its stores to RAM and loads from there.
+    ram_spills: u32,
+    /// The function and block of the input. The function is known only from layout on.
+    source: (usize, usize),
 }
 
 pub struct Function {

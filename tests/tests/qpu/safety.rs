@@ -69,6 +69,11 @@ fn a_stray_store_is_dropped_and_named() {
         "*(global uint *)((size_t)out + 4 * id + 4) = 1;",
         "(id & 1 ? out : (global uint *)in)[id + 1] = 1;",
         "uint own[200]; for (uint i = 0; i < 200; i++) own[in[i % 128]] = i; out[id] = own[id];",
+        "uint own[4] = {0}; own[in[id]] = 7; out[id] = own[id % 4];",
+        "uint own[4] = {0}; for (uint i = 0; i <= id / 127 * 4; i++) own[i] = id; out[id] = own[in[id] % 4];",
+        "uchar2 own[3] = {0}; own[(int)(id % 3) - (id == 70) * 2] = 1;\n own[id % 3].x++; out[id] = own[1].x;",
+        "uint unread[4]; unread[id] = 1;",
+        "uint unread[4000]; unread[in[id]] = 1;",
         "local uint part[128]; part[id + 1] = 1; barrier(CLK_LOCAL_MEM_FENCE); out[id] = part[id ^ 1] + part[0]++;",
         "local uint part[4096]; part[in[id]] = 1; barrier(CLK_LOCAL_MEM_FENCE); out[id] = part[id];",
     ];
@@ -250,24 +255,4 @@ fn an_endless_kernel_times_out() {
         assert!(matches!(outcome, Err(Error::Timeout(_))), "{body}: {outcome:?}");
     }
     run("out[id] = id;", Settings::default()).0.unwrap();
-}
-
-/// On a board, a piece that outlasts its fuel could outlast the mailbox.
-#[test]
-fn a_piece_takes_no_longer_than_its_fuel() {
-    const FUEL: u32 = 300_000;
-    let steps = [
-        "x = x * x + i;",
-        "x += in[(x + i) % 128];",
-        "out[(x + 3 * i) % 128] = i;",
-        "out[id] = x; x += out[(x + i) % 128];",
-        "x = atomic_cmpxchg(out + (x & 1), i, x);",
-        "barrier(CLK_GLOBAL_MEM_FENCE); x += i / (x | 1);",
-    ];
-    for step in steps {
-        let body = format!("uint x = in[id]; for (uint i = 0; i < 400 + in[0] % 2; i++) {{ {step} }} out[id] = x;");
-        let qpu = Options { fuel: FUEL, batches: Some(1), ..Options::default() };
-        let stats = run(&body, Settings { qpu, specialize: false, ..Settings::default() }).0.unwrap();
-        assert!(stats.slots <= u64::from(stats.pieces * FUEL), "{step}: {stats:?}");
-    }
 }

@@ -1,8 +1,9 @@
-//! Branches and loops that the whole QPU takes.
+//! Branches and loops that the whole QPU takes. They carry the clock along without being asked.
 
+use cranelift_entity::EntityRef;
 use quadrille_regalloc::mir::{Block, BlockData, Operand, Spread, Terminator};
 
-use super::{Emitter, FALSE, LoopEntry, ZERO};
+use super::{Clock, Emitter, FALSE, LoopEntry, ZERO};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Quantifier {
@@ -17,14 +18,20 @@ pub struct Fork {
     second_target: usize,
     scope: usize,
     cold: bool,
-    /// The last block of the first arm, and its results.
+    clock: Clock,
+    /// The last block of the first arm, and its results with the clock.
     first: Option<(Block, Vec<Operand>)>,
+    /// All QPUs of a team come here and take the same arm.
+    pub is_whole_group: bool,
+    /// The first arm yields, so it runs once a piece and takes no fuel.
+    pub yields: bool,
 }
 
 pub struct OpenLoop {
     header: Block,
     pub params: Vec<Operand>,
-    initial: Vec<Operand>,
+    /// The clock ahead of the loop, and at the start of a round.
+    clocks: [Clock; 2],
 }
 
 impl Emitter {
@@ -43,7 +50,7 @@ impl Emitter {
     pub(super) fn terminate(&mut self, block: Block, terminator: Terminator) {
         self.function.blocks[block].terminator = terminator;
         self.function.blocks[block].origin = self.origin;
-        self.cost += 4;
+        self.meter.count_branch();
     }
 
     fn start_arm(&mut self, cold: bool) {
@@ -70,26 +77,43 @@ impl Emitter {
             second_target: usize::from(holds),
             scope: self.scope,
             cold: self.cold,
+            clock: self.clock,
             first: None,
+            is_whole_group: false,
+            yields: false,
         };
         self.start_arm(cold);
         let all = (quantifier == Quantifier::All) == holds;
         self.terminate(fork.head, Terminator::Branch { condition, all, targets: [self.block; 2] });
+        self.meter.open(self.block);
         fork
     }
 
     fn second_arm(&mut self, fork: &Fork, cold: bool) {
         self.scopes[self.scope] = false;
+        self.clock = fork.clock;
         self.start_arm(cold);
         if let Terminator::Branch { targets, .. } = &mut self.function.blocks[fork.head].terminator {
             targets[fork.second_target] = self.block;
         }
     }
 
+    /// Returns the arm's results with the clock.
+    fn end_arm(&mut self, fork: &Fork, mut results: Vec<Operand>) -> Vec<Operand> {
+        let is_free = fork.yields && fork.first.is_none();
+        if !is_free {
+            self.pay_if_dear(1, fork.is_whole_group, self.cold && !fork.cold);
+        }
+        self.meter.close(self.block.index() + 1, u64::from(!is_free), false);
+        results.extend(self.clock.words());
+        results
+    }
+
     /// Ends the first arm with these results and starts the second, which seldom runs if `rare`.
     pub fn begin_else(&mut self, fork: &mut Fork, results: Vec<Operand>, rare: bool) {
-        fork.first = Some((self.block, results));
+        fork.first = Some((self.block, self.end_arm(fork, results)));
         self.second_arm(fork, fork.cold || rare);
+        self.meter.open(self.block);
     }
 
     /// Ends the second arm and merges its results with the first's. Without `begin_else` there is only a first
@@ -98,6 +122,7 @@ impl Emitter {
         if fork.first.is_none() {
             self.begin_else(&mut fork, Vec::new(), false);
         }
+        let results = self.end_arm(&fork, results.to_vec());
         let (first_block, first_results) = fork.first.unwrap_or((self.block, Vec::new()));
         let second_block = self.block;
         self.scopes[self.scope] = false;
@@ -105,7 +130,7 @@ impl Emitter {
         let target = self.start_block();
         let mut edges: Vec<(Operand, Operand, Operand)> = Vec::new();
         let mut known = rustc_hash::FxHashMap::default();
-        let merged = first_results.iter().zip(results).map(|(&a, &b)| {
+        let merged = first_results.iter().zip(results).map(|(&a, b)| {
             if a == b {
                 return a;
             }
@@ -115,7 +140,8 @@ impl Emitter {
                 self.assume_span(param, self.span(a).union(self.span(b)))
             })
         });
-        let merged = merged.collect();
+        let mut merged = merged.collect();
+        self.clock = Clock::take(&mut merged);
         self.terminate(first_block, Terminator::Jump { target, args: edges.iter().map(|edge| edge.1).collect() });
         self.terminate(second_block, Terminator::Jump { target, args: edges.iter().map(|edge| edge.2).collect() });
         merged
@@ -127,14 +153,18 @@ impl Emitter {
         self.end_if(fork, otherwise)
     }
 
-    pub fn begin_loop(&mut self, initial: Vec<(Operand, Spread)>) -> OpenLoop {
+    pub fn begin_loop(&mut self, mut initial: Vec<(Operand, Spread)>) -> OpenLoop {
+        initial.extend(self.clock.words().map(|word| (word, Spread::Uniform)));
         let entry = self.block;
-        self.loops.push(LoopEntry { block: entry, scope: self.scope });
+        self.loops.push(LoopEntry { block: entry, scope: self.scope, changes: [false; 2] });
         let header = self.start_block();
-        let params = initial.iter().map(|&(_, spread)| self.param(header, spread)).collect();
-        let initial: Vec<Operand> = initial.into_iter().map(|(value, _)| value).collect();
-        self.terminate(entry, Terminator::Jump { target: header, args: initial.clone() });
-        OpenLoop { header, params, initial }
+        let mut params = initial.iter().map(|&(_, spread)| self.param(header, spread)).collect();
+        let args = initial.into_iter().map(|(value, _)| value).collect();
+        self.terminate(entry, Terminator::Jump { target: header, args });
+        self.meter.open(header);
+        let clocks = [self.clock, Clock::take(&mut params)];
+        self.clock = clocks[1];
+        OpenLoop { header, params, clocks }
     }
 
     /// Goes round again with these parameters if the mask holds in any lane, and otherwise goes on.
@@ -146,24 +176,32 @@ impl Emitter {
         self.end_by_repeating(fork, open, next);
     }
 
-    /// Ends an `if` of one arm by going round the loop again.
+    /// Ends an `if` of one arm by going round the innermost loop again.
     pub fn end_by_repeating(&mut self, fork: Fork, open: &OpenLoop, next: &[Operand]) {
-        self.terminate(self.block, Terminator::Jump { target: open.header, args: next.to_vec() });
+        let (clock, start) = (self.clock.words(), open.clocks[1].words());
+        if let Some(entry) = self.loops.last_mut() {
+            entry.changes = [0, 1].map(|index| entry.changes[index] || clock[index] != start[index]);
+        }
+        self.terminate(self.block, Terminator::Jump { target: open.header, args: [next, &clock].concat() });
+        self.meter.close(self.block.index() + 1, u64::from(!fork.yields), false);
         self.second_arm(&fork, fork.cold);
         self.scopes[self.scope] = false;
         self.scope = fork.scope;
     }
 
-    /// Declares that a parameter is given back unchanged on every round, and returns what it stands for.
-    pub fn keep_param(&mut self, open: &OpenLoop, index: usize) -> Operand {
-        if let Operand::Reg(reg) = open.params[index] {
-            self.aliases.insert(reg, open.initial[index]);
+    /// `times` is the most rounds that run without a check of the fuel.
+    pub fn end_loop(&mut self, open: OpenLoop, times: u64) {
+        let changes = self.loops.pop().map_or([true; 2], |entry| entry.changes);
+        let ([before, start], mut clock) = (open.clocks.map(Clock::words), self.clock.words().to_vec());
+        for index in (0..2).filter(|&index| !changes[index]) {
+            if let Operand::Reg(param) = start[index] {
+                self.aliases.insert(param, before[index]);
+            }
+            if clock[index] == start[index] {
+                clock[index] = before[index];
+            }
         }
-        open.initial[index]
-    }
-
-    pub fn end_loop(&mut self, open: OpenLoop) {
-        self.loops.pop();
+        self.clock = Clock::take(&mut clock);
         if self.block != open.header && self.function.blocks[self.block].insts.is_empty() {
             self.function.blocks[self.block].loop_depth = self.loops.len() as u32;
         } else {
@@ -171,6 +209,7 @@ impl Emitter {
             let target = self.start_block();
             self.terminate(last, Terminator::Jump { target, args: Vec::new() });
         }
+        self.meter.close(self.block.index(), times, true);
     }
 
     /// Whether a mask is known to hold in some lane.

@@ -79,7 +79,8 @@ impl Emitter {
     }
 
     /// Runs `body` for each lane in the top half of a [`ballot`](Self::ballot). There must be at least one.
-    pub fn for_each_lane(&mut self, ballot: Operand, body: impl FnOnce(&mut Self, Operand)) {
+    /// Fuel is charged for `lanes` of them.
+    pub fn for_each_lane(&mut self, ballot: Operand, lanes: u32, body: impl FnOnce(&mut Self, Operand)) {
         let pending = self.alu_const(Alu::And, ballot, 0xffff_0000);
         let open = self.begin_loop(vec![(pending, Spread::Uniform)]);
         let lane = self.unary(Alu::Clz, open.params[0]);
@@ -88,7 +89,7 @@ impl Emitter {
         let pending = self.alu(Alu::Xor, open.params[0], bit);
         let more = self.not_equal(pending, ZERO);
         self.repeat_if(&open, more, &[pending]);
-        self.end_loop(open);
+        self.end_loop(open, lanes.into());
     }
 
     /// Takes each lane from `up` if its number has `bit`, moved up by that, and otherwise from `down`, moved down.

@@ -9,6 +9,7 @@ mod control;
 mod known;
 mod lanes;
 mod mask;
+mod meter;
 mod span;
 mod sweep;
 
@@ -18,10 +19,12 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub use arithmetic::Factor;
-pub use control::{OpenLoop, Quantifier};
+pub use control::{Fork, OpenLoop, Quantifier};
 pub use known::{LaneSet, LaneValues, lanes_where};
 use mask::Predicate;
 pub use mask::{FALSE, TRUE};
+use meter::Meter;
+pub use meter::{CODE, Clock, Terms};
 pub use span::Span;
 
 pub const ZERO: Operand = Operand::Const(0);
@@ -67,10 +70,12 @@ impl Hoisting {
     }
 }
 
-/// Where invariants of an open loop go.
 struct LoopEntry {
+    /// Where the invariants of the open loop go.
     block: Block,
     scope: usize,
+    /// Which words of the clock some round changes.
+    changes: [bool; 2],
 }
 
 pub struct Emitter {
@@ -89,12 +94,15 @@ pub struct Emitter {
     cold: bool,
     pub hoisting: Hoisting,
     pub origin: u32,
-    /// A pessimistic count of the slots that the code so far takes, for fuel.
-    pub cost: u64,
+    pub clock: Clock,
+    meter: Meter,
 }
 
 impl Emitter {
-    pub fn new(hoisting: Hoisting) -> Self {
+    /// Without `terms`, the function leaves the fuel alone.
+    pub fn new(hoisting: Hoisting, terms: Option<Terms>) -> Self {
+        let mut meter = Meter::default();
+        meter.terms = terms;
         let mut emitter = Self {
             function: mir::Function::default(),
             block: Block::from_u32(0),
@@ -108,7 +116,8 @@ impl Emitter {
             cold: false,
             hoisting,
             origin: 0,
-            cost: 0,
+            clock: Clock::START,
+            meter,
         };
         emitter.start_block();
         emitter
@@ -167,8 +176,8 @@ impl Emitter {
             let (span, is_never_nan) = (self.span_of_op(&op), self.op_is_never_nan(&op));
             self.regs[reg] = RegInfo { block: block.as_u32(), scope, index, span, is_never_nan, lanes: None };
         }
+        self.meter.count(block, &op, results.len());
         self.function.blocks[block].insts.push(Inst { op, results: results.clone(), origin: self.origin });
-        self.cost += 2;
         results
     }
 

@@ -4,10 +4,11 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use quadrille_regalloc::mir::{self, Block, Op, Operand, Reg, Terminator};
 
 use super::Emitter;
+use crate::qpu::fuel::Ledger;
 
 impl Emitter {
-    /// Returns the function, and for each of its inputs whether it is still a parameter.
-    pub fn finish(mut self, results: Vec<Operand>) -> (mir::Function, Vec<bool>) {
+    /// Returns the function, its accounts, and for each of its inputs whether it is still a parameter.
+    pub fn finish(mut self, results: Vec<Operand>) -> (mir::Function, Ledger, Vec<bool>) {
         self.terminate(self.block, Terminator::Return(results));
         let resolve = |mut operand: Operand| {
             while let Some(&alias) = if let Operand::Reg(reg) = operand { self.aliases.get(&reg) } else { None } {
@@ -70,7 +71,7 @@ impl Emitter {
             }
         }
         sink_into_cold_blocks(&mut function);
-        (function, kept.into_iter().next().unwrap_or_default())
+        (function, self.meter.ledger, kept.into_iter().next().unwrap_or_default())
     }
 }
 

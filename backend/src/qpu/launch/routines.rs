@@ -132,9 +132,9 @@ impl Writer {
         }
     }
 
-    /// Runs `each` for every register, the link first, with r0 and r1 from the uniforms and its address in r2.
+    /// Runs `each` for every register, the link first, with its address in r2. The uniforms give the first and the step.
     fn for_each_register(&mut self, each: impl Fn(&mut Self, Source, Dest)) {
-        (0..4).for_each(|accumulator| self.mov(Dest::Acc(accumulator), Source::Uniform));
+        (2..4).for_each(|accumulator| self.mov(Dest::Acc(accumulator), Source::Uniform));
         let file_a = (0..FILE_REGISTERS).map(|index| (index + ROUTINE_LINK) % FILE_REGISTERS);
         let file_b = (0..FILE_REGISTERS).map(|number| (Source::B(number), Dest::B(number)));
         for (source, dest) in file_a.map(|number| (Source::A(number), Dest::A(number))).chain(file_b) {
@@ -148,6 +148,7 @@ impl Writer {
 static SAVE: LazyLock<Vec<u64>> = LazyLock::new(|| {
     let mut code = Writer::default();
     code.mov(Dest::None, Source::DmaStoreWait);
+    (0..2).for_each(|accumulator| code.mov(Dest::Acc(accumulator), Source::Uniform));
     code.for_each_register(|code, register, _| {
         code.mov(Dest::WriteSetup, Source::Acc(0));
         code.mov(Dest::Vpm, register);
@@ -161,16 +162,14 @@ static SAVE: LazyLock<Vec<u64>> = LazyLock::new(|| {
     code.words
 });
 
+/// A piece starts with empty caches, so it can gather what the last one saved.
 static RESTORE: LazyLock<Vec<u64>> = LazyLock::new(|| {
     let mut code = Writer::default();
+    code.push(Alu::add(AddOp::Shl, Dest::Acc(0), Source::Lane, Source::small(2).expect("2 is a small number")));
     code.for_each_register(|code, _, register| {
-        code.mov(Dest::None, Source::Mutex);
-        code.mov(Dest::ReadSetup, Source::Acc(1));
-        code.mov(Dest::DmaLoadAddress, Source::Acc(2));
-        code.mov(Dest::None, Source::DmaLoadWait);
-        code.set(Dest::MutexRelease, 0);
-        code.mov(Dest::ReadSetup, Source::Acc(0));
-        code.read_vpm(register);
+        code.push(Alu::add(AddOp::Add, Dest::Tmu(0), Source::Acc(2), Source::Acc(0)));
+        code.push(Alu::signal(Signal::load_tmu(0)));
+        code.mov(register, Source::R4);
     });
     code.jump_by_uniform();
     code.words
@@ -193,7 +192,7 @@ pub fn uniforms(launch: &Launch, routines: &Routines, qpu: u32, start: Start) ->
     let (layout, row) = (&launch.layout, launch.staging_row(qpu));
     let (saved, vector) = (launch.address(layout.saved.of(qpu)), VpmAccess::rows(row, 1));
     let mut words = match start {
-        Start::Resume(link) => vec![vector.read_word(), DmaLoad::rows(row, 1, LANES).word(), saved, ROW_BYTES, link],
+        Start::Resume(link) => vec![saved, ROW_BYTES, link],
         _ => {
             vec![launch.spill_row(qpu), launch.address(layout.spills.of(qpu)), launch.address(layout.contexts.of(qpu))]
         }

@@ -3,9 +3,12 @@
 use quadrille_ir::{FuncId, Function, Value};
 use quadrille_regalloc::mir::{self, Op, Operand, Spread};
 
-use super::team::Clock;
 use super::{Item, Lowerer, ProgramBuilder, Words, words_in};
-use crate::qpu::emit::{FALSE, Quantifier, ZERO};
+use crate::qpu::emit::{Clock, FALSE, Quantifier, ZERO};
+use crate::qpu::fuel::Bill;
+
+/// A callee that pays no more fuel than this, and never checks, is not worth handing the clock to.
+const MAX_WAIVED: u64 = 5_000;
 
 #[derive(Clone)]
 pub(super) struct Signature {
@@ -14,7 +17,7 @@ pub(super) struct Signature {
     takes: Vec<bool>,
     /// The clock follows the results.
     spends_fuel: bool,
-    cost: u64,
+    bill: Bill,
 }
 
 impl Item {
@@ -42,7 +45,7 @@ impl Lowerer<'_, '_> {
         let [mask, occupied] = [(); 2].map(|()| self.e.input(spread));
         let [global_id, local_id, group_id] = [(); 3].map(|()| [(); 3].map(|()| self.e.input(spread)));
         self.items = vec![Item { global_id, local_id, group_id, private_base: self.e.input(spread) }];
-        (self.context, self.clock) = (context, Clock { fuel, epoch });
+        (self.context, self.e.clock) = (context, Clock { fuel, epoch });
         (self.active.masks, self.occupied) = (vec![mask], vec![occupied]);
         for &param in &self.function.blocks[Function::ENTRY].params {
             let words = (0..words_in(self.function.type_of(param))).map(|_| self.e.input(spread)).collect();
@@ -54,13 +57,13 @@ impl Lowerer<'_, '_> {
         self.region(&self.body.tree);
 
         let mut results: Vec<Operand> = self.body.tree.results.iter().flat_map(|&value| self.words(value, 0)).collect();
-        let spends_fuel = self.clock != Clock { fuel, epoch };
+        let bill = self.e.bill();
+        let spends_fuel = bill.has_check() || bill.paid > MAX_WAIVED;
         if spends_fuel {
-            results.extend(self.clock.words());
+            results.extend(self.e.clock.words());
         }
-        let cost = self.e.cost;
-        let (function, takes) = self.e.finish(results);
-        Signature { id: self.program.mir.functions.push(function), takes, spends_fuel, cost }
+        let (id, takes) = self.program.add_function(self.e, results, spends_fuel);
+        Signature { id, takes, spends_fuel, bill: bill.of_call(spends_fuel) }
     }
 
     pub(super) fn call(&mut self, value: Value, callee: FuncId) {
@@ -68,7 +71,7 @@ impl Lowerer<'_, '_> {
         let signature = self.program.signature(callee);
         let inst = &self.function.values[value];
         let mut spreads = vec![self.item_spread(); words_in(inst.ty)];
-        let mut skipped = vec![ZERO; spreads.len()];
+        let skipped = vec![ZERO; spreads.len()];
         if signature.spends_fuel {
             spreads.extend([Spread::Uniform; 2]);
         }
@@ -78,21 +81,20 @@ impl Lowerer<'_, '_> {
             if mask == FALSE {
                 return Words::from_elem(ZERO, words_in(inst.ty));
             }
+            self.check_fuel_if_due();
             let skip =
                 (!self.e.is_inhabited(mask) && self.batches() > 1).then(|| self.e.begin_if(mask, Quantifier::Any));
-            let implicit = [self.context, self.clock.fuel, self.clock.epoch, mask, self.occupied[batch]];
+            let implicit = [self.context, self.e.clock.fuel, self.e.clock.epoch, mask, self.occupied[batch]];
             let explicit = inst.args.iter().flat_map(|&arg| self.words(arg, batch));
             let offered = implicit.into_iter().chain(self.items[batch].words()).chain(explicit);
             let args = offered.zip(&signature.takes).filter_map(|(word, &taken)| taken.then_some(word)).collect();
             let mut results = self.e.effect_with(Op::Call { callee: signature.id, args }, &spreads);
-            self.e.cost += signature.cost;
-            if let Some(fork) = skip {
-                skipped.truncate(words_in(inst.ty));
-                skipped.extend(self.clock.words());
-                results = self.e.end_if_or(fork, results, &skipped);
-            }
+            self.e.charge_call(signature.bill);
             if signature.spends_fuel {
-                self.clock = Clock::take(&mut results);
+                self.e.clock = Clock::take(&mut results);
+            }
+            if let Some(fork) = skip {
+                results = self.e.end_if_or(fork, results, &skipped);
             }
             Words::from_vec(results)
         });

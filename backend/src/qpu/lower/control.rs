@@ -4,7 +4,6 @@ use quadrille_ir::structured::{Region, Statement};
 use quadrille_ir::{Op, Value};
 use quadrille_regalloc::mir::Operand;
 
-use super::team::Clock;
 use super::unroll::Loop;
 use super::{Activity, Lowerer, Words, words_in};
 use crate::qpu::emit::{FALSE, Quantifier, TRUE, ZERO};
@@ -17,6 +16,7 @@ impl Lowerer<'_, '_> {
         let mut rest = &region.statements[..];
         while let Some((statement, later)) = rest[self.straight_line(rest)..].split_first() {
             rest = later;
+            self.check_fuel_if_due();
             match statement {
                 Statement::Inst(value) => {
                     self.inst(*value);
@@ -34,6 +34,7 @@ impl Lowerer<'_, '_> {
             }
         }
         self.flush_stores();
+        self.check_fuel_if_due();
     }
 
     /// What is left of `budget` after running a region for nobody, if that is harmless and fits.
@@ -101,12 +102,6 @@ impl Lowerer<'_, '_> {
         }
     }
 
-    /// Appends the clock to what an arm or a round hands on.
-    fn with_clock(&self, mut words: Vec<Operand>) -> Vec<Operand> {
-        words.extend(self.clock.words());
-        words
-    }
-
     fn branch(&mut self, condition: Value, then: &Region, otherwise: &Region, results: &[Value]) {
         let shape = self.shape(condition);
         let outer = self.active.clone();
@@ -141,15 +136,12 @@ impl Lowerer<'_, '_> {
             self.active = outer;
             merged = first.iter().zip(&second).map(|(&a, &b)| self.e.select(test, a, b)).collect();
         } else {
-            let before = self.clock;
             let mut fork = self.e.begin_if(test, Quantifier::Any);
+            fork.is_whole_group = self.active.whole_group;
             first = self.arm(then, results);
-            self.e.begin_else(&mut fork, self.with_clock(first.clone()), false);
-            self.clock = before;
+            self.e.begin_else(&mut fork, first.clone(), false);
             second = self.arm(otherwise, results);
-            let mut words = self.e.end_if(fork, &self.with_clock(second.clone()));
-            self.clock = Clock::take(&mut words);
-            merged = words;
+            merged = self.e.end_if(fork, &second);
         }
         self.record_merges(results, &merged, [&first, &second]);
         merged
@@ -207,13 +199,12 @@ impl Lowerer<'_, '_> {
             let skip = (!self.active.is_certain && !is_small).then(|| {
                 let (earlier, anyone) = (self.or_placeholders(&merged, results), self.e.any_of(&self.active.masks));
                 self.active.is_certain = true;
-                (self.with_clock(earlier), self.e.begin_if(anyone, Quantifier::Any))
+                (earlier, self.e.begin_if(anyone, Quantifier::Any))
             });
             self.masked_arm(arm, results, &replaced, &changed, &mut merged);
             if let Some((earlier, fork)) = skip {
                 let ran = self.or_placeholders(&merged, results);
-                let mut words = self.e.end_if_or(fork, self.with_clock(ran.clone()), &earlier);
-                self.clock = Clock::take(&mut words);
+                let words = self.e.end_if_or(fork, ran.clone(), &earlier);
                 self.record_merges(results, &words, [&ran, &earlier]);
                 let mut words = words.into_iter();
                 for (slot, &result) in merged.iter_mut().zip(results) {

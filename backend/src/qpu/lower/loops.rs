@@ -2,7 +2,7 @@
 
 use quadrille_ir::analysis::Shape;
 use quadrille_ir::structured::Region;
-use quadrille_ir::{Block, Value};
+use quadrille_ir::{Block, Op, Value};
 use quadrille_regalloc::mir::{Operand, Spread};
 
 use super::unroll::Loop;
@@ -58,8 +58,8 @@ impl Lowerer<'_, '_> {
             carried.extend(words.map(|word| (word, self.item_spread())));
         }
         let entering: Vec<Operand> = carried.iter().map(|word| word.0).collect();
-        let round = self.begin_round(carried);
-        let mut bound = round.params().to_vec().into_iter();
+        let round = self.e.begin_loop(carried);
+        let mut bound = round.params.clone().into_iter();
         self.bind_all(params, &mut bound);
         params.iter().for_each(|&param| self.bound_counter(param));
         if diverges {
@@ -80,13 +80,13 @@ impl Lowerer<'_, '_> {
         let masks = self.active.masks.clone();
         let mut next: Vec<Vec<Words>> =
             body.results.iter().zip(params).map(|(&value, &param)| self.passed(value, param)).collect();
-        let mut own = Vec::new();
+        let mut own_words = Vec::new();
         let mut escaping = Vec::new();
         for ((value, keeper), old) in keepers.into_iter().zip(olds) {
             let kept = self.blend(value, &old, false);
             match keeper {
                 Keeper::Param(index) => next[index].clone_from(&kept),
-                Keeper::Own => own.extend(kept.iter().flatten()),
+                Keeper::Own => own_words.extend(kept.iter().flatten()),
             }
             escaping.push((value, kept));
         }
@@ -96,16 +96,23 @@ impl Lowerer<'_, '_> {
             let staying: Vec<Operand> =
                 masks.iter().enumerate().map(|(batch, &mask)| self.e.and(mask, self.word(repeat, batch))).collect();
             again = self.e.any_of(&staying);
-            next.extend(staying.into_iter().chain(own));
+            next.extend(staying.into_iter().chain(own_words));
         }
         for (index, batch) in self.batches_of_words(params).into_iter().enumerate() {
-            self.blends.record_loop(batch, round.params()[index], [entering[index], next[index]], outer.scope);
+            self.blends.record_loop(batch, round.params[index], [entering[index], next[index]], outer.scope);
         }
         let trips = header.and_then(|header| self.body.ranges.max_trips(header));
-        self.end_round(round, again, next, trips, self.program.policy.fuel / 16);
+        self.end_round(round, again, &next, trips, !diverges && self.is_counted(own));
 
         self.active = outer;
         escaping.into_iter().for_each(|(value, kept)| self.escape(value, kept));
+    }
+
+    /// Whether a loop looks as if it ran all the rounds that it may: from a constant to a constant.
+    fn is_counted(&self, Loop { initial, repeat, .. }: Loop) -> bool {
+        let has_constant = |values: &[Value]| values.iter().any(|&value| self.function.as_constant(value).is_some());
+        let test = &self.function.values[repeat];
+        matches!(test.op, Op::Compare(_)) && has_constant(&test.args) && has_constant(initial)
     }
 
     /// Some work-item runs every round, so its bounds on a uniform parameter hold in all lanes.

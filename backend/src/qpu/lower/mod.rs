@@ -14,6 +14,7 @@ mod team;
 mod tiles;
 mod unroll;
 mod wide;
+mod yields;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use quadrille_ir::analysis::{Lockstep, LowBits, Shape, Uniformity};
@@ -30,7 +31,7 @@ use super::plan::Plan;
 pub use blend::Replaced;
 use blend::{Blends, Scope};
 pub use program::{Lowered, Policy, ProgramBuilder, lower};
-use team::Clock;
+pub use yields::LEAST_UNCHECKED;
 
 pub type Words = SmallVec<[Operand; 2]>;
 
@@ -78,7 +79,6 @@ pub struct Lowerer<'a, 'p> {
     pub active: Activity,
     /// The lanes that hold a work-item at all.
     pub occupied: Vec<Operand>,
-    clock: Clock,
     pub deferred: Option<DeferredRows>,
     /// VPM rows that one block has read since the last write, by set-up word.
     pub row_cache: FxHashMap<(mir::Block, Operand, u32), Operand>,
@@ -96,7 +96,7 @@ impl<'a, 'p> Lowerer<'a, 'p> {
         let given = |value| given_shape(source, plan, id, value);
         Self {
             uniformity: Uniformity::of(function, &body.tree, Lockstep { lanes: plan.tiling.lanes, batches }, &given),
-            e: Emitter::new(program.policy.hoisting),
+            e: Emitter::new(program.policy.hoisting, Some(program.terms.clone())),
             escaped: EntitySet::new(),
             words: SecondaryMap::new(),
             blends: Blends::default(),
@@ -111,7 +111,6 @@ impl<'a, 'p> Lowerer<'a, 'p> {
                 shown: 0,
             },
             occupied: Vec::new(),
-            clock: Clock::start(program.policy.fuel),
             row_cache: FxHashMap::default(),
             program,
             source,
@@ -263,6 +262,7 @@ impl<'a, 'p> Lowerer<'a, 'p> {
 
     /// One batch of a load or of a pure instruction.
     fn compute(&mut self, value: Value, batch: usize) -> Words {
+        self.check_fuel_if_due();
         match self.function.values[value].op {
             Op::Load { .. } => self.load(value, batch),
             _ => self.pure(value, batch),

@@ -2,6 +2,7 @@
 
 use std::hash::Hash;
 
+use cranelift_entity::PrimaryMap;
 use quadrille_ir::{FuncId, Position};
 use quadrille_regalloc::mir::{self, Operand};
 use rustc_hash::FxHashMap;
@@ -11,16 +12,17 @@ use super::calls::Signature;
 use crate::pipeline::BuildError;
 use crate::qpu::abi::Parameter;
 use crate::qpu::analysed::Analysed;
-use crate::qpu::emit::Hoisting;
+use crate::qpu::emit::{Emitter, Hoisting, Terms};
+use crate::qpu::fuel::Ledger;
 use crate::qpu::kernel::Site;
 use crate::qpu::memory::{Compiled, Routine};
-use crate::qpu::plan::Plan;
+use crate::qpu::plan::{Plan, QPUS};
 
 #[derive(Clone, Copy)]
 pub struct Policy {
     pub hoisting: Hoisting,
-    /// The most slots, counted pessimistically, that one piece of a launch runs for.
-    pub fuel: u32,
+    /// The most fuel that a loop or a run of code may use, by estimate, without a check.
+    pub unchecked: u64,
     pub shows_masks: bool,
     pub checks_loads: bool,
 }
@@ -49,6 +51,8 @@ impl<T: Copy + Eq + Hash> Numbering<T> {
 pub struct Findings {
     pub yields: bool,
     pub needs_barrier_checks: bool,
+    /// An estimate of the fuel that can be used after a check has passed.
+    pub overdraft: u64,
     pub has_divergent_loop: bool,
     /// A loop loads something once for all batches.
     pub shares_loads: bool,
@@ -63,6 +67,8 @@ pub struct ProgramBuilder<'p> {
     pub plan: &'p Plan,
     pub policy: Policy,
     pub mir: mir::Program,
+    pub ledgers: PrimaryMap<mir::FuncId, Ledger>,
+    pub(super) terms: Terms,
     pub routines: FxHashMap<Routine, Compiled>,
     pub(super) signatures: FxHashMap<FuncId, Signature>,
     pub findings: Findings,
@@ -73,6 +79,7 @@ pub struct ProgramBuilder<'p> {
 
 pub struct Lowered {
     pub mir: mir::Program,
+    pub ledgers: PrimaryMap<mir::FuncId, Ledger>,
     pub parameters: Vec<Parameter>,
     /// What each origin stands for.
     pub sites: Vec<Site>,
@@ -88,6 +95,18 @@ impl ProgramBuilder<'_> {
         self.sites.number(Site { position, mask })
     }
 
+    /// Also returns which of the function's inputs it takes.
+    pub(super) fn add_function(
+        &mut self,
+        e: Emitter,
+        results: Vec<Operand>,
+        keeps_fuel: bool,
+    ) -> (mir::FuncId, Vec<bool>) {
+        let (function, ledger, takes) = e.finish(results);
+        self.ledgers.push(Ledger { keeps_fuel, ..ledger });
+        (self.mir.functions.push(function), takes)
+    }
+
     /// A number for a mask that is shown.
     pub fn new_mask(&mut self) -> u32 {
         self.shown_masks += 1;
@@ -101,6 +120,12 @@ pub fn lower(source: &Analysed, plan: &Plan, policy: Policy) -> Result<Lowered, 
         plan,
         policy,
         mir: mir::Program::default(),
+        ledgers: PrimaryMap::new(),
+        terms: Terms {
+            payments: Default::default(),
+            team_size: plan.tiling.known_team_size(&source.facts).unwrap_or(QPUS),
+            checks_barriers: plan.checks_barriers,
+        },
         routines: FxHashMap::default(),
         signatures: FxHashMap::default(),
         findings: Findings::default(),
@@ -114,6 +139,7 @@ pub fn lower(source: &Analysed, plan: &Plan, policy: Policy) -> Result<Lowered, 
     if let Some(operation) = &program.findings.unsupported {
         return Err(BuildError::internal(format_args!("the QPU back end cannot lower {operation}")));
     }
-    let ProgramBuilder { mir, parameters, sites, findings, .. } = program;
-    Ok(Lowered { mir, parameters: parameters.items, sites: sites.items, findings })
+    let ProgramBuilder { mir, ledgers, parameters, sites, mut findings, .. } = program;
+    findings.needs_barrier_checks |= findings.yields && ledgers.values().any(Ledger::is_uneven);
+    Ok(Lowered { mir, ledgers, parameters: parameters.items, sites: sites.items, findings })
 }

@@ -1,7 +1,7 @@
-//! Barriers, faults, and the fuel that lets a launch yield.
+//! Barriers, faults, and how a team yields.
 //!
-//! A loop with no small bound spends fuel, and a QPU that runs out saves itself and ends. The other QPUs of its
-//! team must end too, or they would wait for it at a barrier. If they all run the same loops, they run out together.
+//! A QPU that runs out of fuel saves itself and ends. The other QPUs of its team must end too, or they would wait for
+//! it at a barrier. If they all make the same payments, they run out together.
 //! Otherwise it writes the number of the next barrier, its epoch, into the team's first control row and goes to that
 //! barrier; after every barrier, each QPU looks whether that row names it. The second control row likewise names
 //! the barrier at the end of a group, which nobody should meet from inside the kernel.
@@ -10,44 +10,8 @@ use quadrille_regalloc::mir::{Op, Operand, Spread};
 
 use super::Lowerer;
 use crate::qpu::abi::{ContextWord, FaultCode, FaultKind};
-use crate::qpu::emit::{FALSE, OpenLoop, Quantifier, ZERO};
+use crate::qpu::emit::FALSE;
 use crate::qpu::memory::{Routine, rows};
-
-/// What every path through the code carries along.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Clock {
-    pub fuel: Operand,
-    pub epoch: Operand,
-}
-
-impl Clock {
-    /// Control rows start as zero, which is no epoch.
-    pub fn start(fuel: u32) -> Self {
-        Self { fuel: Operand::Const(fuel), epoch: Operand::Const(1) }
-    }
-
-    pub fn words(self) -> [Operand; 2] {
-        [self.fuel, self.epoch]
-    }
-
-    /// Takes the clock off the end of a list.
-    pub fn take(words: &mut Vec<Operand>) -> Self {
-        let (epoch, fuel) = (words.pop().unwrap_or(ZERO), words.pop().unwrap_or(ZERO));
-        Self { fuel, epoch }
-    }
-}
-
-/// A loop that carries the clock.
-pub struct Round {
-    open: OpenLoop,
-    cost_before: u64,
-}
-
-impl Round {
-    pub fn params(&self) -> &[Operand] {
-        &self.open.params[..self.open.params.len() - 2]
-    }
-}
 
 const STOP_ROW: u32 = 0;
 const END_ROW: u32 = 1;
@@ -56,64 +20,6 @@ impl Lowerer<'_, '_> {
     /// Whether other QPUs may work on the same group.
     pub fn has_teammates(&self) -> bool {
         self.plan.tiling.known_team_size(&self.source.facts) != Some(1)
-    }
-
-    fn require_agreement(&mut self) {
-        self.program.findings.needs_barrier_checks |= self.has_teammates() && !self.active.whole_group;
-    }
-
-    pub(super) fn begin_round(&mut self, mut carried: Vec<(Operand, Spread)>) -> Round {
-        carried.extend(self.clock.words().map(|word| (word, Spread::Uniform)));
-        let open = self.e.begin_loop(carried);
-        self.clock = Clock::take(&mut open.params.clone());
-        Round { open, cost_before: self.e.cost }
-    }
-
-    /// Ends a loop that goes round while `again` holds in any lane. It spends no fuel if all its trips together
-    /// cost at most `free`.
-    pub(super) fn end_round(
-        &mut self,
-        round: Round,
-        again: Operand,
-        next: Vec<Operand>,
-        trips: Option<u64>,
-        free: u32,
-    ) {
-        let Round { open, cost_before } = round;
-        let cost = self.e.cost - cost_before + 8;
-        let with = |clock: Clock| next.iter().copied().chain(clock.words()).collect::<Vec<_>>();
-        match trips.map(|trips| trips.saturating_mul(cost)).filter(|&total| total <= free.into()) {
-            Some(total) => {
-                self.e.repeat_if(&open, again, &with(self.clock));
-                self.e.cost = cost_before + total;
-            }
-            None if again == FALSE => {}
-            None => {
-                self.require_agreement();
-                let tank = self.program.policy.fuel;
-                self.clock.fuel = self.e.sub(self.clock.fuel, Operand::Const(cost.min(tank.into()) as u32));
-                let has_fuel = self.e.less(ZERO, self.clock.fuel, true);
-                let both = self.e.and(again, has_fuel);
-                self.e.repeat_if(&open, both, &with(self.clock));
-
-                let empty = self.e.less(self.clock.fuel, Operand::Const(1), true);
-                let rare = self.e.begin_rare(empty);
-                let unfinished = self.e.begin_if(again, Quantifier::Any);
-                let epoch = self.stop_team(self.clock.epoch);
-                self.e.end_by_repeating(unfinished, &open, &with(Clock { fuel: Operand::Const(tank), epoch }));
-                self.e.end_if(rare, &[]);
-                self.e.cost = cost_before;
-            }
-        }
-        let fuel_index = open.params.len() - 2;
-        let stops = self.plan.checks_barriers && self.clock.fuel != open.params[fuel_index];
-        if self.clock.epoch == open.params[fuel_index + 1] && !stops {
-            self.clock.epoch = self.e.keep_param(&open, fuel_index + 1);
-        }
-        if self.clock.fuel == open.params[fuel_index] {
-            self.clock.fuel = self.e.keep_param(&open, fuel_index);
-        }
-        self.e.end_loop(open);
     }
 
     fn call_yield(&mut self) {
@@ -131,21 +37,19 @@ impl Lowerer<'_, '_> {
         self.e.effect(Op::MutexRelease);
     }
 
-    /// Yields along with the rest of the team. Returns the next epoch.
-    fn stop_team(&mut self, mut epoch: Operand) -> Operand {
+    /// Yields along with the rest of the team.
+    pub(super) fn stop_team(&mut self) {
         if self.plan.checks_barriers {
-            self.write_control(STOP_ROW, epoch);
+            self.write_control(STOP_ROW, self.e.clock.epoch);
             self.meet();
-            epoch = self.e.add_const(epoch, 1);
+            self.e.clock.epoch = self.e.add_const(self.e.clock.epoch, 1);
         }
         self.call_yield();
-        epoch
     }
 
     fn meet(&mut self) {
         let routine = self.context_word(ContextWord::BarrierRoutine);
         self.e.effect(Op::CallRoutine(routine));
-        self.e.cost += 200;
     }
 
     /// Waits for the team. `kind` says where in the kernel the barrier is.
@@ -153,30 +57,30 @@ impl Lowerer<'_, '_> {
         if !self.plan.checks_barriers {
             return self.meet();
         }
-        let open = self.e.begin_loop(vec![(self.clock.epoch, Spread::Uniform)]);
-        let epoch = open.params[0];
+        let open = self.e.begin_loop(Vec::new());
+        let epoch = self.e.clock.epoch;
         if kind == Meeting::End {
             self.write_control(END_ROW, epoch);
         }
         self.meet();
-        self.clock.epoch = self.e.add_const(epoch, 1);
+        self.e.clock.epoch = self.e.add_const(epoch, 1);
         let first = self.context_word(ContextWord::ControlRow);
         let control =
             rows::locked_if(&mut self.e, self.plan.locks_shared_reads(), |e| rows::read(e, first, 2, Spread::Uniform));
 
         let stopped = self.e.equal(control[STOP_ROW as usize], epoch);
-        let fork = self.e.begin_rare(stopped);
+        let fork = self.begin_yield(stopped);
         self.call_yield();
-        self.e.end_by_repeating(fork, &open, &[self.clock.epoch]);
+        self.e.end_by_repeating(fork, &open, &[]);
         if kind == Meeting::Inside {
             let abandoned = self.e.equal(control[END_ROW as usize], epoch);
-            let fork = self.e.begin_rare(abandoned);
+            let fork = self.begin_yield(abandoned);
             self.report(FaultKind::DivergentBarrier);
             // The host resumes no launch that has a fault.
-            self.stop_team(self.clock.epoch);
+            self.stop_team();
             self.e.end_if(fork, &[]);
         }
-        self.e.end_loop(open);
+        self.e.end_loop(open, 1);
     }
 
     pub(super) fn fence(&mut self) {
@@ -185,7 +89,7 @@ impl Lowerer<'_, '_> {
     }
 
     pub(super) fn barrier(&mut self) {
-        self.require_agreement();
+        self.program.findings.needs_barrier_checks |= self.has_teammates() && !self.active.whole_group;
         if self.active.masks != self.occupied {
             let absent: Vec<Operand> = (0..self.batches())
                 .map(|batch| {

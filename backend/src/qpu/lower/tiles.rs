@@ -11,8 +11,8 @@ use super::{Item, Lowerer, Words, words_in};
 use crate::qpu::BUFFER_ALIGNMENT;
 use crate::qpu::abi::{ContextWord, Parameter, ROW_BYTES};
 use crate::qpu::analysed::Analysed;
-use crate::qpu::emit::{FALSE, Factor, LANES, Span, TRUE, ZERO};
-use crate::qpu::plan::{Grouping, MAX_GROUP_SIZE, QPUS, Tiling};
+use crate::qpu::emit::{CODE, FALSE, Factor, LANES, Span, TRUE, ZERO};
+use crate::qpu::plan::{Grouping, MAX_GROUP_SIZE, Tiling};
 use Operand::Const;
 
 pub(super) fn param_alignment(source: &Analysed, param: Value) -> u32 {
@@ -64,13 +64,13 @@ impl Lowerer<'_, '_> {
             .chain(tiling.is_skewed.then_some(ContextWord::FirstSkewed));
         let first = first.map(|word| (self.context_word(word), Spread::Uniform)).collect();
 
-        let round = self.begin_round(first);
+        let round = self.e.begin_loop(first);
         let mut place = [ZERO; 3];
-        for (&dimension, &digit) in moving.iter().zip(round.params()) {
+        for (&dimension, &digit) in moving.iter().zip(&round.params) {
             let last = steps[dimension].map(|steps| steps.saturating_sub(1) * u64::from(tiling.walk_unit(dimension)));
             place[dimension] = self.e.assume_span(digit, Span::new(0, last.unwrap_or(i32::MAX as u64) as i64));
         }
-        let skewed = round.params().get(moving.len()).map(|&skewed| self.e.assume_span(skewed, self.e.span(place[0])));
+        let skewed = round.params.get(moving.len()).map(|&skewed| self.e.assume_span(skewed, self.e.span(place[0])));
         let tile = [skewed.unwrap_or(place[0]), place[1], place[2]];
         (self.items, self.occupied) = (0..tiling.batches).map(|batch| self.batch_at(tile, batch)).unzip();
         self.active.masks.clone_from(&self.occupied);
@@ -81,12 +81,13 @@ impl Lowerer<'_, '_> {
         self.end_group();
 
         let (next, again) = self.advance(&moving, place, skewed, steps);
-        let teams = if tiling.grouping == Grouping::Free && self.plan.residents.is_empty() { QPUS } else { 1 };
+        let teams = tiling.known_team_size(facts).map_or(1, |size| self.plan.max_teams(size).max(1));
         let tiles = steps.into_iter().try_fold(1u64, |tiles, steps| tiles.checked_mul(steps?));
-        self.end_round(round, again, next, tiles.map(|tiles| tiles.div_ceil(teams.into())), self.program.policy.fuel);
+        self.end_walk(round, again, &next, tiles.map(|tiles| tiles.div_ceil(teams.into())));
 
         self.finish();
-        self.program.mir.functions.push(self.e.finish(Vec::new()).0);
+        self.program.findings.overdraft = self.e.bill().overdraft(CODE);
+        self.program.add_function(self.e, Vec::new(), true);
     }
 
     /// The team's next place, and whether it is still within the launch.

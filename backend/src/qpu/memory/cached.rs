@@ -6,9 +6,9 @@
 use quadrille_regalloc::mir::{Alu, Op, Operand, Spread};
 
 use super::access::Access;
-use super::cost;
 use crate::qpu::abi::ROW_BYTES;
 use crate::qpu::emit::{LANES, lanes_where};
+use crate::qpu::fuel::{Cost, Level};
 use crate::qpu::lower::Lowerer;
 use Operand::{Const, Lane};
 
@@ -17,6 +17,11 @@ const MAX_TRANSPOSED: usize = 8;
 const MIN_TRANSPOSED: usize = 4;
 /// Closer lanes share their lines.
 const MIN_TRANSPOSED_STEP: i32 = ROW_BYTES as i32;
+
+/// The most lines that a gather touches if its lanes are `step` apart.
+fn lines_of(step: u32) -> u32 {
+    ((step as i32).unsigned_abs().min(ROW_BYTES) * (LANES - 1)).div_ceil(ROW_BYTES) + 1
+}
 
 impl Lowerer<'_, '_> {
     /// The words that hold the bytes at these offsets.
@@ -28,7 +33,6 @@ impl Lowerer<'_, '_> {
         offsets: &[u32],
     ) -> Vec<Operand> {
         let (step, words) = (access.shape.lane_step, offsets.len());
-        self.e.cost += if step.is_some_and(|step| step <= 4) { cost::ROW_LOAD } else { cost::GATHER } * words as u64;
         self.program.findings.shares_loads |=
             self.e.loop_depth() > 1 && self.batches() > 1 && access.is_shared_by_batches();
         let is_regular = access.align == 4 && access.is_proven && self.plan.tiling.lanes == LANES;
@@ -48,9 +52,10 @@ impl Lowerer<'_, '_> {
             }
             _ => {
                 let pointer = self.contained(access, batch, mask);
+                let lines = step.map_or(LANES, lines_of);
                 let load = |&offset: &u32| {
                     let address = self.e.add_const(pointer, offset);
-                    self.e.tmu_load(address)
+                    self.gather_lines(access, address, lines)
                 };
                 offsets.iter().map(load).collect()
             }
@@ -62,20 +67,31 @@ impl Lowerer<'_, '_> {
         let pointer = self.contained(access, batch, mask);
         let aligned = if self.is_trusted(access, mask) { pointer } else { self.e.alu_const(Alu::And, pointer, !3) };
         self.e.effect(Op::UniformSeek(aligned));
+        self.e.charge(Cost::stream((words as u64 - 1).div_ceil(LANES.into()) + 1, self.level_of(access)));
         (0..words).flat_map(|_| self.e.effect_with(Op::UniformRead, &[Spread::Uniform])).collect()
     }
 
     /// A gather in which lanes fetch for one another, so that idle ones cannot be left out.
-    fn load_for_others(&mut self, access: &Access, mask: Operand, address: Operand) -> Operand {
+    fn load_for_others(&mut self, access: &Access, mask: Operand, address: Operand, lines: u32) -> Operand {
         let address = self.quietly_contained(access, mask, address, 1);
+        self.gather_lines(access, address, lines)
+    }
+
+    fn gather_lines(&mut self, access: &Access, address: Operand, lines: u32) -> Operand {
+        self.e.charge(Cost::gather(lines, self.level_of(access)));
         self.e.tmu_load(address)
+    }
+
+    fn level_of(&self, access: &Access) -> Level {
+        let is_table = access.extents.iter().all(|&extent| self.source.table_bytes(extent).is_some());
+        if is_table { Level::of_tables(self.source.all_table_bytes()) } else { Level::Dram }
     }
 
     /// Each lane's words start one after the previous lane's, so the first and the last hold them all.
     fn sliding(&mut self, access: &Access, batch: usize, mask: Operand, words: u32) -> Vec<Operand> {
         let [first, last] = [0, words - 1].map(|word| {
             let address = self.e.add_const(access.pointers[batch], 4 * word);
-            self.load_for_others(access, mask, address)
+            self.load_for_others(access, mask, address, lines_of(4))
         });
         let following = self.e.rotate(last, Const(words - 1));
         (0..words - 1).map(|word| self.e.straddle(first, following, Const(word))).chain([last]).collect()
@@ -102,7 +118,7 @@ impl Lowerer<'_, '_> {
                 let from_first_lane = self.e.rotate(from_first_lane, Const(gather));
                 let distance = self.e.sub(from_first_lane, own_start);
                 let address = self.e.add_offsets(pointer, distance);
-                self.load_for_others(access, mask, address)
+                self.load_for_others(access, mask, address, 2 * LANES / count as u32)
             })
             .collect();
         // In lane `l`, word `k` is in gather `l - k`: each lane shifts the gathers by its own number.

@@ -6,10 +6,13 @@
 use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, DmaStoreStride, Width};
 use quadrille_regalloc::mir::{Alu, Op, Operand, Spread};
 
-use super::cost;
 use super::rows::{self, Packing};
 use crate::qpu::emit::{Emitter, FALSE, LANES, Quantifier, ZERO};
+use crate::qpu::fuel::Cost;
 use Operand::{Const, Lane};
+
+/// What one lane of a scatter or gather moves at most: a word through each staging row.
+const MAX_LANE_BYTES: u32 = 16;
 
 /// Vectors that go to runs of memory of `bytes` each, in units of `width`.
 pub(super) struct Run {
@@ -83,7 +86,7 @@ pub(super) fn store(e: &mut Emitter, staging: Operand, block: &Block) {
     rows::write_packed(e, staging, block.packing, &block.values);
     let setup = with_fields(e, block.setup.word(), &[(staging, DmaStore::Y_SHIFT)]);
     e.effect(Op::DmaStore { setup, stride: stride(block.gap), address: block.address });
-    e.cost += cost::DMA + cost::DMA / 6 * u64::from(block.setup.rows);
+    e.charge(Cost::dma(block.setup.rows, block.setup.length * block.width().bytes()));
 }
 
 /// Runs `body` with the mutex held, once this QPU's stores are done.
@@ -100,7 +103,7 @@ fn load_rows(e: &mut Emitter, staging: Operand, address: Operand, count: u32, le
     let setup = with_fields(e, DmaLoad::rows(0, count, length).word(), &[(staging, DmaLoad::Y_SHIFT)]);
     e.effect(Op::DmaLoad { setup, pitch: None, address });
     e.effect(Op::DmaLoadWait);
-    e.cost += cost::DMA * u64::from(count);
+    e.charge(Cost::dma(count, 4 * length));
 }
 
 pub(super) fn fetch(e: &mut Emitter, staging: Operand, address: Operand, count: u32, length: u32) -> Vec<Operand> {
@@ -116,6 +119,8 @@ struct LaneRuns {
     ballot: Operand,
     /// In those lanes, how many the run has.
     length: Operand,
+    /// How many DMAs fuel is charged for.
+    charged: u32,
 }
 
 impl LaneRuns {
@@ -132,17 +137,17 @@ impl LaneRuns {
         let later_breaks = e.alu(Alu::Shl, ballot, past_own);
         let (to_break, to_end) = (e.unary(Alu::Clz, later_breaks), e.sub(Const(LANES - 1), Lane));
         let followers = e.alu(Alu::Min, to_break, to_end);
-        Self { address, ballot, length: e.add_const(followers, 1) }
+        Self { address, ballot, length: e.add_const(followers, 1), charged: LANES }
     }
 
     /// Starts one DMA for each run, once the last is done, with that lane's set-up word and address.
     fn each(self, e: &mut Emitter, setup: Operand, wait: Op, start: fn(Operand, Operand) -> Op) {
-        e.for_each_lane(self.ballot, |e, lane| {
+        e.for_each_lane(self.ballot, self.charged, |e, lane| {
             let (setup, address) = (e.lane_to_front(setup, lane), e.lane_to_front(self.address, lane));
             e.effect(wait);
             e.effect(start(setup, address));
+            e.charge(Cost::dma(1, MAX_LANE_BYTES));
         });
-        e.cost += cost::DMA_A_LANE;
     }
 
     /// Loads `length` words to each run's first lane and on: along the row if `horizontal`, or else down its column.
@@ -182,7 +187,7 @@ pub(super) fn gather(e: &mut Emitter, staging: Operand, address: Operand, mask: 
     e.if_any(mask, |e| {
         let runs = match words {
             1 => LaneRuns::find(e, address, mask, 4),
-            _ => LaneRuns { address, ballot: e.ballot(&[mask]), length: Const(words) },
+            _ => LaneRuns { address, ballot: e.ballot(&[mask]), length: Const(words), charged: LANES },
         };
         locked(e, |e| runs.load(e, staging, words == 1));
     });
@@ -235,7 +240,8 @@ pub(super) fn update_each(
     let open = e.begin_loop(vec![(mask, Spread::Varying), (ZERO, Spread::Varying)]);
     let (pending, found) = (open.params[0], open.params[1]);
     let going = first_at_each_address(e, address, pending);
-    let runs = LaneRuns::find(e, address, going, 4);
+    // All rounds together have a run for each lane at most.
+    let runs = LaneRuns { charged: 1, ..LaneRuns::find(e, address, going, 4) };
     let old = locked(e, |e| {
         runs.load(e, staging, true);
         let old = rows::read(e, staging, 1, Spread::Varying)[0];
@@ -246,7 +252,6 @@ pub(super) fn update_each(
     });
     let (pending, found) = (e.alu(Alu::Xor, pending, going), e.select(going, old, found));
     e.repeat_if(&open, pending, &[pending, found]);
-    e.end_loop(open);
-    e.cost += 2 * cost::DMA_A_LANE;
+    e.end_loop(open, LANES.into());
     e.end_if_or(fork, vec![found], &[ZERO])[0]
 }

@@ -19,12 +19,3 @@ mod window;
 
 pub use deferred::DeferredRows;
 pub use routine::{Compiled, Routine};
-
-/// The slots that an access may take when all QPUs queue for the same unit. They only ration fuel.
-mod cost {
-    pub const ROW_LOAD: u64 = 80;
-    pub const GATHER: u64 = 700;
-    pub const DMA: u64 = 250;
-    pub const DMA_A_LANE: u64 = 16 * DMA;
-    pub const LOCKED_ROW: u64 = 200;
-}

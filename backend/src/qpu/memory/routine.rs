@@ -8,6 +8,7 @@ use super::dma::{self, Block, Run};
 use super::{rows, window};
 use crate::qpu::abi::ContextWord;
 use crate::qpu::emit::{Emitter, Hoisting};
+use crate::qpu::fuel::Bill;
 use crate::qpu::lower::Lowerer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,7 +40,7 @@ pub struct Compiled {
     id: mir::FuncId,
     takes: Vec<bool>,
     results: usize,
-    cost: u64,
+    bill: Bill,
     pub(super) origin: u32,
 }
 
@@ -87,22 +88,23 @@ impl Lowerer<'_, '_> {
     pub fn call_routine(&mut self, routine: Routine, inputs: &[Operand]) -> Vec<Operand> {
         let compiled = self.program.routines.entry(routine).or_insert_with(|| {
             // Hoisting would hold registers that the caller then has to give up.
-            let mut e = Emitter::new(Hoisting::None);
+            let mut e = Emitter::new(Hoisting::None, None);
             e.origin = self.e.origin;
             let inputs: Vec<Operand> = routine.inputs().into_iter().map(|spread| e.input(spread)).collect();
             let results = routine.emit(&mut e, &inputs);
-            let (count, cost) = (results.len(), e.cost);
-            let (function, takes) = e.finish(results);
+            let (count, bill) = (results.len(), e.bill());
+            let (function, ledger, takes) = e.finish(results);
+            self.program.ledgers.push(ledger);
             Compiled {
                 id: self.program.mir.functions.push(function),
                 takes,
                 results: count,
-                cost,
+                bill,
                 origin: self.e.origin,
             }
         });
         let args = inputs.iter().zip(&compiled.takes).filter_map(|(&input, &taken)| taken.then_some(input)).collect();
-        self.e.cost += compiled.cost;
+        self.e.charge_call(compiled.bill);
         self.e.effect_with(Op::Call { callee: compiled.id, args }, &vec![Spread::Varying; compiled.results])
     }
 }

@@ -3,7 +3,6 @@
 use quadrille_qpu_asm::setup::{VpmAccess, Width};
 use quadrille_regalloc::mir::{Alu, Op, Operand, Spread};
 
-use super::cost;
 use crate::qpu::emit::Emitter;
 
 /// The most vectors of one [`Op::VpmWrite`].
@@ -39,7 +38,6 @@ pub fn locked_if<T>(e: &mut Emitter, is_locked: bool, body: impl FnOnce(&mut Emi
     e.effect(Op::MutexAcquire);
     let result = body(e);
     e.effect(Op::MutexRelease);
-    e.cost += cost::LOCKED_ROW;
     result
 }
 

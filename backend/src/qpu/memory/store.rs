@@ -27,6 +27,8 @@ pub(super) struct Data {
     pub batches: Vec<Vec<Operand>>,
     /// A word, or `width` where consecutive words are not next to one another.
     pub piece_bytes: u32,
+    /// It may release a lock. Without the mutex it could fall between an atomic's read and its write, and be lost.
+    pub is_contended: bool,
 }
 
 /// Up to `bytes` at `offset` in elements of `size` bytes, one a word. The bits above them are junk.
@@ -74,10 +76,14 @@ impl Lowerer<'_, '_> {
             let offsets = (0..access.bytes).step_by(piece_bytes as usize);
             offsets.map(|offset| piece(&mut self.e, &elements, size, offset, piece_bytes)).collect()
         });
-        let data = Data { width, batches: batches.collect(), piece_bytes };
+        let batches = batches.collect();
+        let is_contended =
+            self.source.waits.may_release(&self.source.accesses.get(self.id, store).base, self.space_of(store));
+        let data = Data { width, batches, piece_bytes, is_contended };
 
         let is_whole = self.is_whole(&access);
         if is_whole == TRUE
+            && !is_contended
             && matches!(access.area, Area::Global)
             && access.bytes == 4
             && width == Width::Word
@@ -89,6 +95,9 @@ impl Lowerer<'_, '_> {
         self.flush_stores();
         if let Area::Vpm(window) = access.area {
             return self.write_window(window, &access, &data);
+        }
+        if is_contended {
+            return self.scatter(&access, &data);
         }
         if access.ram_step() == Some(0) && self.shape(value).lane_step == Some(0) && self.can_move(width) {
             return self.store_once(&access, &data);
@@ -103,12 +112,7 @@ impl Lowerer<'_, '_> {
         blocks.iter().for_each(|block| dma::store(&mut self.e, staging, block));
         if let Some(mut fork) = fork {
             self.e.begin_else(&mut fork, Vec::new(), true);
-            let cost = self.e.cost;
             self.scatter(&access, &data);
-            // Only the last tiles of a launch, and faults, come this way when no branch has divided the lanes.
-            if self.active.masks == self.occupied {
-                self.e.cost = cost + (self.e.cost - cost) / 4;
-            }
             self.e.end_if(fork, &[]);
         }
     }
@@ -260,7 +264,7 @@ impl Lowerer<'_, '_> {
         for (mask, runs) in self.masked_runs(access, data) {
             let mask = self.unmirrored(mask);
             for (address, run) in runs {
-                if self.can_move(run.width) {
+                if self.can_move(run.width) && !data.is_contended {
                     let routine = Routine::Scatter { width: run.width, bytes: run.bytes };
                     self.call_routine(routine, &[&[staging, address, mask], &run.values[..]].concat());
                 } else {
@@ -270,7 +274,7 @@ impl Lowerer<'_, '_> {
         }
     }
 
-    /// Stores each active lane's bytes or halves by rewriting their words under the mutex.
+    /// Stores each active lane's bytes by rewriting their words under the mutex.
     fn merge(&mut self, staging: Operand, address: Operand, mask: Operand, run: &Run) {
         for offset in (0..run.bytes).step_by(run.width.bytes() as usize) {
             let value = piece(&mut self.e, &run.values, 4, offset, run.width.bytes());

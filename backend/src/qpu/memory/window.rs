@@ -10,7 +10,7 @@ use quadrille_regalloc::mir::{Alu, Operand};
 use super::access::Access;
 use super::atomic::Update;
 use super::store::Data;
-use super::{Routine, cost, rows};
+use super::{Routine, rows};
 use crate::qpu::abi::ROW_BYTES;
 use crate::qpu::emit::{Emitter, FALSE, Hoisting, LANES, Quantifier, TRUE, ZERO};
 use crate::qpu::lower::Lowerer;
@@ -140,7 +140,6 @@ pub(super) fn update_each(e: &mut Emitter, update: Update, is_shared: bool, inpu
             pick(e, found, row, lane, distances)
         })
     });
-    e.cost += u64::from(LANES) * cost::LOCKED_ROW;
     e.end_if_or(fork, vec![found], &[ZERO])[0]
 }
 
@@ -220,11 +219,12 @@ impl Lowerer<'_, '_> {
             for (&value, offset) in data.batches[batch].iter().zip((0..).step_by(data.piece_bytes as usize)) {
                 let pointer = self.e.add_const(access.pointers[batch], offset);
                 let low = access.shape.low_in(batch as u32).plus(LowBits::exactly(offset));
+                let by_rows = !(data.is_contended && window.is_shared);
                 match (data.width, self.fixed_places(window, pointer, mask), access.shape.lane_step) {
-                    (Width::Word, Some(places), step) if step != Some(0) => {
+                    (Width::Word, Some(places), step) if by_rows && step != Some(0) => {
                         self.write_fixed(window, &places, mask, value)
                     }
-                    (Width::Word, _, Some(4)) => self.write_run(window, pointer, low, mask, value),
+                    (Width::Word, _, Some(4)) if by_rows => self.write_run(window, pointer, low, mask, value),
                     (width, _, step) => {
                         self.row_cache.clear();
                         let (update, mut operands) = Update::store(&mut self.e, width, pointer, value);
