@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Runs the three suites on the emulator, prints the figures of docs/speed.md, and checks them against counts.tsv.
+"""Runs the three suites on the emulator with both kinds of floats, and prints the figures of docs/speed.md.
 
-Needs `cargo build --release`, numpy and pyopencl. Exits 1 if a result is wrong or a count has grown.
+Needs `cargo build --release`, numpy and pyopencl. Exits 1 if a result is wrong or has outgrown counts.tsv.
 """
 
 import argparse
@@ -12,12 +12,15 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 COUNTS = HERE / "counts.tsv"
 SUITES = {"base": HERE, "more": HERE / "more", "large": HERE / "large"}
+FLOATS = ("ieee", "native")
 SLOTS_A_MILLISECOND = 75_000
 FLOPS_A_SLOT = 12 * 16 * 2
 # A published memcpy in the GPU's memory on a Pi 3, and the inputs and outputs of the large launches.
@@ -33,9 +36,13 @@ class Count(NamedTuple):
     floor: int = 0
 
 
-def run_suite(folder: Path, library: Path) -> dict[str, Count]:
+Counts = dict[str, Count]
+
+
+def run_suite(folder: Path, floats: str, library: Path) -> Counts:
     with tempfile.NamedTemporaryFile("r") as stats:
         settings = {"OCL_ICD_VENDORS": str(library), "QUADRILLE_DEVICE": "emulator", "QUADRILLE_STATS": stats.name}
+        settings["QUADRILLE_FLOATS"] = floats
         command = [sys.executable, str(HERE / "run.py"), "--suite", str(folder)]
         run = subprocess.run(command, env=os.environ | settings, stdout=subprocess.PIPE, text=True, check=False)
         if run.returncode != 0:
@@ -54,41 +61,47 @@ def read_table(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file, delimiter="\t"))
 
 
-def print_suite(counts: dict[str, Count], peers: dict[str, Count]) -> None:
-    print("\n| Kernel | Instructions | Slots | Floor |" + " Fewer instructions | Fewer slots |" * bool(peers))
-    print("|---|" + "--:|" * (5 if peers else 3))
-    for name, own in counts.items():
-        row = f"| `{name}` | {own.instructions:,} | {own.slots:,} | {own.floor / own.slots:.0%} |"
-        if peer := peers.get(name):
-            row += f" {peer.instructions / own.instructions:.1f}× | {peer.slots / own.slots:.1f}× |"
-        elif peers:
-            row += " VC4C fails | |"
-        print(row)
-    if peers:
+def print_suite(ieee: Counts, native: Counts, peers: Counts) -> None:
+    print("\n| Kernel | Slots | Floor | Native slots | Floor |" + " VC4C's slots |" * bool(peers))
+    print("|---|" + "--:|" * (5 if peers else 4))
+    for name in ieee:
+        cells = [f"{own.slots:,} | {own.floor / own.slots:.0%}" for own in (ieee[name], native[name])]
+        if peers:
+            cells.append(f"{peers[name].slots:,}" if name in peers else "fails")
+        print(f"| `{name}` | {' | '.join(cells)} |")
+    print(f"\nIEEE floats take {statistics.geometric_mean(ieee[k].slots / native[k].slots for k in ieee):.2f} times.")
+    for floats, counts in zip(FLOATS, (ieee, native)) if peers else ():
         means = [statistics.geometric_mean(peers[name][i] / counts[name][i] for name in peers) for i in (0, 1)]
-        print(f"| Geometric mean | | | | {means[0]:.1f}× | {means[1]:.1f}× |")
+        print(f"VC4C against {floats}: {means[0]:.1f} times the instructions, {means[1]:.1f} times the slots.")
 
 
-def print_large(counts: dict[str, Count]) -> None:
-    print("\n| Launch | Figure |\n|---|--:|")
-    for name, mebibytes in TRANSFERRED_MEBIBYTES.items():
-        kernel = counts[name].slots / SLOTS_A_MILLISECOND
-        print(f"| `{name}` | {kernel:.1f} ms; {kernel + mebibytes / MEBIBYTES_A_MILLISECOND:.0f} with transfers |")
+def print_large(modes: list[Counts]) -> None:
+    def row(name: str, figure: Callable[[Counts], str]) -> None:
+        print(f"| `{name}` | {' | '.join(map(figure, modes))} |")
+
+    def milliseconds(name: str) -> Callable[[Counts], str]:
+        return lambda counts: f"{counts[name].slots / SLOTS_A_MILLISECOND:.1f} ms"
+
+    def share_of_peak(name: str) -> Callable[[Counts], str]:
+        return lambda counts: f"{4 * 3072 * 256 * 8 / FLOPS_A_SLOT / counts[name].slots:.1%} of peak"
+
+    print("\n| Launch | IEEE | Native |\n|---|--:|--:|")
+    for name in ("add", "reduce", "sgemm", "sgemm_tiled"):
+        row(name, milliseconds(name))
     for name in ("flops16", "flops1"):
-        print(f"| `{name}` | {4 * 3072 * 256 * 8 / FLOPS_A_SLOT / counts[name].slots:.1%} of peak |")
-    ratio = (counts["pressure"].slots / 96) / (counts["pressure40"].slots / 40)
-    print(f"| `pressure` | {ratio:.2f} times the slots an operation of `pressure40` |")
+        row(name, share_of_peak(name))
+    row("pressure", lambda counts: f"{(counts['pressure'].slots / 96) / (counts['pressure40'].slots / 40):.2f}")
 
 
-def regressions(results: dict[str, dict[str, Count]]) -> list[str]:
-    recorded = {(row["suite"], row["kernel"]): row for row in read_table(COUNTS)}
+def regressions(results: dict[tuple[str, str], Counts]) -> list[str]:
+    recorded = {(row["suite"], row["floats"], row["kernel"]): row for row in read_table(COUNTS)}
     problems = []
-    for suite, counts in results.items():
+    for run, counts in results.items():
         for name, count in counts.items():
-            row = recorded.get((suite, name), {})
+            row = recorded.get((*run, name), {})
             for column, found in (("instructions", count.instructions), ("slots", count.slots)):
                 if found > int(row.get(column, 0)) * ALLOWED_GROWTH:
-                    problems.append(f"{suite}/{name}: {found} {column}, and {COUNTS.name} has {row.get(column)}")
+                    problems.append(f"{name} in {run}: {found} {column}, and {COUNTS.name} has {row.get(column)}")
     return problems
 
 
@@ -98,14 +111,19 @@ def main() -> int:
     parser.add_argument("--record", action="store_true", help=f"write the counts to {COUNTS.name}")
     options = parser.parse_args()
 
-    results = {suite: run_suite(folder, options.library.resolve()) for suite, folder in SUITES.items()}
+    runs = [(suite, floats) for floats in FLOATS for suite in SUITES]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        counts = pool.map(lambda run: run_suite(SUITES[run[0]], run[1], options.library.resolve()), runs)
+        results = dict(zip(runs, counts))
     rows = (row for row in read_table(HERE / "peers.tsv") if row["vc4c_slots"])
-    print_suite(results["base"], {r["kernel"]: Count(int(r["vc4c_instructions"]), int(r["vc4c_slots"])) for r in rows})
-    print_large(results["large"])
-    print_suite(results["more"], {})
+    peers = {row["kernel"]: Count(int(row["vc4c_instructions"]), int(row["vc4c_slots"])) for row in rows}
+    print_suite(results["base", "ieee"], results["base", "native"], peers)
+    print_large([results["large", floats] for floats in FLOATS])
+    print_suite(results["more", "ieee"], results["more", "native"], {})
     if options.record:
-        lines = [f"{s}\t{name}\t{c.instructions}\t{c.slots}\n" for s in results for name, c in results[s].items()]
-        COUNTS.write_text("suite\tkernel\tinstructions\tslots\n" + "".join(lines))
+        records = [(*run, name, c.instructions, c.slots) for run in runs for name, c in results[run].items()]
+        lines = [("suite", "floats", "kernel", "instructions", "slots"), *records]
+        COUNTS.write_text("".join("\t".join(map(str, line)) + "\n" for line in lines))
     problems = regressions(results)
     print(*problems, sep="\n", file=sys.stderr)
     return int(bool(problems))

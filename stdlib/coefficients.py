@@ -41,11 +41,11 @@ def even_tail(function: Curve) -> Curve:
     return lambda x: (function(mp.sqrt(x)) - 1) / x
 
 
-def power(name: str, base: mp.mpf, lift: float) -> Fit:
+def power(name: str, base: mp.mpf, lift: float, terms: int = 5) -> Fit:
     """One binade of base^x. It is raised by up to `lift` units, since each step of its evaluation truncates."""
     high = float(mp.log(2, base))
-    meaning = f"({name}(x) - 1) / x"
-    return Fit(name, meaning, 0, high, (5, 0), lambda x: (base**x - 1) / x + lift * 2**-23 / high, abs)
+    meaning = f"({name.removeprefix('fine_')}(x) - 1) / x"
+    return Fit(name, meaning, 0, high, (terms, 0), lambda x: (base**x - 1) / x + lift * 2**-23 / high, abs)
 
 
 def scaled_erfc(x: mp.mpf) -> mp.mpf:
@@ -64,6 +64,8 @@ FITS = [
     power("exp", mp.e, 1.5),
     power("exp2", mp.mpf(2), 1),
     power("exp10", mp.mpf(10), 1.5),
+    power("fine_exp", mp.e, 1.5, terms=6),
+    power("fine_exp10", mp.mpf(10), 1.5, terms=6),
     Fit("sinh", "sinh(r) = r + r^3 p(r^2)", 0, 0.121, (3, 5), odd_tail(mp.sinh), abs),
     Fit("cosh", "cosh(r) = 1 + r^2 p(r^2)", 0, 0.121, (3, 6), even_tail(mp.cosh), abs),
     Fit("log", "log(1 + x) = x + x^2 p(x)", LOG_LOW, LOG_HIGH, (8, 0), lambda x: (mp.log1p(x) - x) / x**2, abs),

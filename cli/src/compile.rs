@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use quadrille_backend::pipeline::{self, Unit};
 use quadrille_backend::{opencl, ptx, qpu};
-use quadrille_hostrt::Settings;
+use quadrille_hostrt::{Settings, floats_from_environment};
 
 use crate::build_options::{self, BuildOptions};
 use crate::{Result, files, progress};
@@ -25,7 +25,7 @@ pub struct Arguments {
     /// What to write [default: object for qpu, asm for the others]
     #[arg(long)]
     emit: Option<Emit>,
-    /// Emit no fma or mad, and nothing that a driver may fuse (ptx and opencl; the QPU has neither)
+    /// Emit no fma, and nothing that a driver may fuse (ptx and opencl; the QPU has neither)
     #[arg(long)]
     no_fma: bool,
     #[command(flatten)]
@@ -61,11 +61,10 @@ pub fn main(arguments: Arguments) -> Result {
         return Err("an object is not text: name a file with -o, or use --emit asm".into());
     }
     let profile = match target {
-        Target::Qpu => pipeline::Target::Qpu,
-        Target::Ptx => pipeline::Target::Ptx,
-        Target::Opencl => pipeline::Target::OpenCl,
-    }
-    .profile();
+        Target::Qpu => pipeline::Target::Qpu.profile().with_floats(floats_from_environment()?),
+        Target::Ptx => pipeline::Target::Ptx.profile(),
+        Target::Opencl => pipeline::Target::OpenCl.profile(),
+    };
     let (options, source) = (arguments.build_options.parse()?, files::read(file)?);
     let build = || pipeline::guarded(|| pipeline::build(&files::name(file), &source, &options, &profile));
     let built = progress::show(|| "building".into(), build)?;

@@ -41,12 +41,12 @@ use outcome::Outcome;
 pub use outcome::{LaunchStats, LineProfile, TimeUse};
 pub use program::Program;
 pub use quadrille_backend::pipeline::{
-    LinkOptions, Options as BuildOptions, Source, SpecConstants, UnitKind as ProgramKind,
+    Floats, LinkOptions, Options as BuildOptions, Source, SpecConstants, UnitKind as ProgramKind,
 };
 pub use quadrille_backend::qpu::Options as QpuOptions;
 pub use quadrille_qpu_asm::Quirks;
 pub use queue::{Command, Queue};
 pub use rect::Rect;
-pub use settings::Settings;
+pub use settings::{Settings, floats_from_environment};
 #[doc(hidden)]
 pub use sync::lock;

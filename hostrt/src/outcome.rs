@@ -60,14 +60,16 @@ pub enum TimeUse {
     Fetch,
     Spill,
     Barrier,
+    /// Issuing instructions that only make float arithmetic follow IEEE 754.
+    Rounding,
 }
 
 impl TimeUse {
-    pub const ALL: [Self; 7] =
-        [Self::Alu, Self::IdleLanes, Self::Tmu, Self::Dma, Self::Fetch, Self::Spill, Self::Barrier];
+    pub const ALL: [Self; 8] =
+        [Self::Alu, Self::IdleLanes, Self::Tmu, Self::Dma, Self::Fetch, Self::Spill, Self::Barrier, Self::Rounding];
 
     pub fn name(self) -> &'static str {
-        ["ALU", "idle", "TMU", "DMA", "fetch", "spill", "barrier"][self as usize]
+        ["ALU", "idle", "TMU", "DMA", "fetch", "spill", "barrier", "round"][self as usize]
     }
 }
 

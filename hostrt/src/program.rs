@@ -85,7 +85,7 @@ impl Program {
     }
 
     fn new(context: &Context, built: Built, generic_code: Vec<qpu::Kernel>) -> Result<Self> {
-        if built.unit.profile != context.device().info().profile {
+        if !context.device().info().profile.runs(&built.unit.profile) {
             return Err(Error::Binary("the program was compiled for another kind of device".into()));
         }
         let module = &built.unit.module;
@@ -149,7 +149,7 @@ impl Program {
 }
 
 fn check_options(context: &Context, options: &BuildOptions) -> Result<()> {
-    if options.correctly_rounded_divide_sqrt && !context.device().info().has_ieee_float {
+    if options.correctly_rounded_divide_sqrt && !context.device().info().rounds_to_nearest() {
         return Err(Error::Options("this device does not have -cl-fp32-correctly-rounded-divide-sqrt".into()));
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use quadrille_backend::pipeline::Floats;
 use quadrille_backend::text;
 
 use crate::{Error, QpuOptions, Quirks, Result, log};
@@ -76,6 +77,12 @@ impl Settings {
     pub fn text_options(&self) -> text::Options {
         text::Options { no_fma: self.no_fma, verify: self.verify }
     }
+}
+
+/// `QUADRILLE_FLOATS`.
+pub fn floats_from_environment() -> Result<Floats> {
+    let named = |text: &str| [("ieee", Floats::Ieee), ("native", Floats::Native)].into_iter().find(|it| it.0 == text);
+    Ok(variable("QUADRILLE_FLOATS", "ieee or native", named)?.map_or_else(Floats::default, |it| it.1))
 }
 
 /// Reads an environment variable. An empty one counts as unset.

@@ -61,6 +61,19 @@ fn native(result: u32, env: &FloatEnv) -> u64 {
     if env.is_ieee && f32::from_bits(result).is_nan() { round(f64::NAN, 32) } else { result.into() }
 }
 
+/// An `Ieee` operation, given the same one on doubles, which rounds a float's result correctly as [`round`] says.
+///
+/// Hardware that is not IEEE reads a denormal as a zero of its sign. A result that is denormal before rounding becomes
+/// one too, except that such a sum is +0.
+#[inline(always)]
+pub fn flushed(operands: [u64; 2], is_sum: bool, env: &FloatEnv, operation: impl Fn(f64, f64) -> f64) -> u64 {
+    let is_flushed = |x: f64| !env.is_ieee && x != 0.0 && x.abs() < f32::MIN_POSITIVE.into();
+    let flush = |x: f64| if is_flushed(x) { 0f64.copysign(x) } else { x };
+    let [a, b] = operands.map(|operand| flush(float(operand, 32)));
+    let result = operation(a, b);
+    round(if is_sum && is_flushed(result) { 0.0 } else { flush(result) }, 32)
+}
+
 #[inline]
 pub fn unary(op: UnaryOp, bits: u32, a: u64, env: &FloatEnv) -> u64 {
     use UnaryOp::*;
@@ -70,6 +83,7 @@ pub fn unary(op: UnaryOp, bits: u32, a: u64, env: &FloatEnv) -> u64 {
         FNeg => a ^ (1 << (bits - 1)),
         FAbs => a & mask(bits - 1),
         Sqrt => round(float(a, bits).sqrt(), bits),
+        IeeeSqrt => flushed([a; 2], false, env, |x, _| x.sqrt()),
         Floor => round(float(a, bits).floor(), bits),
         Ceil => round(float(a, bits).ceil(), bits),
         Trunc => round(float(a, bits).trunc(), bits),
@@ -114,6 +128,10 @@ pub fn binary(op: BinaryOp, bits: u32, a: u64, b: u64, env: &FloatEnv) -> u64 {
         FSub => round(float(a, bits) - float(b, bits), bits),
         FMul => round(float(a, bits) * float(b, bits), bits),
         FDiv => round(float(a, bits) / float(b, bits), bits),
+        IeeeAdd => flushed([a, b], true, env, |x, y| x + y),
+        IeeeSub => flushed([a, b], true, env, |x, y| x - y),
+        IeeeMul => flushed([a, b], false, env, |x, y| x * y),
+        IeeeDiv => flushed([a, b], false, env, |x, y| x / y),
         FMin | FMax => {
             let (x, y) = (float(a, bits), float(b, bits));
             let keeps_first = y.is_nan() || (!x.is_nan() && x.total_cmp(&y).is_lt() == (op == FMin));
@@ -150,6 +168,8 @@ pub fn cast(cast: Cast, from: u32, to: u32, a: u64, env: &FloatEnv) -> u64 {
         Cast::UnsignedToFloat if to == 32 => (env.from_int)(a.into()).into(),
         Cast::SignedToFloat => (signed(a, from) as f64).to_bits(),
         Cast::UnsignedToFloat => (a as f64).to_bits(),
+        Cast::IeeeFromSigned => (signed(a, from) as f32).to_bits().into(),
+        Cast::IeeeFromUnsigned => (a as f32).to_bits().into(),
         Cast::FloatToSigned => {
             let largest = mask(to - 1) as i64;
             (float(a, from) as i64).clamp(!largest, largest) as u64

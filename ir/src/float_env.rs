@@ -1,11 +1,11 @@
 //! A target's single-precision arithmetic.
 
-use crate::UnaryOp;
+use crate::{BinaryOp, Flags, Inst, Op, Scalar, UnaryOp};
 
-/// How a target computes with `F32`, on bit patterns. The interpreter and the constant folder both obey it.
+/// How a target's hardware computes with `F32`, on bit patterns. The interpreter and the constant folder both obey it.
 ///
 /// Every other float operation, and all of `F64`, is IEEE 754 to nearest. A target that lacks one replaces it with
-/// a routine from the builtin library.
+/// a routine from the builtin library. Only those for a native `FDiv` and `Sqrt` approximate.
 #[derive(Clone, Copy, Debug)]
 pub struct FloatEnv {
     /// The value of [`TargetFact::IeeeFloat`](crate::TargetFact::IeeeFloat).
@@ -42,4 +42,18 @@ impl FloatEnv {
         },
         seed: 0,
     };
+}
+
+impl Inst {
+    /// Whether only running it on the target tells the bits of its result.
+    pub(crate) fn is_approximate(&self, env: &FloatEnv) -> bool {
+        use UnaryOp::*;
+        match self.op {
+            Op::Unary(ApproxRecip | ApproxRsqrt | ApproxExp2 | ApproxLog2 | ApproxSin | ApproxCos) => true,
+            Op::Unary(Sqrt) | Op::Binary(BinaryOp::FDiv) => {
+                self.ty.scalar == Scalar::F32 && (!env.is_ieee || self.flags.contains(Flags::RELAXED))
+            }
+            _ => false,
+        }
+    }
 }

@@ -2,6 +2,10 @@
 //!
 //! Unless it says otherwise, an operation works element by element on operands of its own type. Only memory
 //! accesses can fault: where a result is "unspecified" it is some value of its type.
+//!
+//! `F32` arithmetic comes in two kinds. `FAdd` and its like are *native*: they do what the target's hardware does, as
+//! its [`FloatEnv`](crate::FloatEnv) says. Those named `Ieee` round to nearest even and keep infinities, NaNs and signed
+//! zeros on every target. On hardware that is not IEEE they lack only denormals: see [`eval`](crate::eval::flushed).
 
 use bitflags::bitflags;
 use serde::{Deserialize, Serialize};
@@ -94,6 +98,7 @@ pub enum UnaryOp {
     ApproxLog2,
     ApproxSin,
     ApproxCos,
+    IeeeSqrt,
 }
 
 /// Integer arithmetic wraps. Shift and rotate counts have the operand's type and are taken modulo its width.
@@ -129,6 +134,10 @@ pub enum BinaryOp {
     /// The other operand if one is NaN, and either of two zeros.
     FMin,
     FMax,
+    IeeeAdd,
+    IeeeSub,
+    IeeeMul,
+    IeeeDiv,
 }
 
 /// Float comparisons follow IEEE 754 in every environment: with a NaN only `FNe` holds. `Eq` and `Ne` also take
@@ -165,6 +174,8 @@ pub enum Cast {
     /// The same little-endian bytes as another type, of any width. It also turns pointers into integers and back,
     /// but never changes a pointer's space.
     Bits,
+    IeeeFromSigned,
+    IeeeFromUnsigned,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -198,6 +209,8 @@ pub enum TargetFact {
     IeeeFloat,
     /// The program was built with `-cl-fast-relaxed-math` or `-cl-unsafe-math-optimizations`.
     RelaxedMath,
+    /// The program was built for OpenCL's full profile.
+    FullProfile,
 }
 
 bitflags! {
@@ -224,7 +237,32 @@ bitflags! {
     }
 }
 
+/// Each native operation that has an IEEE form, with that form.
+const IEEE_FORMS: [(Op, Op); 7] = [
+    (Op::Binary(BinaryOp::FAdd), Op::Binary(BinaryOp::IeeeAdd)),
+    (Op::Binary(BinaryOp::FSub), Op::Binary(BinaryOp::IeeeSub)),
+    (Op::Binary(BinaryOp::FMul), Op::Binary(BinaryOp::IeeeMul)),
+    (Op::Binary(BinaryOp::FDiv), Op::Binary(BinaryOp::IeeeDiv)),
+    (Op::Unary(UnaryOp::Sqrt), Op::Unary(UnaryOp::IeeeSqrt)),
+    (Op::Cast(Cast::SignedToFloat), Op::Cast(Cast::IeeeFromSigned)),
+    (Op::Cast(Cast::UnsignedToFloat), Op::Cast(Cast::IeeeFromUnsigned)),
+];
+
 impl Op {
+    /// The IEEE form of a native operation, for an `F32` result. Any other operation stays as it is.
+    pub fn ieee(self) -> Self {
+        IEEE_FORMS.iter().find(|forms| forms.0 == self).map_or(self, |forms| forms.1)
+    }
+
+    /// The native form of an IEEE operation. Any other operation stays as it is.
+    pub fn native(self) -> Self {
+        IEEE_FORMS.iter().find(|forms| forms.1 == self).map_or(self, |forms| forms.0)
+    }
+
+    pub fn is_ieee(self) -> bool {
+        self.native() != self
+    }
+
     /// Whether the result depends on nothing but the operands and the work-item, with no other effect.
     pub fn is_pure(self) -> bool {
         !matches!(

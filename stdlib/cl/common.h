@@ -9,6 +9,11 @@
 
 #define IEEE __ir_ieee_float()
 #define RELAXED __ir_relaxed_math()
+#define FULL_PROFILE __ir_full_profile()
+// Results are to be those of a PC. Otherwise `ieee` has no effect.
+#define STRICT (FULL_PROFILE && !RELAXED)
+// Makes the outermost operation of an expression round to nearest and keep special values, even on the QPU.
+#define ieee(operation) __ir_ieee(operation)
 
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
@@ -57,7 +62,7 @@
 #define TOWARD_ZERO 1
 #define UPWARD 2
 #define DOWNWARD 3
-#define DEFAULT_ROUNDING (IEEE ? TO_NEAREST : TOWARD_ZERO)
+#define DEFAULT_ROUNDING (IEEE || FULL_PROFILE ? TO_NEAREST : TOWARD_ZERO)
 
 // Whether low <= x < high, in two integer operations.
 #define IN_RANGE(x, low, high) ((uint)(x) - (uint)(low) < (uint)(high) - (uint)(low))

@@ -14,16 +14,17 @@
 
 #define COMMON(F, S, U) \
     ELEMENTWISE F mad(F x, F y, F z) { return x * y + z; } \
+    ELEMENTWISE F __ieee_mad(F x, F y, F z) { return ieee(ieee(x * y) + z); } \
     ELEMENTWISE F min(F x, F y) { return __ir_min(x, y); } \
     ELEMENTWISE F max(F x, F y) { return __ir_max(x, y); } \
     ELEMENTWISE F clamp(F x, F low, F high) { return __ir_min(__ir_max(x, low), high); } \
-    ELEMENTWISE F degrees(F x) { return x * (F)57.295779513082320877; } \
-    ELEMENTWISE F radians(F x) { return x * (F)0.017453292519943295769; } \
-    ELEMENTWISE F mix(F x, F y, F a) { return (y - x) * a + x; } \
+    ELEMENTWISE F degrees(F x) { return ieee(x * (F)57.295779513082320877); } \
+    ELEMENTWISE F radians(F x) { return ieee(x * (F)0.017453292519943295769); } \
+    ELEMENTWISE F mix(F x, F y, F a) { return __ieee_mad(ieee(y - x), a, x); } \
     ELEMENTWISE F step(F edge, F x) { return x < edge ? (F)0 : (F)1; } \
     ELEMENTWISE F smoothstep(F low, F high, F x) { \
-        F t = clamp((x - low) / (high - low), (F)0, (F)1); \
-        return t * t * (3 - 2 * t); \
+        F t = clamp(ieee(ieee(x - low) / ieee(high - low)), (F)0, (F)1); \
+        return ieee(ieee(t * t) * ieee(3 - 2 * t)); \
     } \
     ELEMENTWISE F sign(F x) { \
         S magnitude = as_##S(x) & MAGNITUDE_##F; \

@@ -29,6 +29,8 @@
 
 #define CAST(N, D, T, suffix, value) \
     D##N convert_##D##N##suffix(T##N x) { return __ir_convert(value, D##N); }
+#define IEEE_CAST(N, D, T) \
+    D##N convert_##D##N(T##N x) { return ieee(__ir_convert(x, D##N)); }
 #define SATURATE(N, D, T, suffix, value) \
     D##N convert_##D##N##_sat##suffix(T##N x) { return __saturate_##D(value); }
 #define ROUND(N, D, T, suffix, mode) \
@@ -40,7 +42,7 @@
     M(N, D, T, , x) M(N, D, T, _rtz, x) \
     M(N, D, T, _rte, __ir_rint(x)) M(N, D, T, _rtp, __ir_ceil(x)) M(N, D, T, _rtn, __ir_floor(x))
 #define ROUNDED_MODES(N, D, T) \
-    CAST(N, D, T, , x) ROUND(N, D, T, _rte, TO_NEAREST) ROUND(N, D, T, _rtz, TOWARD_ZERO) \
+    IEEE_CAST(N, D, T) ROUND(N, D, T, _rte, TO_NEAREST) ROUND(N, D, T, _rtz, TOWARD_ZERO) \
     ROUND(N, D, T, _rtp, UPWARD) ROUND(N, D, T, _rtn, DOWNWARD)
 
 #define EXACT(D, T) ALL_WIDTHS(EXACT_MODES, CAST, D, T)

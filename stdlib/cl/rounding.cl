@@ -13,6 +13,10 @@ ROUNDS_UP(ulong)
 
 #define INTEGER_TO_FLOAT(F, S, T, U) \
     ELEMENTWISE INLINE F __rounded_##F(T x, int mode) { \
+        if (mode == TO_NEAREST && STRICT) return ieee((F)x); \
+        return __adjusted_##F(x, mode); \
+    } \
+    INLINE F __adjusted_##F(T x, int mode) { \
         const int precision = FRACTION_BITS_##F + 1; \
         bool truncates = sizeof(F) == 4 && !IEEE; \
         if (BITS(T) <= precision || mode == (truncates ? TOWARD_ZERO : TO_NEAREST)) return (F)x; \

@@ -1,4 +1,5 @@
 // The float operations that the QPU lacks. They rely on its rounding toward zero; only fma serves IEEE targets too.
+// Those named ieee are correctly rounded, and the native quotient and root are within three units.
 
 #include "common.h"
 
@@ -18,15 +19,22 @@ INLINE float __soft_relaxedfdiv_f32(float x, float y) {
     return estimate + (x - estimate * y) * __ir_approx_recip(y);
 }
 
-// Divides the significands, then applies the exponents in the order that cannot overflow too soon.
-OUTLINE static float extreme_quotient(float x, float y) {
-    float a = as_float((as_int(x) & FRACTION_float) | binade(-1));
-    float b = as_float((as_int(y) & FRACTION_float) | ONE_float);
-    float q = __soft_relaxedfdiv_f32(a, b);
+// Significands whose quotient lies between a quarter and one.
+#define dividend_of(x) as_float((as_int(x) & FRACTION_float) | binade(-1))
+#define divisor_of(y) as_float((as_int(y) & FRACTION_float) | ONE_float)
+
+// x / y from the quotient q of those. The exponents are applied in the order that cannot overflow too soon.
+INLINE static float scaled_quotient(float x, float y, float q) {
     int up = as_int(x) & INFINITY_float, down = INFINITY_float - (as_int(y) & INFINITY_float);
     int result = as_int(q * as_float(max(up, down)) * as_float(min(up, down)));
-    bool invalid = (abs_diff(up, down) == INFINITY_float) | (max(magnitude(x), magnitude(y)) > INFINITY_float);
-    return as_float(invalid ? NAN_float : result | (sign_of(x) ^ sign_of(y)));
+    // Zero by zero and infinity by infinity.
+    bool indeterminate = max(up, down) - min(up, down) == INFINITY_float;
+    bool invalid = indeterminate | (max(magnitude(x), magnitude(y)) > INFINITY_float);
+    return as_float(invalid ? NAN_float : result | ((as_int(x) ^ as_int(y)) & SIGN_float));
+}
+
+OUTLINE static float extreme_quotient(float x, float y) {
+    return scaled_quotient(x, y, __soft_relaxedfdiv_f32(dividend_of(x), divisor_of(y)));
 }
 
 INLINE float __soft_fdiv_f32(float x, float y) {
@@ -36,38 +44,77 @@ INLINE float __soft_fdiv_f32(float x, float y) {
     return moderate ? result : extreme_quotient(x, y);
 }
 
+// The next float away from zero, by the mul ALU. Zero stays zero.
+#define next_up(x) ((x) * 0x1.000002p0f)
+
+// The true quotient is less than a unit above `below`, or a hair under it. The remainder of the significands, of
+// which the low word is enough, tells whether it is past the middle. It is never just there.
+INLINE float __soft_ieeediv_f32(float x, float y) {
+    float a = dividend_of(x), b = divisor_of(y), below = __quotient(a, b);
+    uint dividend = as_uint(a) << 23, significand = as_uint(b) & 0xffffff;
+    if (as_int(below) < binade(-1)) dividend += dividend;
+    int remainder = dividend - MUL24(as_uint(below) | MIN_NORMAL_float, significand);
+    return scaled_quotient(x, y, remainder > (int)(significand >> 1) ? next_up(below) : below);
+}
+
 // `positive` is x, or anything finite if x is zero.
 INLINE float __moderate_root(float x, float positive) {
     float inverse = __ir_approx_rsqrt(positive), estimate = __short_float(x * inverse);
     return estimate + (x - estimate * estimate) * (0.5f * inverse);
 }
 
-OUTLINE static float extreme_root(float x) {
-    bool small = as_int(x) < ONE_float;
-    float scaled = x * (small ? 0x1p64f : 0x1p-64f);
-    float result = __moderate_root(scaled, scaled) * (small ? 0x1p-32f : 0x1p32f);
-    int special = magnitude(x) < MIN_NORMAL_float ? sign_of(x) : as_int(x) < 0 ? NAN_float : as_int(x);
-    return IN_RANGE(as_int(x), MIN_NORMAL_float, INFINITY_float) ? result : as_float(special);
+// As for the quotient.
+INLINE static float nearest_root(float x) {
+    float below = __root(x);
+    uint square = as_uint(x) << 23, significand = (as_uint(below) | MIN_NORMAL_float) & 0xffffff;
+    if (!(as_uint(x) & MIN_NORMAL_float)) square += square;
+    return (int)(square - MUL24(significand, significand)) > (int)significand ? next_up(below) : below;
 }
 
-INLINE float __soft_sqrt_f32(float x) {
-    int positive = as_int(x) == 0 ? ONE_float : as_int(x);
-    float result = __moderate_root(x, as_float(positive));
-    return IN_RANGE(positive, binade(-100), binade(126)) ? result : extreme_root(x);
+INLINE static float root_of(float x, float positive, bool to_nearest) {
+    return to_nearest ? nearest_root(x) : __moderate_root(x, positive);
 }
 
-// x * y + z is exactly big + small + product.y. Truncating the two lesser terms first cannot carry the whole sum
-// across a representable number.
+#define SQUARE_ROOT(name, to_nearest) \
+    OUTLINE static float extreme_##name(float x) { \
+        bool small = as_int(x) < ONE_float; \
+        float scaled = x * (small ? 0x1p64f : 0x1p-64f); \
+        float result = root_of(scaled, scaled, to_nearest) * (small ? 0x1p-32f : 0x1p32f); \
+        int special = magnitude(x) < MIN_NORMAL_float ? sign_of(x) : as_int(x) == INFINITY_float ? as_int(x) : NAN_float; \
+        return IN_RANGE(as_int(x), MIN_NORMAL_float, INFINITY_float) ? result : as_float(special); \
+    } \
+    INLINE float __soft_##name##_f32(float x) { \
+        int positive = as_int(x) == 0 ? ONE_float : as_int(x); \
+        float result = root_of(x, as_float(positive), to_nearest); \
+        return IN_RANGE(positive, binade(-100), binade(126)) ? result : extreme_##name(x); \
+    }
+SQUARE_ROOT(sqrt, false)
+SQUARE_ROOT(ieeesqrt, true)
+
+// What `sum` lacks of x + y. It is exact if the sum was rounded to nearest.
+INLINE static float sum_error(float x, float y, float sum) {
+    bool x_leads = magnitude(x) > magnitude(y);
+    return (x_leads ? y : x) - (sum - (x_leads ? x : y));
+}
+
+// x + y with its last bit set if it is inexact, so that adding it to something much larger rounds only once.
+INLINE static float sticky_sum(float x, float y) {
+    float sum = x + y;
+    return as_int(sum_error(x, y, sum)) ? as_float(as_int(sum) | 1) : sum;
+}
+
+// x * y + z is exactly sum + error + product.y. Truncating the two lesser terms first cannot carry the whole across a
+// representable number.
 INLINE float __soft_fma_f32(float x, float y, float z) {
     if (IEEE) return __integer_fma(x, y, z);
     float2 product = __exact_product(x, y);
-    bool product_leads = magnitude(product.x) > magnitude(z);
-    float big = product_leads ? product.x : z, small = product_leads ? z : product.x, sum = product.x + z;
-    float result = sum + (small - (sum - big) + product.y);
+    float sum = ieee(product.x + z), error = sum_error(product.x, z, sum);
+    float result = ieee(sum + (STRICT ? sticky_sum(error, product.y) : error + product.y));
     int largest = max(max(magnitude(x), magnitude(y)), magnitude(z)), least = min(magnitude(x), magnitude(y));
-    // The chip's zeros are positive, and a sum is -0 only if z is.
-    bool moderate = (largest < binade(62)) & !IN_RANGE(least, 1, binade(-39)) & (as_int(z) != SIGN_float);
-    return moderate ? result : __integer_fma(x, y, z);
+    bool moderate = (largest < binade(62)) & !IN_RANGE(least, 1, binade(-39));
+    // The chip's zeros are positive, and a sum is -0 only if both terms are.
+    if (STRICT) result = as_float(as_int(result) | ((as_int(x) ^ as_int(y)) & sign_of(z)));
+    return moderate & (STRICT | (as_int(z) != SIGN_float)) ? result : __integer_fma(x, y, z);
 }
 
 // A truncated sum between 2^23 and 2^24 is a floor.
@@ -95,6 +142,12 @@ INLINE float __soft_unsignedtofloat_i32_f32(uint x) {
     float halved = (float)(int)(x >> 1), whole = (float)(int)x;
     return (int)x < 0 ? halved + halved : whole;
 }
+
+// Both terms are exact.
+INLINE float __soft_ieeefromsigned_i32_f32(int x) { return ieee((float)(x & ~0xff) + (float)(x & 0xff)); }
+INLINE float __soft_ieeefromunsigned_i32_f32(uint x) { return ieee((float)(int)(x >> 8) * 256 + (float)(x & 0xff)); }
+float __soft_ieeefromsigned_i64_f32(long x) { return __adjusted_float(x, TO_NEAREST); }
+float __soft_ieeefromunsigned_i64_f32(ulong x) { return __adjusted_float(x, TO_NEAREST); }
 
 INLINE uint __soft_floattounsigned_f32_i32(float x) { return (int)(as_int(x) >= binade(31) ? x - 0x1p32f : x); }
 

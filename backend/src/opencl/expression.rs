@@ -18,7 +18,7 @@ impl Writer<'_> {
             Op::Binary(op) => self.binary(op, inst),
             Op::Compare(comparison) => self.compare(comparison, inst.args[0], inst.args[1]),
             Op::Cast(cast) => self.cast(cast, value, inst.args[0]),
-            Op::Fma => Expression::call(if self.rewritten.contracted.contains(value) { "mad" } else { "fma" }, &args()),
+            Op::Fma => Expression::call("fma", &args()),
             Op::Select => {
                 let [yes, no] = [1, 2].map(|arm| self.operand_as(inst.args[arm], value));
                 self.narrowed(Expression::choice(&self.operand(inst.args[0]), &yes, &no), inst.ty)
@@ -69,7 +69,7 @@ impl Writer<'_> {
             UnaryOp::Clz => "clz",
             UnaryOp::Popcount => "popcount",
             UnaryOp::FAbs => "fabs",
-            UnaryOp::Sqrt => "sqrt",
+            UnaryOp::Sqrt | UnaryOp::IeeeSqrt => "sqrt",
             UnaryOp::Floor => "floor",
             UnaryOp::Ceil => "ceil",
             UnaryOp::Trunc => "trunc",
@@ -103,11 +103,11 @@ impl Writer<'_> {
             (Xor, _) if scalar == Scalar::Bool && constant == Some(1) => return self.negation(inst.args[0]),
             (Xor, _) if scalar == Scalar::Bool => a.infix("!=", &b),
             (Add, Some(step)) if bits >= 32 => a.infix("-", &Expression::literal(scalar, step as u64)),
-            (Add | FAdd, _) => a.infix("+", &b),
-            (Sub | FSub, _) => a.infix("-", &b),
+            (Add | FAdd | IeeeAdd, _) => a.infix("+", &b),
+            (Sub | FSub | IeeeSub, _) => a.infix("-", &b),
             (Mul, _) if scalar == Scalar::I16 => a.cast("uint").infix("*", &b),
-            (Mul | FMul, _) => a.infix("*", &b),
-            (FDiv, _) => a.infix("/", &b),
+            (Mul | FMul | IeeeMul, _) => a.infix("*", &b),
+            (FDiv | IeeeDiv, _) => a.infix("/", &b),
             (SDiv | UDiv, _) => a.infix("/", &self.divisor(inst, is_signed, b)),
             (SRem | URem, _) => a.infix("%", &self.divisor(inst, is_signed, b)),
             (And, _) => a.infix("&", &b),

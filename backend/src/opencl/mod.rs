@@ -1,7 +1,7 @@
 //! Plain OpenCL C 1.2.
 //!
 //! Kernels keep the parameters of their source. Integers are unsigned, so that they wrap as the IR's do, and are
-//! cast where an operation is signed. Contraction is off, and `mad` stands where the source allowed it.
+//! cast where an operation is signed. Contraction is off, because the optimizer has already done it.
 
 mod data;
 mod expression;
@@ -27,7 +27,7 @@ pub struct Kernel {
 
 /// Every kernel of a module, for any launch. `printf` is left to the driver.
 pub fn emit(module: &Module, options: &Options) -> Result<String, BuildError> {
-    let mut file = File::new(options);
+    let mut file = File::new();
     for (id, symbol) in text::name_kernels(module, &mut file.namer) {
         let prepared = prepare_with(module, id, &LaunchFacts::default(), &options.lowering(), |_| {})?;
         file.add(text::trim(prepared), &symbol);
@@ -37,14 +37,13 @@ pub fn emit(module: &Module, options: &Options) -> Result<String, BuildError> {
 
 /// One kernel, for the launches that fit `facts`.
 pub fn compile(module: &Module, kernel: FuncId, facts: &LaunchFacts, options: &Options) -> Result<Kernel, BuildError> {
-    let mut file = File::new(options);
+    let mut file = File::new();
     let symbol = file.namer.name(&module.functions[kernel].name);
     file.add(text::prepare(module, kernel, facts, &options.lowering())?, &symbol);
     Ok(Kernel { text: file.finish(), symbol })
 }
 
-struct File<'a> {
-    options: &'a Options,
+struct File {
     namer: Namer,
     text: String,
     has_double: bool,
@@ -55,7 +54,6 @@ struct Unit<'a> {
     module: &'a Module,
     kernel: FuncId,
     facts: &'a LaunchFacts,
-    options: &'a Options,
     pointers: pointers::Pointers,
     functions: SecondaryMap<FuncId, String>,
     globals: SecondaryMap<Global, String>,
@@ -63,9 +61,9 @@ struct Unit<'a> {
     needs_locals: EntitySet<FuncId>,
 }
 
-impl<'a> File<'a> {
-    fn new(options: &'a Options) -> Self {
-        Self { options, namer: Namer::new(reserved::at_file_scope), text: String::new(), has_double: false }
+impl File {
+    fn new() -> Self {
+        Self { namer: Namer::new(reserved::at_file_scope), text: String::new(), has_double: false }
     }
 
     fn add(&mut self, prepared: Prepared, symbol: &str) {
@@ -77,7 +75,6 @@ impl<'a> File<'a> {
             functions: SecondaryMap::new(),
             globals: SecondaryMap::new(),
             kernel: *kernel,
-            options: self.options,
             module,
             facts,
         };

@@ -2,7 +2,7 @@
 
 use cranelift_entity::EntitySet;
 use quadrille_ir::eval::signed;
-use quadrille_ir::{BinaryOp, Builder, Flags, FuncId, Function, Inst, Op, Type, UnaryOp, Value};
+use quadrille_ir::{BinaryOp, Builder, FuncId, Function, Inst, Op, Type, Value};
 
 use super::Unit;
 use crate::text::sweep;
@@ -15,13 +15,11 @@ const DEEPEST_SUM: u32 = 3;
 pub struct Rewritten {
     /// Each `PtrAdd` whose offset counts elements.
     pub indexed: EntitySet<Value>,
-    /// Each `Fma` that need not be fused.
-    pub contracted: EntitySet<Value>,
 }
 
 pub fn run(unit: &Unit, id: FuncId, function: &mut Function) -> Rewritten {
     let mut rewritten = Rewritten::default();
-    let uses = sweep(function);
+    sweep(function);
     for block in function.reachable_blocks() {
         let body = std::mem::take(&mut function.blocks[block].body);
         let mut builder = Builder::new(function, block);
@@ -33,9 +31,6 @@ pub fn run(unit: &Unit, id: FuncId, function: &mut Function) -> Rewritten {
                     builder.function.values[value].args[1] = index;
                     rewritten.indexed.insert(value);
                 }
-            } else if let Some(args) = contract(&mut builder, unit, &inst, &|product| uses[product] == 1) {
-                builder.function.values[value] = Inst::new(Op::Fma, inst.ty, &args);
-                rewritten.contracted.insert(value);
             }
             builder.function.blocks[block].body.push(value);
         }
@@ -67,26 +62,4 @@ fn divide(builder: &mut Builder, offset: Value, size: i64, depth: u32) -> Option
     }
     let factor = builder.constant(ty, (factor % size == 0).then_some(factor / size)? as u64);
     Some(builder.binary(BinaryOp::Mul, args[0], factor))
-}
-
-/// The operands of `a * b + c`, if the instruction is such a sum and may be contracted.
-fn contract(
-    builder: &mut Builder,
-    unit: &Unit,
-    sum: &Inst,
-    is_used_once: &dyn Fn(Value) -> bool,
-) -> Option<[Value; 3]> {
-    let Op::Binary(op @ (BinaryOp::FAdd | BinaryOp::FSub)) = sum.op else { return None };
-    let is_product = |value: Value| {
-        let inst = &builder.function.values[value];
-        inst.op == Op::Binary(BinaryOp::FMul) && unit.options.may_fuse(inst.flags & sum.flags) && is_used_once(value)
-    };
-    let side = sum.args.iter().position(|&arg| is_product(arg))?;
-    let product = &builder.function.values[sum.args[side]].args;
-    let mut args = [product[0], product[1], sum.args[1 - side]];
-    if op == BinaryOp::FSub {
-        let negated = &mut args[if side == 0 { 2 } else { 0 }];
-        *negated = builder.push_with(Op::Unary(UnaryOp::FNeg), sum.ty, &[*negated], Flags::empty());
-    }
-    Some(args)
 }

@@ -4,6 +4,7 @@
 //! kernel of it in the form that it selects instructions from.
 
 mod binary;
+mod floats;
 mod guard;
 mod prepare;
 mod profile;
@@ -14,7 +15,7 @@ pub use binary::BinaryError;
 pub use guard::guarded;
 pub(crate) use prepare::prepare_with;
 pub use prepare::{Lowering, Prepared, prepare};
-pub use profile::{Profile, Target};
+pub use profile::{Floats, Profile, Target};
 pub use quadrille_frontend::{OptionError, Options};
 pub use source::{Source, SpecConstants};
 pub use unit::{Built, LinkOptions, Unit, UnitKind, build, build_source, compile, link};

@@ -55,12 +55,15 @@ pub(crate) fn prepare_with(
     };
     guarded(|| {
         let mut module = link::extract(program, &[kernel]);
-        let mut context =
-            Context { facts: facts.clone(), float_env, tuning, supports, ..Context::new(FuncId::from_u32(0)) };
+        let mut context = Context { float_env, tuning, supports, ..Context::new(FuncId::from_u32(0)) };
         lower_printf(&mut module);
         opt::specialize(&mut module, &context);
         opt::tidy(&mut module);
         check(&module, "tidy")?;
+        opt::settle_floats(&mut module, &mut context)?;
+        context.facts = facts.clone();
+        opt::specialize(&mut module, &context);
+        check(&module, "specialize")?;
         let split = if lowering.split_elements { opt::split_elements(&mut module, &mut context)? } else { 1 };
         if lowering.scalarize {
             opt::scalarize(&mut module);

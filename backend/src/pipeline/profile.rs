@@ -12,10 +12,20 @@ pub enum Target {
 impl Target {
     pub const fn profile(self) -> Profile {
         match self {
-            Self::Qpu => Profile { pointer_bits: 32, is_embedded: true, has_double: false },
+            Self::Qpu => Profile { pointer_bits: 32, is_embedded: false, has_double: false },
             Self::Ptx | Self::OpenCl => Profile { pointer_bits: 64, is_embedded: false, has_double: true },
         }
     }
+}
+
+/// The single-precision arithmetic of a VideoCore IV.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Floats {
+    /// IEEE 754 in software, without denormals: OpenCL's full profile.
+    #[default]
+    Ieee,
+    /// The chip's own, which truncates and has no NaN: the embedded profile.
+    Native,
 }
 
 /// What a program can see of its device. Predefined macros and device queries both come from here.
@@ -28,6 +38,15 @@ pub struct Profile {
 }
 
 impl Profile {
+    pub const fn with_floats(self, floats: Floats) -> Self {
+        Self { is_embedded: matches!(floats, Floats::Native), ..self }
+    }
+
+    /// Whether a device of this profile runs what was built for another. The IR says which arithmetic it wants.
+    pub fn runs(&self, built_for: &Self) -> bool {
+        Self { is_embedded: self.is_embedded, ..*built_for } == *self
+    }
+
     /// The extensions to the language.
     pub fn extensions(&self) -> Vec<&'static str> {
         let mut extensions = vec![

@@ -1,9 +1,9 @@
 //! Compiling and linking.
 
 use quadrille_frontend::split_words;
-use quadrille_ir::{Module, Op, TargetFact, link as ir_link};
+use quadrille_ir::{Module, link as ir_link};
 
-use super::{BuildError, OptionError, Options, Profile, Source, guarded};
+use super::{BuildError, OptionError, Options, Profile, Source, floats, guarded};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnitKind {
@@ -55,7 +55,8 @@ impl LinkOptions {
 
 /// Makes an object.
 pub fn compile(source: &Source, options: &Options, profile: &Profile) -> Result<Built, BuildError> {
-    let compiled = guarded(|| source.translate(options, profile))?;
+    let mut compiled = guarded(|| source.translate(options, profile))?;
+    floats::choose_arithmetic(&mut compiled.module, profile, options.mad_enable);
     let (relaxed_math, has_arg_info) = (options.is_relaxed_math(), options.kernel_arg_info);
     let unit = Unit { module: compiled.module, kind: UnitKind::Object, profile: *profile, relaxed_math, has_arg_info };
     Ok(Built { unit, log: compiled.log })
@@ -83,7 +84,8 @@ pub fn link(units: &[&Unit], options: LinkOptions) -> Result<Unit, BuildError> {
         let module = ir_link::link(&units.iter().map(|unit| &unit.module).collect::<Vec<_>>())?;
         let relaxed_math = units.iter().all(|unit| unit.relaxed_math);
         let has_arg_info = units.iter().any(|unit| unit.has_arg_info);
-        let library = Unit { module, kind: UnitKind::Library, profile: units[0].profile, relaxed_math, has_arg_info };
+        let profile = Profile { is_embedded: units.iter().all(|unit| unit.profile.is_embedded), ..units[0].profile };
+        let library = Unit { module, kind: UnitKind::Library, profile, relaxed_math, has_arg_info };
         if options.create_library { Ok(library) } else { library.into_executable() }
     })
 }
@@ -94,25 +96,9 @@ impl Unit {
         guarded(|| {
             quadrille_stdlib::link(&mut self.module);
             ir_link::check(&self.module)?;
-            settle_relaxed_math(&mut self.module, self.relaxed_math);
+            floats::settle_builtins(&mut self.module, &self.profile, self.relaxed_math);
             Ok(Self { kind: UnitKind::Executable, ..self })
         })
-    }
-}
-
-/// After this a module needs no options to go with it.
-fn settle_relaxed_math(module: &mut Module, is_relaxed: bool) {
-    for function in module.functions.values_mut() {
-        for block in function.blocks.values_mut() {
-            block.body.retain(|&value| {
-                let op = &mut function.values[value].op;
-                let is_question = *op == Op::Target(TargetFact::RelaxedMath);
-                if is_question {
-                    *op = Op::Const(is_relaxed.into());
-                }
-                !is_question
-            });
-        }
     }
 }
 

@@ -73,7 +73,7 @@ impl Assembler {
             UnaryOp::FNeg => "neg.f",
             UnaryOp::FAbs => "abs.f",
             UnaryOp::Sqrt if bits == 32 && flags.contains(Flags::RELAXED) => "sqrt.approx.f",
-            UnaryOp::Sqrt => "sqrt.rn.f",
+            UnaryOp::Sqrt | UnaryOp::IeeeSqrt => "sqrt.rn.f",
             UnaryOp::Floor => &format!("cvt.rmi.f{bits}.f"),
             UnaryOp::Ceil => &format!("cvt.rpi.f{bits}.f"),
             UnaryOp::Trunc => &format!("cvt.rzi.f{bits}.f"),
@@ -99,12 +99,16 @@ impl Assembler {
     }
 
     fn float_binary(&mut self, op: BinaryOp, flags: Flags, ty: Scalar, args: &[Operand]) -> Operand {
+        // The driver may round a tie wrongly when it folds a sum of floats, and an `fma` is as quick.
+        if let (BinaryOp::FAdd | BinaryOp::FSub, Scalar::F32, true) = (op, ty, self.may_use_fma) {
+            let sign = if op == BinaryOp::FAdd { 1f32 } else { -1f32 };
+            return self.typed("fma.rn.f", 32, &[args[1], Immediate(sign.to_bits().into()), args[0]]);
+        }
         // The driver fuses only instructions that name no rounding.
-        let rounding = if flags.contains(Flags::CONTRACT) { "" } else { ".rn" };
         let stem = match op {
-            BinaryOp::FAdd => &format!("add{rounding}.f"),
-            BinaryOp::FSub => &format!("sub{rounding}.f"),
-            BinaryOp::FMul => &format!("mul{rounding}.f"),
+            BinaryOp::FAdd => "add.rn.f",
+            BinaryOp::FSub => "sub.rn.f",
+            BinaryOp::FMul => "mul.rn.f",
             BinaryOp::FDiv if ty == Scalar::F32 && flags.contains(Flags::RELAXED) => "div.full.f",
             BinaryOp::FDiv => "div.rn.f",
             BinaryOp::FMin => "min.f",
@@ -149,7 +153,9 @@ impl Assembler {
             SMax => "max.s",
             UMin => "min.u",
             UMax => "max.u",
-            FAdd | FSub | FMul | FDiv | FMin | FMax => unreachable!("{op:?} takes floats"),
+            FAdd | FSub | FMul | FDiv | FMin | FMax | IeeeAdd | IeeeSub | IeeeMul | IeeeDiv => {
+                unreachable!("{op:?} takes floats")
+            }
         };
         let result = self.typed(stem, bits, &[a, b]);
         if matches!(op, And | Or | Xor | LShr | UMin | UMax) { result } else { self.cut(bits, result) }
@@ -228,6 +234,7 @@ impl Assembler {
             Cast::UnsignedToFloat => format!("cvt.rn.f{result}.u{source}"),
             Cast::FloatToSigned => format!("cvt.rzi.s{result}.f{source}"),
             Cast::FloatToUnsigned => format!("cvt.rzi.u{result}.f{source}"),
+            Cast::IeeeFromSigned | Cast::IeeeFromUnsigned => unreachable!("all arithmetic is native here"),
             Cast::FloatResize => if to == 64 { "cvt.f64.f32" } else { "cvt.rn.f32.f64" }.into(),
         };
         let converted = self.op(&mnemonic, class, &[a]);

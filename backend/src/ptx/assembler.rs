@@ -67,13 +67,17 @@ impl std::fmt::Display for Operand {
 }
 
 /// The body of one function.
-#[derive(Default)]
 pub struct Assembler {
     pub text: String,
+    pub may_use_fma: bool,
     registers: [u32; 3],
 }
 
 impl Assembler {
+    pub fn new(may_use_fma: bool) -> Self {
+        Self { text: String::new(), may_use_fma, registers: [0; 3] }
+    }
+
     pub fn register(&mut self, class: Class) -> Operand {
         self.registers[class as usize] += 1;
         Operand::Register(class, self.registers[class as usize] - 1)

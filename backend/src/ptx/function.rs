@@ -3,8 +3,8 @@
 use cranelift_entity::SecondaryMap;
 use quadrille_ir::analysis::Cfg;
 use quadrille_ir::{
-    Block, Cast, Edge, Fence, Flags, FuncId, Function, Inst, KernelInfo, Op, ParamKind, Scalar, Space, Terminator,
-    Type, Unroll, Value,
+    Block, Cast, Edge, Fence, FuncId, Function, Inst, KernelInfo, Op, ParamKind, Scalar, Space, Terminator, Type,
+    Unroll, Value,
 };
 
 use super::assembler::{Assembler, Class, Elements, Operand};
@@ -34,7 +34,8 @@ pub fn write(unit: &Unit, id: FuncId) -> String {
     let function = &unit.module.functions[id];
     let (values, arguments) = (SecondaryMap::new(), SecondaryMap::new());
     let (record, results) = (Elements::new(), Elements::new());
-    let mut writer = Writer { unit, id, function, code: Assembler::default(), record, values, arguments, results };
+    let mut writer =
+        Writer { unit, id, function, code: Assembler::new(!unit.options.no_fma), record, values, arguments, results };
     let signature = match function.kernel.as_ref().filter(|_| id == unit.kernel) {
         Some(info) => writer.enter_kernel(info),
         None => writer.enter_function(),
@@ -293,13 +294,11 @@ impl Writer<'_> {
     }
 
     fn element_by_element(&mut self, inst: &Inst) -> Elements {
-        let mut flags = inst.flags;
-        flags.set(Flags::CONTRACT, self.unit.options.may_fuse(flags));
         let from = self.function.type_of(inst.args[0]).scalar;
         let args: Vec<Elements> = inst.args.iter().map(|&arg| self.elements(arg)).collect();
         let results = (0..usize::from(inst.ty.width)).map(|element| {
             let args: Vec<Operand> = args.iter().map(|arg| arg[element % arg.len()]).collect();
-            self.code.compute(inst.op, flags, from, inst.ty.scalar, &args)
+            self.code.compute(inst.op, inst.flags, from, inst.ty.scalar, &args)
         });
         results.collect()
     }

@@ -1,7 +1,7 @@
 //! A kernel's final IR with what every attempt to lower it needs to know.
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
-use quadrille_ir::analysis::{Accesses, Ranges, Waits};
+use quadrille_ir::analysis::{Accesses, Floats, Ranges, Waits};
 use quadrille_ir::structured::{Region, Statement, structurize_with_waits};
 use quadrille_ir::{ArgFact, FuncId, Global, Inst, LaunchFacts, Module, ParamKind, Slot, Space, Value};
 use rustc_hash::FxHashMap;
@@ -18,6 +18,7 @@ const MAX_STATIC_BYTES: u64 = 1 << 26;
 pub struct Body {
     pub tree: Region,
     pub ranges: Ranges,
+    pub floats: Floats,
     pub replaced: Replaced,
     /// The values that something uses.
     pub read: EntitySet<Value>,
@@ -85,9 +86,10 @@ impl Analysed {
                 read.extend(block.body.iter().flat_map(|&value| function.values[value].args.iter().copied()));
                 read.extend(block.terminator.operands());
             }
+            let floats = Floats::new(function, &ranges);
             let edges = if id == kernel { &waits.edges[..] } else { &[] };
             let tree = if function.is_defined() { structurize_with_waits(function, edges) } else { Region::default() };
-            Body { replaced: Replaced::of(function, &tree), tree, ranges, read }
+            Body { replaced: Replaced::of(function, &tree), tree, ranges, floats, read }
         });
         let bodies = bodies.collect();
 

@@ -17,12 +17,15 @@ pub enum Cause {
     Spill,
     /// Waiting for other QPUs, at a barrier or at the start or end of a piece.
     Barrier,
+    /// Making float arithmetic follow IEEE 754.
+    Rounding,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Site {
     pub position: Position,
     pub mask: u32,
+    pub is_rounding: bool,
 }
 
 /// The source of an instruction.
@@ -111,8 +114,13 @@ impl Kernel {
     }
 
     pub(super) fn site(&self, site: u32, cause: Cause) -> Origin<'_> {
-        let site = self.sites.get(site as usize).copied().unwrap_or(Site { position: Position::NONE, mask: 0 });
-        let Site { position: Position { file, line, column }, mask } = site;
+        let site = self.sites.get(site as usize).copied().unwrap_or(Site {
+            position: Position::NONE,
+            mask: 0,
+            is_rounding: false,
+        });
+        let Site { position: Position { file, line, column }, mask, is_rounding } = site;
+        let cause = if is_rounding && cause == Cause::Work { Cause::Rounding } else { cause };
         Origin { file: self.files.get(file.as_u32() as usize).map_or("", String::as_str), line, column, cause, mask }
     }
 

@@ -87,6 +87,9 @@ fn analyse(
     options: &Options,
 ) -> Result<(Analysed, u32), BuildError> {
     let verify = options.verify;
+    // In two dimensions the instruction cache is better spent on batches, which share loads, than on unrolling.
+    let has_rows = facts.global_size[1].is_some_and(|rows| rows > 1);
+    let tuning = Tuning { rounding: if has_rows { 2 * tuning.rounding } else { tuning.rounding }, ..tuning };
     let lowering = Lowering { float_env: FLOAT_ENV, tuning, supports, split_elements: true, scalarize: true, verify };
     let prepared = match ungroup::without_groups(module, kernel) {
         Some((module, kernel)) => pipeline::prepare(&module, kernel, facts, &lowering)?,

@@ -37,14 +37,14 @@ pub fn supports(op: Op, operand: Type, result: Type) -> bool {
     let is_double = operand.scalar == Scalar::F64;
     match op {
         Op::Unary(op) => matches!(op, Clz | FNeg | FAbs | ApproxRecip | ApproxRsqrt | ApproxExp2 | ApproxLog2),
-        Op::Binary(BinaryOp::SDiv | BinaryOp::UDiv | BinaryOp::SRem | BinaryOp::URem | BinaryOp::FDiv) | Op::Fma => {
-            false
-        }
+        Op::Binary(BinaryOp::SDiv | BinaryOp::UDiv | BinaryOp::SRem | BinaryOp::URem) => false,
+        Op::Binary(BinaryOp::FDiv | BinaryOp::IeeeDiv) | Op::Fma => false,
         Op::Binary(BinaryOp::SMulHi | BinaryOp::UMulHi) => operand.scalar != Scalar::I64,
         Op::Binary(_) | Op::Compare(_) => !is_double,
         Op::Cast(Cast::SignedToFloat) => (operand.scalar, result.scalar) == (Scalar::I32, Scalar::F32),
         Op::Cast(Cast::FloatToSigned) => (operand.scalar, result.scalar) == (Scalar::F32, Scalar::I32),
         Op::Cast(Cast::UnsignedToFloat | Cast::FloatToUnsigned | Cast::FloatResize) => false,
+        Op::Cast(Cast::IeeeFromSigned | Cast::IeeeFromUnsigned) => false,
         _ => true,
     }
 }

@@ -6,7 +6,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 pub(crate) use namer::Namer;
 use quadrille_ir::link::{callees_first, extract};
 use quadrille_ir::opt::Tuning;
-use quadrille_ir::{Flags, FloatEnv, FuncId, Function, LaunchFacts, Module, Op, Value};
+use quadrille_ir::{FloatEnv, FuncId, Function, LaunchFacts, Module, Op, Value};
 
 use crate::pipeline::{self, BuildError, Lowering, Prepared};
 
@@ -38,10 +38,6 @@ impl Options {
             scalarize: true,
             verify: self.verify,
         }
-    }
-
-    pub(crate) fn may_fuse(&self, flags: Flags) -> bool {
-        !self.no_fma && flags.contains(Flags::CONTRACT)
     }
 }
 

@@ -18,13 +18,22 @@ pub fn report(event: &Event, device: &DeviceInfo, source: (&str, &str)) -> Strin
         "{kernel}: {slots} slots, {milliseconds:.3} ms, modelled on {}\n\
          code:  {code_words} instructions, {spills} spills, {batches} x {lanes} work-items a QPU\n\
          floor: {floor} slots ({:.0}%): {issue_slots} to issue {instructions} instructions, \
-         {dram_slots} to read {} and write {} bytes of DRAM\n\n{}",
+         {dram_slots} to read {} and write {} bytes of DRAM\n\n{}{}",
         device.name,
         100.0 * floor as f64 / *slots as f64,
         stats.dram_read_bytes,
         stats.dram_written_bytes,
         table(&stats.lines, slots * u64::from(device.compute_units), source),
+        rounding_advice(&stats.lines),
     )
+}
+
+fn rounding_advice(lines: &[LineProfile]) -> &'static str {
+    if lines.iter().all(|line| line.slots[TimeUse::Rounding as usize] == 0) {
+        return "";
+    }
+    "\nround: IEEE 754 rounding and special values. -cl-mad-enable removes it from multiply-add pairs, and \
+     -cl-fast-relaxed-math from all\n"
 }
 
 /// `available` is the time of all QPUs together.

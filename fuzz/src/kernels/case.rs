@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use quadrille_hostrt::{Arg, Buffer, Context, Geometry, Program, Queue, Result};
+use quadrille_hostrt::{Arg, Buffer, Context, Floats, Geometry, Program, Queue, Result};
 use quadrille_ir::{ArgFact, LaunchFacts};
 
 use super::tree::Node;
@@ -24,6 +24,8 @@ pub struct Case {
     pub local: Option<Vec<usize>>,
     pub offset: Vec<usize>,
     pub arguments: Vec<Argument>,
+    /// For the QPU.
+    pub floats: Floats,
 }
 
 impl Case {
@@ -96,6 +98,7 @@ impl fmt::Display for Case {
         };
         writeln!(f, "// global {:?}, local {:?}, offset {:?}", self.global, self.local, self.offset)?;
         writeln!(f, "// arguments: {}", self.arguments.iter().map(describe).collect::<Vec<_>>().join(", "))?;
+        writeln!(f, "// floats: {:?}", self.floats)?;
         f.write_str(&self.source())
     }
 }

@@ -142,8 +142,9 @@ fn context(device: &Device, specialize: bool, qpu: QpuOptions) -> Context {
 
 impl Reference {
     fn new(case: &Case, target: Target) -> Result<Self> {
-        let context = context(&Device::interpreter(target.profile(), float_env(target)), false, QpuOptions::default());
-        let unit = pipeline::build("k.cl", case.source().as_bytes(), &Options::default(), &target.profile())?.unit;
+        let device = Device::interpreter(target.profile(), float_env(target)).with_floats(case.floats);
+        let context = context(&device, false, QpuOptions::default());
+        let unit = pipeline::build("k.cl", case.source().as_bytes(), &Options::default(), &device.info().profile)?.unit;
         let buffers = case.run(&context, &Program::from_module(&context, unit.module.clone())?)?;
         Ok(Self { target, context, unit, buffers })
     }
@@ -231,7 +232,8 @@ impl Checker {
         let (context, module) = match way {
             Way::Optimized { seed, .. } => (reference.context.clone(), reference.optimized(case, seed)?),
             Way::Emulator { seed, knowledge, qpu } => {
-                (context(&Device::emulator_with_quirks(seed, qpu.quirks)?, knowledge != Knowledge::None, qpu), plain())
+                let device = Device::emulator_with_quirks(seed, qpu.quirks)?.with_floats(case.floats);
+                (context(&device, knowledge != Knowledge::None, qpu), plain())
             }
             Way::Device { kind, specialize } => {
                 (context(self.device(kind)?, specialize, QpuOptions::default()), plain())

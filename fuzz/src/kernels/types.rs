@@ -4,7 +4,7 @@ use std::fmt;
 
 use fastrand::Rng;
 
-/// No float that is stored or passed is larger, so the deepest product of them stays finite.
+/// No moderate float that is stored or passed is larger, so the deepest product of them stays finite.
 pub const FLOAT_BOUND: f64 = 200.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Type {
     pub fn sample(self, rng: &mut Rng) -> u64 {
         if self.is_float() {
             let number = if rng.bool() { f64::from(rng.i32(-8..=8)) / 2.0 } else { (rng.f64() - 0.5) * FLOAT_BOUND };
-            return if self.bits == 32 { (number as f32).to_bits().into() } else { number.to_bits() };
+            return self.float_bits(number);
         }
         let power = 1u64 << rng.u32(..self.bits);
         let bits = match rng.u32(..10) {
@@ -76,8 +76,8 @@ impl Type {
         bits & (u64::MAX >> (64 - self.bits))
     }
 
-    pub fn sample_bytes(self, rng: &mut Rng, elements: usize) -> Vec<u8> {
-        (0..elements).flat_map(|_| self.sample(rng).to_le_bytes().into_iter().take(self.element_bytes())).collect()
+    pub fn float_bits(self, number: f64) -> u64 {
+        if self.bits == 32 { (number as f32).to_bits().into() } else { number.to_bits() }
     }
 
     /// An expression of this type with `bits` in every element.
@@ -92,7 +92,7 @@ impl Type {
         }
     }
 
-    /// `value`, held to what may be stored. Adding zero removes a sign of zero that `clamp` is free to choose.
+    /// `value`, held to what may be stored.
     pub fn tamed(self, value: &str) -> String {
         if self.is_float() { format!("TAME({self}, {value})") } else { value.into() }
     }

@@ -49,7 +49,7 @@ pub struct DeviceInfo {
     pub vendor: String,
     pub vendor_id: u32,
     pub profile: Profile,
-    /// Whether `float` rounds to nearest and has denormals, NaN and a fused multiply-add.
+    /// Whether the hardware's `float` rounds to nearest and has denormals, NaN and a fused multiply-add.
     pub has_ieee_float: bool,
     pub compute_units: u32,
     pub clock_mhz: u32,
@@ -66,4 +66,11 @@ pub struct DeviceInfo {
     pub cache_line: u32,
     /// Whether the host addresses the device's memory directly.
     pub has_unified_memory: bool,
+}
+
+impl DeviceInfo {
+    /// Whether `float` rounds to nearest and has infinities and NaNs, if only in software.
+    pub fn rounds_to_nearest(&self) -> bool {
+        self.has_ieee_float || !self.profile.is_embedded
+    }
 }

@@ -13,18 +13,18 @@ pub(crate) use backend::{
 };
 pub use info::{DeviceClass, DeviceInfo, DeviceKind};
 pub(crate) use mapped::Mapped;
-use quadrille_backend::pipeline::Target;
+use quadrille_backend::pipeline::{Floats, Target};
 use quadrille_backend::qpu::FLOAT_ENV;
 
 use crate::fork::{Origin, PerProcess};
-use crate::settings::{quirks, variable};
+use crate::settings::{floats_from_environment, quirks, variable};
 use crate::sync::lock;
 use crate::vc4::{self, Linux, Route};
 use crate::{Error, Result, cuda, opencl};
 
 /// Something that runs kernels. Clones refer to the same device. In a child of `fork`, a new context opens it anew.
 #[derive(Clone)]
-pub struct Device(pub(crate) Arc<dyn Backend>, Arc<Lineage>);
+pub struct Device(pub(crate) Arc<dyn Backend>, Arc<Lineage>, Arc<DeviceInfo>);
 
 /// How a forked child comes by a device of its own.
 struct Lineage {
@@ -55,8 +55,13 @@ impl Device {
         Self::all()?.into_iter().next().ok_or_else(|| Error::Unavailable("there is no device".into()))
     }
 
-    /// Opens every device of one kind.
+    /// Opens every device of one kind, with the arithmetic that `QUADRILLE_FLOATS` names.
     pub fn of_kind(kind: DeviceKind) -> Result<Vec<Self>> {
+        let floats = floats_from_environment()?;
+        Ok(Self::open(kind)?.iter().map(|device| device.with_floats(floats)).collect())
+    }
+
+    fn open(kind: DeviceKind) -> Result<Vec<Self>> {
         match kind {
             DeviceKind::Interpreter => Ok(vec![Self::interpreter(Target::Qpu.profile(), FLOAT_ENV)]),
             DeviceKind::Vc4 => Ok(vec![Self::vc4(Arc::new(Linux), Route::from_environment()?)?]),
@@ -76,11 +81,19 @@ impl Device {
     pub(crate) fn new(backend: impl Backend + 'static) -> Self {
         const CANNOT_FORK: &str = "the driver beneath this device was started before `fork`, and cannot run in the \
             child. Fork before the first OpenCL call, or start a new program, as Python's `spawn` method does";
-        Self(Arc::new(backend), Lineage::new(|| Err(Error::Unavailable(CANNOT_FORK.into()))))
+        let info = Arc::new(backend.info().clone());
+        Self(Arc::new(backend), Lineage::new(|| Err(Error::Unavailable(CANNOT_FORK.into()))), info)
+    }
+
+    /// The same device, building programs for this arithmetic. Hardware that is IEEE has only one.
+    pub fn with_floats(&self, floats: Floats) -> Self {
+        let info = self.info();
+        let profile = if info.has_ieee_float { info.profile } else { info.profile.with_floats(floats) };
+        Self(self.0.clone(), self.1.clone(), Arc::new(DeviceInfo { profile, ..info.clone() }))
     }
 
     pub(crate) fn reopened_by(self, reopen: impl Fn() -> Result<Self> + Send + Sync + 'static) -> Self {
-        Self(self.0, Lineage::new(reopen))
+        Self(self.0, Lineage::new(reopen), self.2)
     }
 
     pub(crate) fn origin(&self) -> Origin {
@@ -93,13 +106,14 @@ impl Device {
             return Ok(self.clone());
         }
         let mut reopened = lock(self.1.reopened.get());
-        match &*reopened {
-            Some(device) => Ok(device.clone()),
-            None => Ok(reopened.insert((self.1.reopen)()?).clone()),
-        }
+        let Self(backend, lineage, info) = match &*reopened {
+            Some(device) => device.clone(),
+            None => reopened.insert((self.1.reopen)()?).clone(),
+        };
+        Ok(Self(backend, lineage, Arc::new(DeviceInfo { profile: self.info().profile, ..(*info).clone() })))
     }
 
     pub fn info(&self) -> &DeviceInfo {
-        self.0.info()
+        &self.2
     }
 }

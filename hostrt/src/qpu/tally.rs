@@ -85,7 +85,8 @@ fn attribute(sample: &Sample, cause: Cause, slots: &mut [u64]) {
     });
     for (unit, time) in stalled.into_iter().chain([(TimeUse::Alu, sample.instructions)]) {
         let used_for = match cause {
-            Cause::Work => unit,
+            Cause::Rounding if unit == TimeUse::Alu => TimeUse::Rounding,
+            Cause::Work | Cause::Rounding => unit,
             Cause::Spill => TimeUse::Spill,
             Cause::Barrier => TimeUse::Barrier,
         };

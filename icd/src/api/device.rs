@@ -56,6 +56,8 @@ impl Device {
             CL_DEVICE_PROFILE => Reply::text(self.profile()),
             CL_DEVICE_VERSION => Reply::text(platform::VERSION),
             CL_DEVICE_NUMERIC_VERSION => Reply::of(platform::NUMERIC_VERSION),
+            // Libraries key their caches of binaries by this, and a binary keeps the arithmetic that it was built for.
+            CL_DRIVER_VERSION if info.rounds_to_nearest() => Reply::text(concat!(env!("CARGO_PKG_VERSION"), " IEEE")),
             CL_DRIVER_VERSION => Reply::text(env!("CARGO_PKG_VERSION")),
             // The form that the query requires, with a date that claims no submission.
             CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED => Reply::text("v0000-01-01-00"),
@@ -89,6 +91,9 @@ impl Device {
             }
             CL_DEVICE_ADDRESS_BITS => Reply::of(info.profile.pointer_bits),
             CL_DEVICE_SINGLE_FP_CONFIG if info.has_ieee_float => Reply::of(ieee | CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
+            CL_DEVICE_SINGLE_FP_CONFIG if info.rounds_to_nearest() => {
+                Reply::of(ieee & !CL_FP_DENORM | CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT)
+            }
             CL_DEVICE_SINGLE_FP_CONFIG => Reply::of(CL_FP_ROUND_TO_ZERO),
             CL_DEVICE_DOUBLE_FP_CONFIG => Reply::of(if info.profile.has_double { ieee } else { 0 }),
             // Work-items fill the lanes, so scalar code is as good as any.

@@ -78,7 +78,7 @@ pub unsafe extern "C" fn info(
     answer(room, out, size, || {
         let platform = Platform::or_default(platform)?;
         Ok(match query {
-            CL_PLATFORM_PROFILE => Reply::text(platform.device.as_ref().map_or("EMBEDDED_PROFILE", |it| it.profile())),
+            CL_PLATFORM_PROFILE => Reply::text(platform.device.as_ref().map_or("FULL_PROFILE", |it| it.profile())),
             CL_PLATFORM_VERSION => Reply::text(VERSION),
             CL_PLATFORM_NUMERIC_VERSION => Reply::of(NUMERIC_VERSION),
             CL_PLATFORM_NAME | CL_PLATFORM_VENDOR => Reply::text(NAME),

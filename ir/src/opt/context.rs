@@ -26,6 +26,8 @@ pub struct Tuning {
     /// The most bytes of adjacent loads, and of adjacent stores, that become one access.
     pub merged_load_bytes: u32,
     pub merged_store_bytes: u32,
+    /// The size of an IEEE sum or product. Counting all of it would unroll too little for loads to merge.
+    pub rounding: u32,
     /// A block that needs more values at once than this is reordered.
     pub registers: u32,
     /// Whether a merged access may be aligned to its element only.
@@ -54,6 +56,7 @@ impl Tuning {
         select_chain: 8,
         merged_load_bytes: 16,
         merged_store_bytes: 16,
+        rounding: 1,
         registers: 96,
         merges_unaligned: false,
         narrows: false,
@@ -75,6 +78,7 @@ impl Tuning {
         select_chain: 64,
         merged_load_bytes: 64,
         merged_store_bytes: 64,
+        rounding: 3,
         registers: 40,
         merges_unaligned: true,
         narrows: true,
@@ -98,6 +102,9 @@ pub struct Context {
     pub float_env: FloatEnv,
     /// The value of [`TargetFact::RelaxedMath`](crate::TargetFact::RelaxedMath).
     pub relaxed_math: bool,
+    /// Whether a rewrite may change a float's bits, where the source or the hardware leaves them open. That ends once
+    /// facts of a launch are put in, so that every variant of a kernel gives the same results.
+    pub may_change_floats: bool,
     /// Whether the target has an operation, given the types of its first operand and of its result.
     pub supports: fn(Op, Type, Type) -> bool,
     pub tuning: Tuning,
@@ -107,7 +114,15 @@ impl Context {
     /// Any launch on an IEEE target that has every operation.
     pub fn new(kernel: FuncId) -> Self {
         let (facts, tuning) = (LaunchFacts::default(), Tuning::default());
-        Self { kernel, facts, float_env: FloatEnv::IEEE, relaxed_math: false, supports: |_, _, _| true, tuning }
+        Self {
+            kernel,
+            facts,
+            float_env: FloatEnv::IEEE,
+            relaxed_math: false,
+            may_change_floats: true,
+            supports: |_, _, _| true,
+            tuning,
+        }
     }
 
     pub(super) fn has(&self, function: &Function, inst: &Inst) -> bool {
@@ -125,6 +140,7 @@ impl Context {
             Op::Call(_) | Op::Map(_) | Op::Atomic(_) | Op::Barrier(_) | Op::Copy { .. } | Op::Zero { .. } => 12,
             Op::Binary(SDiv | UDiv | SRem | URem | FDiv) | Op::Unary(crate::UnaryOp::Sqrt) => 10,
             Op::Binary(Mul | SMulHi | UMulHi) if self.tuning.reduces_strength => 4,
+            Op::Binary(IeeeAdd | IeeeSub | IeeeMul) => self.tuning.rounding,
             Op::Store { .. } => 3,
             _ => 1,
         };

@@ -121,7 +121,6 @@ impl Expander<'_> {
             unknown(operand, self.pointer_bits)
         };
         Some(match inst.op {
-            Op::Binary(FDiv) => return self.multiply_by_inverse(builder, inst),
             Op::Binary(op @ (SRem | URem)) => {
                 let division = Op::Binary(if op == SRem { SDiv } else { UDiv });
                 if !self.quotients.contains(&(division, a, inst.args[1])) {
@@ -134,7 +133,7 @@ impl Expander<'_> {
             Op::Binary(SDiv | UDiv | SMulHi | UMulHi) | Op::Unary(crate::UnaryOp::Popcount) => {
                 return self.widen(builder, inst);
             }
-            Op::Cast(cast @ (SignedToFloat | UnsignedToFloat)) => {
+            op if let Op::Cast(cast @ (SignedToFloat | UnsignedToFloat)) = op.native() => {
                 let fits_signed =
                     range.fits_signed(32) && (cast == SignedToFloat || range.min >= 0 || is_narrow(operand));
                 let narrower = match operand {
@@ -149,7 +148,8 @@ impl Expander<'_> {
                 } else {
                     builder.resize(a, 32)
                 };
-                self.emit(builder, Op::Cast(narrower), inst.ty, &[word])
+                let narrower = if op.is_ieee() { Op::Cast(narrower).ieee() } else { Op::Cast(narrower) };
+                self.emit(builder, narrower, inst.ty, &[word])
             }
             Op::Cast(FloatToSigned | FloatToUnsigned) if is_narrow(inst.ty) => {
                 let word = self.emit(builder, Op::Cast(FloatToSigned), Type::I32, &[a]);
@@ -173,23 +173,5 @@ impl Expander<'_> {
             self.emit(builder, inst.op, Type::I32, &args)
         };
         Some(builder.cast(Cast::Truncate, inst.ty, wide))
-    }
-
-    /// OpenCL allows a quotient to be 2.5 ulp off. Hardware that is not IEEE may round the product down, so the
-    /// inverse is rounded up: a quotient that is a whole number then never falls short of it.
-    fn multiply_by_inverse(&self, builder: &mut Builder, inst: &Inst) -> Option<Value> {
-        let is_loose = inst.ty == Type::F32 && !self.context.float_env.is_ieee;
-        let divisor =
-            f64::from(f32::from_bits(builder.function.as_constant(inst.args[1]).filter(|_| is_loose)? as u32));
-        let nearest = divisor.recip() as f32;
-        let inverse =
-            f32::from_bits(nearest.to_bits() + u32::from(nearest.is_normal() && f64::from(nearest) * divisor < 1.0));
-        let inverse = inverse.is_normal().then(|| builder.constant(Type::F32, inverse.to_bits().into()))?;
-        Some(builder.push_with(
-            Op::Binary(BinaryOp::FMul),
-            Type::F32,
-            &[inst.args[0], inverse],
-            inst.flags - Flags::CONTRACT,
-        ))
     }
 }

@@ -1,6 +1,6 @@
 //! The optimizer.
 //!
-//! [`tidy`] runs once on a program. For each kernel and kind of launch there follow [`specialize`],
+//! [`tidy`] and [`settle_floats`] hold for any launch. For each kind of launch there follow [`specialize`],
 //! [`split_elements`], [`scalarize`] and [`optimize`]; then [`expand_copies`], [`expand_unsupported`] and, if they
 //! changed anything, [`optimize`] again. Every pass takes time in proportion to the code, and is repeated a bounded
 //! number of times.
@@ -11,6 +11,7 @@ mod dead;
 mod duplicate;
 mod edit;
 mod expand;
+mod floats;
 mod if_convert;
 mod inline;
 mod loops;
@@ -30,6 +31,7 @@ mod tiles;
 
 pub use context::{Context, Tuning};
 pub use expand::{Resolver, expand_unsupported};
+pub use floats::settle_floats;
 pub use memory::expand_copies;
 pub use pipeline::{optimize, tidy};
 pub use scalarize::scalarize;

@@ -64,7 +64,8 @@ pub fn is_commutative(op: Op) -> bool {
     use BinaryOp::*;
     matches!(
         op,
-        Op::Binary(Add | Mul | SMulHi | UMulHi | And | Or | Xor | SMin | SMax | UMin | UMax | FAdd | FMul)
+        Op::Binary(Add | Mul | SMulHi | UMulHi | And | Or | Xor | SMin | SMax | UMin | UMax)
+            | Op::Binary(FAdd | FMul | IeeeAdd | IeeeMul)
             | Op::Compare(Eq | Ne | FEq | FNe)
     )
 }

@@ -6,7 +6,8 @@ use crate::analysis::{Cfg, query_bounds};
 use crate::{ArgFact, Function, Module, Op, TargetFact};
 
 /// Replaces known scalar arguments, work-item functions and target facts with constants. What the facts say of
-/// buffers, and the ranges of the other work-item functions, are used when optimizing.
+/// buffers, and the ranges of the other work-item functions, are used when optimizing. On IEEE hardware, all float
+/// arithmetic becomes native.
 pub fn specialize(module: &mut Module, context: &Context) {
     for function in module.functions.values_mut() {
         specialize_function(function, context);
@@ -32,8 +33,13 @@ pub(super) fn specialize_function(function: &mut Function, context: &Context) {
         Op::WorkDim => context.facts.dimensions.map(u64::from),
         Op::Target(TargetFact::IeeeFloat) => Some(context.float_env.is_ieee.into()),
         Op::Target(TargetFact::RelaxedMath) => Some(context.relaxed_math.into()),
+        // Linking settles this for all but the routines that stand in for operations, which do not ask.
+        Op::Target(TargetFact::FullProfile) => Some(1),
         _ => None,
     };
+    if context.float_env.is_ieee {
+        function.values.values_mut().for_each(|inst| inst.op = inst.op.native());
+    }
     if function.values.values().any(|inst| known(inst.op).is_some()) {
         rewrite(function, Cfg::new(function).order(), &mut |builder, value| {
             Some(builder.constant(builder.function.type_of(value), known(builder.function.values[value].op)?))

@@ -100,8 +100,8 @@ pub fn find_op(word: &str) -> Option<Op> {
             let queries = [GlobalId, LocalId, GroupId, GlobalSize, LocalSize, NumGroups, GlobalOffset];
             queries.into_iter().flat_map(|query| (0..3).map(move |dimension| Op::Query(query, dimension)))
         });
-        ops.extend([TargetFact::IeeeFloat, TargetFact::RelaxedMath].map(Op::Target));
-        ops.into_iter().map(|op| (mnemonic(op), op)).collect()
+        ops.extend([TargetFact::IeeeFloat, TargetFact::RelaxedMath, TargetFact::FullProfile].map(Op::Target));
+        ops.into_iter().flat_map(|op| [op, op.ieee()]).map(|op| (mnemonic(op), op)).collect()
     });
     OPS.get(word).copied()
 }

@@ -71,7 +71,7 @@ fn unary_takes(op: UnaryOp, scalar: Scalar) -> bool {
     match op {
         Clz | Popcount => scalar.is_int(),
         FNeg | FAbs | Sqrt | Floor | Ceil | Trunc | Rint => scalar.is_float(),
-        ApproxRecip | ApproxRsqrt | ApproxExp2 | ApproxLog2 | ApproxSin | ApproxCos => scalar == Scalar::F32,
+        ApproxRecip | ApproxRsqrt | ApproxExp2 | ApproxLog2 | ApproxSin | ApproxCos | IeeeSqrt => scalar == Scalar::F32,
     }
 }
 
@@ -80,6 +80,7 @@ fn binary_takes(op: BinaryOp, scalar: Scalar) -> bool {
     match op {
         And | Or | Xor => scalar.is_int() || scalar == Scalar::Bool,
         FAdd | FSub | FMul | FDiv | FMin | FMax => scalar.is_float(),
+        IeeeAdd | IeeeSub | IeeeMul | IeeeDiv => scalar == Scalar::F32,
         _ => scalar.is_int(),
     }
 }
@@ -100,6 +101,7 @@ fn cast_takes(cast: Cast, from: Scalar, to: Scalar) -> bool {
         Cast::Truncate => from.is_int() && to.is_int() && from != to && !widens,
         Cast::ZeroExtend | Cast::SignExtend => (from.is_int() || from == Scalar::Bool) && to.is_int() && widens,
         Cast::SignedToFloat | Cast::UnsignedToFloat => from.is_int() && to.is_float(),
+        Cast::IeeeFromSigned | Cast::IeeeFromUnsigned => from.is_int() && to == Scalar::F32,
         Cast::FloatToSigned | Cast::FloatToUnsigned => from.is_float() && to.is_int(),
         Cast::FloatResize => from.is_float() && to.is_float() && from != to,
         Cast::Bits => unreachable!("the caller checks it, with the vector widths"),

@@ -240,6 +240,12 @@ impl Scheduler {
         self.progress.get(graph.values[value as usize].def as usize).map_or(u32::MAX, |def| self.now - def.time)
     }
 
+    /// Whether a value is a conditional write over one that is too old to be in an accumulator.
+    fn overwrites_file(&self, graph: &Graph, value: u32) -> bool {
+        let def = graph.nodes.get(graph.values[value as usize].def as usize).filter(|def| def.flags != NONE);
+        def.is_some_and(|def| def.overwrites != NONE && self.age(graph, def.overwrites) > 2 * FRESH)
+    }
+
     fn kills_fresh(&self, graph: &Graph, node: &Node) -> bool {
         node.reads.iter().any(|&value| self.readers[value as usize] == 1 && self.age(graph, value) <= FRESH)
     }
@@ -267,6 +273,7 @@ impl Scheduler {
                 _ if def == self.in_r4 && def != NONE || Some(def) == self.unread_uniform => 8,
                 // A value that lives on is probably in a file, which cannot be read yet.
                 0 | 1 if self.readers[value as usize] > 2 || graph.values[value as usize].live_out => -3,
+                0 | 1 if self.frontier.is_some() && self.overwrites_file(graph, value) => -8,
                 0..=FRESH => 2 + 4 * i32::from(dies),
                 _ => i32::from(dies),
             };

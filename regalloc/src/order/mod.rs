@@ -10,7 +10,7 @@ mod list;
 
 use quadrille_qpu_asm::Quirks;
 
-use crate::lir::{Function, Inst, Kind, Sink};
+use crate::lir::{Block, Function, Inst, Kind, Sink, TESTS};
 use crate::liveness::Liveness;
 use graph::Graph;
 use list::{Placed, Scheduler};
@@ -19,6 +19,10 @@ use list::{Placed, Scheduler};
 const CONSTANT_ROOM: usize = 24;
 /// Constants do not leave fewer registers than this for a block's own values.
 const WORKING_ROOM: u32 = 12;
+
+/// An inner loop is bound by the flags if they change this often, and once in so many instructions.
+const FLAG_CHANGES: usize = 12;
+const FLAG_PERIOD: usize = 10;
 
 /// `limit` is how many values may be live without spilling.
 pub fn order(function: &mut Function, limit: u32, quirks: Quirks) {
@@ -37,10 +41,10 @@ pub fn order(function: &mut Function, limit: u32, quirks: Quirks) {
         let constants = if block.depth > 0 { count_constants(&block.insts) } else { 0 };
         let target = room.saturating_sub(constants).max(room.min(graph.live_in + WORKING_ROOM));
 
-        let mut placed = scheduler.run(&graph, target, None);
+        let source: Vec<u32> = (0..block.insts.len() as u32).collect();
+        let mut placed = scheduler.run(&graph, target, is_bound_by_flags(block).then_some(&source));
         let peak = graph.peak(placed.iter().map(|placed| placed.node));
         if peak > room {
-            let source: Vec<u32> = (0..block.insts.len() as u32).collect();
             let guides = [source, graph.depth_first()].map(|order| (graph.peak(order.iter().copied()), order));
             let (least, guide) = &guides[usize::from(guides[1].0 < guides[0].0 && guides[0].0 > room)];
             if *least < peak {
@@ -49,6 +53,15 @@ pub fn order(function: &mut Function, limit: u32, quirks: Quirks) {
         }
         rearrange(&mut function.blocks[b].insts, &placed);
     }
+}
+
+/// There is one set of flags, so chains that each need it again and again cannot overlap. Starting them all early, as
+/// the critical path would, only takes their values out of the accumulators.
+fn is_bound_by_flags(block: &Block) -> bool {
+    let tests_data = |inst: &&Inst| inst.srcs.iter().skip(TESTS).any(|src| src.reg().is_some());
+    let conditions = block.insts.iter().filter(tests_data).filter_map(|inst| Some(inst.guard?.flags));
+    let changes = conditions.clone().zip(conditions.skip(1)).filter(|(before, after)| before != after).count();
+    block.depth > 1 && changes >= FLAG_CHANGES && changes * FLAG_PERIOD >= block.insts.len()
 }
 
 fn count_constants(insts: &[Inst]) -> u32 {

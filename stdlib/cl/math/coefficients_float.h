@@ -52,6 +52,14 @@ POLYNOMIAL(exp2, 0x1.ee4088p-10f, THEN(0x1.260762p-7f) THEN(0x1.c96914p-5f) THEN
 // (exp10(x) - 1) / x, on [0, 0.301], within 2^-23.0.
 POLYNOMIAL(exp10, 0x1.86793ap-1f, THEN(0x1.17beb4p+0f) THEN(0x1.05fecep+1f) THEN(0x1.5337aap+1f) THEN(0x1.26bbb4p+1f))
 
+// (exp(x) - 1) / x, on [0, 0.6931], within 2^-28.3.
+POLYNOMIAL(fine_exp, 0x1.019708p-9f, THEN(0x1.fc7d38p-8f) THEN(0x1.5792a6p-5f) THEN(0x1.553338p-3f) THEN(0x1.0000eep-1f)
+           THEN(0x1p+0f))
+
+// (exp10(x) - 1) / x, on [0, 0.301], within 2^-28.3.
+POLYNOMIAL(fine_exp10, 0x1.2ba862p-2f, THEN(0x1.01419ep-1f) THEN(0x1.2dc912p+0f) THEN(0x1.0456d2p+1f)
+           THEN(0x1.53537ep+1f) THEN(0x1.26bb1cp+1f))
+
 // sinh(r) = r + r^3 p(r^2), on [0, 0.121], within 2^-34.3.
 POLYNOMIAL(sinh, 0x1.a2dd92p-13f, THEN(0x1.110fcp-7f) THEN(0x1.555556p-3f))
 

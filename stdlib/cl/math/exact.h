@@ -12,7 +12,7 @@ ELEMENTWISE F nan(U code) { return from_bits(QUIET_NAN | (code & FRACTION)); }
 
 ELEMENTWISE F fma(F x, F y, F z) {
 #if SINGLE
-    // The operation would be folded to nearest, and the QPU's rounding mode is toward zero.
+    // The operation would be folded to nearest and with denormals, which the QPU's need not be.
     if (TRUNCATES) return RELAXED ? x * y + z : __soft_fma_f32(x, y, z);
 #endif
     return __ir_fma(x, y, z);
@@ -29,7 +29,7 @@ ELEMENTWISE F minmag(F x, F y) { return fabs(x) < fabs(y) ? x : fabs(y) < fabs(x
 
 ELEMENTWISE F fdim(F x, F y) {
     S larger = max(magnitude(x), magnitude(y));
-    F difference = larger == INF ? from_bits(INF) : x - y;
+    F difference = larger == INF ? from_bits(INF) : ieee(x - y);
     return nan_if(larger > INF, x > y ? difference : 0);
 }
 
@@ -67,7 +67,7 @@ ELEMENTWISE F __frexp(F x) {
 ELEMENTWISE F __modf(F x) { return nan_if(is_nan(x), copysign(is_finite(x) ? x - trunc(x) : 0, x)); }
 
 ELEMENTWISE F __fract(F x) {
-    F fraction = from_bits(min(bits(x - floor(x)), ONE - 1));
+    F fraction = from_bits(min(bits(ieee(x - floor(x))), ONE - 1));
     return nan_if(is_nan(x), is_zero(x) | !is_finite(x) ? from_bits(bits(x) & SIGN) : fraction);
 }
 

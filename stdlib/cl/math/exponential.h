@@ -32,9 +32,9 @@ INLINE static F limited(F x, F low, F high) { return from_bits(min((U)min(bits(x
 
 // On the QPU the sum with SHIFTER is the floor, so the polynomial lies in [1, 2) and the scale is zero or infinity
 // just when the result is.
-#define TRUNCATING_EXPONENTIAL(name, x, low, high, doublings, reduced) \
+#define TRUNCATING_EXPONENTIAL(polynomial, x, low, high, doublings, reduced) \
     F a = limited(x, low, high), sum = doublings + SHIFTER, count = sum - SHIFTER, r = reduced; \
-    return nan_if(is_nan(x), mul_add(r, name##_polynomial(r), 1) * shifted_power(sum));
+    return nan_if(is_nan(x), mul_add(r, polynomial, 1) * shifted_power(sum));
 
 // 2^(x * factor + low) with the target's own exp2, which is given as small an argument as the scale's range allows.
 INLINE static F fused_exponential(F x, F factor, F y, F low) {
@@ -44,19 +44,21 @@ INLINE static F fused_exponential(F x, F factor, F y, F low) {
 
 ELEMENTWISE F exp2(F x) {
     if (IEEE) return __ir_approx_exp2(x);
-    TRUNCATING_EXPONENTIAL(exp2, x, -127, 128, a, a - count)
+    TRUNCATING_EXPONENTIAL(exp2_polynomial(r), x, -127, 128, a, a - count)
 }
 
 ELEMENTWISE F exp(F x) {
     if (RELAXED) return exp2(x * LOG2_E);
     if (IEEE) return fused_exponential(x, LOG2_E, x, LOG2_E_LOW);
-    TRUNCATING_EXPONENTIAL(exp, x, -88, 89, a * LOG2_E, a - count * LN2_A - count * LN2_B)
+    TRUNCATING_EXPONENTIAL(STRICT ? fine_exp_polynomial(r) : exp_polynomial(r), x, -88, 89, a * LOG2_E,
+                           a - count * LN2_A - count * LN2_B)
 }
 
-ELEMENTWISE F exp10(F x) {
+INLINE static F power_of_ten(F x) {
     if (RELAXED) return exp2(x * LOG2_10);
     if (IEEE) return fused_exponential(x, LOG2_10, x, LOG2_10_LOW);
-    TRUNCATING_EXPONENTIAL(exp10, x, -38, 38.75f, a * LOG2_10, a - count * LOG10_2_A - count * LOG10_2_B)
+    TRUNCATING_EXPONENTIAL(STRICT ? fine_exp10_polynomial(r) : exp10_polynomial(r), x, -38, 38.75f, a * LOG2_10,
+                           a - count * LOG10_2_A - count * LOG10_2_B)
 }
 
 // For a finite pair whose second part is under a thousandth of its first.
@@ -83,7 +85,7 @@ static F exp2_of_pair(F2 p) {
 ELEMENTWISE F exp2(F x) { return nan_if(is_nan(x), exp2_of_pair((F2)(x, 0))); }
 ELEMENTWISE F exp(F x) { return nan_if(is_nan(x), exponential_value(split_exponential(limited(x, -760, 760)))); }
 
-ELEMENTWISE F exp10(F x) {
+INLINE static F power_of_ten(F x) {
     F a = limited(x, -330, 330);
     int count = nearest_integer(a * LOG2_10);
     F r = mul_add(count, -LOG10_2_B, mul_add(count, -LOG10_2_A, a));
@@ -91,6 +93,11 @@ ELEMENTWISE F exp10(F x) {
 }
 
 #endif
+
+ELEMENTWISE F exp10(F x) {
+    F result = power_of_ten(x);
+    return STRICT & is_short(x) & (bits(x) >= ONE) ? __exact_power(10, x, result) : result;
+}
 
 // Just past where sinh and cosh overflow.
 #define HYPERBOLIC_LIMIT (SINGLE ? 89.5f : 711)
@@ -101,7 +108,10 @@ INLINE static F exp_minus_one(F x) {
     Exponential e = split_exponential(x);
     int count = min(e.count, SWAMPING);
     F scale = power_of_two(count);
-    return mul_add(scale, e.odd + e.even, mul_add(scale, e.lead, scale - 1)) * power_of_two(e.count - count);
+    F2 lead = ordered_sum(scale - 1, scale * e.lead);
+    F result = TRUNCATES && STRICT ? last_sum(lead.x, scale * (e.odd + e.even) + lead.y)
+                                   : mul_add(scale, e.odd + e.even, mul_add(scale, e.lead, scale - 1));
+    return result * power_of_two(e.count - count);
 }
 
 ELEMENTWISE F expm1(F x) {

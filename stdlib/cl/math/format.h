@@ -55,6 +55,15 @@ INLINE static S normal_bits(F x) {
 
 INLINE static int exponent_of(F x) { return (int)(normal_bits(x) >> FRACTION_BITS) - BIAS; }
 
+// The nearest number with this many significant bits.
+INLINE static F shortened(F x, int digits) {
+    U unit = (U)1 << (FRACTION_BITS + 1 - digits);
+    return from_bits((bits(x) + unit / 2) & -unit);
+}
+
+// Whether x has 11 significant bits or fewer.
+#define is_short(x) ((U)bits(x) << (BITS(F) - FRACTION_BITS + 10) == 0)
+
 // An odd function f with f(x) = x near zero, from its value at |x|.
 INLINE static F odd_function(F x, F at_magnitude) {
     F tiny = is_zero(x) ? from_bits(bits(x) & SIGN) : x;

@@ -56,7 +56,8 @@ ELEMENTWISE F log10(F x) {
     RETURN_IF_NATIVE(x, LOG10_2);
     Logarithm l = split_positive(x);
     F low = mul_add(log_tail(l.f), LOG10_E, mul_add(l.f, LOG10_E_LOW, l.exponent * LOG10_2_B));
-    return with_log_edges(x, mul_add(l.exponent, LOG10_2_A, mul_add(l.f, LOG10_E, low)));
+    F fraction = mul_add(l.f, LOG10_E, low);
+    return with_log_edges(x, TRUNCATES ? last_sum(l.exponent * LOG10_2_A, fraction) : mul_add(l.exponent, LOG10_2_A, fraction));
 }
 
 // log(2^doublings * (1 + x + low)), for a finite x above -1 and a `low` of a few units of it.
@@ -65,7 +66,9 @@ INLINE static F log_of_one_plus(F x, F low, int doublings) {
     F scale = power_of_two(-min(exponent, BIAS - 1));
     F2 f = ordered_sum(scale - 1, from_bits(bits(x) - ((U)exponent << FRACTION_BITS)));
     F count = exponent + doublings, rest = mul_add(low, scale, f.y);
-    return mul_add(count, LN2_A, f.x) + (log_tail(f.x) + mul_add(count, LN2_B, mul_add(rest, -f.x, rest)));
+    F tail = log_tail(f.x) + mul_add(count, LN2_B, mul_add(rest, -f.x, rest));
+    F2 lead = ordered_sum(count * LN2_A, f.x);
+    return TRUNCATES && STRICT ? last_sum(lead.x, tail + lead.y) : mul_add(count, LN2_A, f.x) + tail;
 }
 
 ELEMENTWISE F log1p(F x) {

@@ -9,6 +9,12 @@ INLINE static F2 ordered_sum(F x, F y) {
     return (F2)(sum, (x - sum) + y);
 }
 
+// The last sum of a function, for |x| >= |y|. In the full profile it rounds to nearest, though a tie may go either way.
+INLINE static F last_sum(F x, F y) {
+    F2 sum = ordered_sum(x, y);
+    return TRUNCATES && STRICT ? sum.x + 2 * sum.y : sum.x;
+}
+
 INLINE F2 __exact_product(F x, F y) {
     F product = x * y;
     if (!TRUNCATES) return (F2)(product, __ir_fma(x, y, -product));
@@ -50,6 +56,10 @@ INLINE static F quotient(F x, F y) {
     return x / y;
 #endif
 }
+
+#if SINGLE
+INLINE F __quotient(F x, F y) { return quotient(x, y); }
+#endif
 
 // The second parts matter only where they hold a whole unit, as on the QPU.
 INLINE static F pair_quotient(F2 a, F2 b) {

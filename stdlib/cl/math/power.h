@@ -59,13 +59,45 @@ OUTLINE static F powr_edges(F x, F y, F result) {
     return nan_if(negative | indeterminate | is_nan(x), with_power_edges(x, y, result, true, false));
 }
 
+// How many bits lie below the highest of a significand, down to the lowest that is set.
+INLINE static int spread_of(F x) {
+    U significand = normal_bits(x) | MIN_NORMAL;
+    return (int)clz(significand & -significand) - (BITS(F) - 1 - FRACTION_BITS);
+}
+
+// |x|^y if that may be representable, and otherwise its approximation `result`. Square roots make y whole while they
+// are exact, and then every step of the repeated squaring is exact if the last is.
+OUTLINE F __exact_power(F x, F y, F result) {
+    x = fabs(x);
+    if (is_zero(x) | !is_finite(x) | !is_between(magnitude(y), binade(-10), binade(12))) return result;
+    for (; bits(trunc(y)) != bits(y); y += y) {
+        F base = ieee(__ir_sqrt(x));
+        if ((2 * spread_of(base) > FRACTION_BITS) | (bits(base * base) != bits(x))) return result;
+        x = base;
+    }
+    int n = y, spread = spread_of(x);
+    if ((uint)(spread * n) > FRACTION_BITS) return result;
+    F square = from_bits((normal_bits(x) & FRACTION) | ONE), product = 1;
+    for (int left = spread ? n : 0; left; left >>= 1, square *= square) {
+        if (left & 1) product *= square;
+    }
+    return ldexp(product, exponent_of(x) * n);
+}
+
+// Powers of whole and of short numbers are exact where they can be. Other arguments pay only for this test.
+INLINE static F with_exact_powers(F x, F y, F result) {
+    bool is_candidate = is_short(y) & ((bits(y) == ONE) | is_short(x) | (bits(trunc(x)) == bits(x)));
+    return STRICT & is_candidate ? __exact_power(x, y, result) : result;
+}
+
 INLINE static F power(F x, F y) {
-    return QUICK ? __ir_approx_exp2((float)(y * log2(fabs(x)))) : exp2_of_pair(log2_of_power(x, y));
+    if (QUICK) return __ir_approx_exp2((float)(y * log2(fabs(x))));
+    return with_exact_powers(x, y, exp2_of_pair(log2_of_power(x, y)));
 }
 
 // The commonest exponent is a constant 2, and then nothing else of the function remains.
 #define RETURN_IF_SQUARE(x, is_square) \
-    if (is_square) return nan_if(TRUNCATES & is_nan(x), x * x)
+    if (is_square) return nan_if(TRUNCATES & !STRICT & is_nan(x), ieee(x * x))
 
 ELEMENTWISE F pow(F x, F y) {
     RETURN_IF_SQUARE(x, bits(y) == bits(2));
@@ -89,12 +121,16 @@ ELEMENTWISE F pown(F x, int n) {
     // A float holds all but the lowest bits of a large n.
     int low = SINGLE && abs(n) > 1 << 24 ? n & 0xff : 0;
     F y = n - low;
-    return with_power_edges(x, y, QUICK ? power(x, y) : power_of_pair(x, y, low), true, n & 1);
+    return with_power_edges(x, y, QUICK ? power(x, y) : with_exact_powers(x, y, power_of_pair(x, y, low)), true, n & 1);
 }
 
 ELEMENTWISE F rootn(F x, int n) {
     F y = reciprocal(n);
     F2 one = __exact_product(y, (F)n);
-    F result = with_power_edges(x, y, power_of_pair(x, y, (1 - one.x - one.y) * y), true, n & 1);
+    F result = power_of_pair(x, y, (1 - one.x - one.y) * y);
+    // An exact root has at most half the digits. Moving to one that is as near as the error costs 6 of the 16 units.
+    F whole = shortened(result, (FRACTION_BITS + 2) / 2);
+    if (STRICT) result = n == 1 ? fabs(x) : is_between(bits(whole) - bits(result), -6, 7) ? whole : result;
+    result = with_power_edges(x, y, result, true, n & 1);
     return nan_if((n == 0) | ((bits(x) < 0) & !is_zero(x) & !(n & 1)), result);
 }

@@ -52,9 +52,9 @@ ELEMENTWISE float half_tan(float x) { return tan(x); }
 ELEMENTWISE float half_powr(float x, float y) { return powr(x, y); }
 
 #define FAST(V) \
-    float fast_length(V v) { return native_sqrt(dot(v, v)); } \
+    float fast_length(V v) { return native_sqrt(__square(v)); } \
     float fast_distance(V a, V b) { return fast_length(a - b); } \
-    V fast_normalize(V v) { return v * native_rsqrt(from_bits(max(bits(dot(v, v)), MIN_NORMAL))); }
+    V fast_normalize(V v) { return v * native_rsqrt(from_bits(max(bits(__square(v)), MIN_NORMAL))); }
 FAST(float)
 FAST(float2)
 FAST(float3)

@@ -9,11 +9,12 @@ fn check_bounds(ty: Number, count: usize) {
     let mut failures = Vec::new();
     for function in FUNCTIONS.iter().filter(|function| function.exists_for(ty) && is_chosen(function.name())) {
         let trial = Trial::new(function, ty, samples(count));
-        let results = [
+        let mut results = vec![
             ("the QPU's arithmetic", Machine::QPU, trial.worst(Machine::QPU)),
             ("the emulator", Machine::QPU, trial.worst_emulated()),
             ("IEEE arithmetic", Machine::IEEE, trial.worst(Machine::IEEE)),
         ];
+        results.extend((ty == Number::Float).then(|| ("native floats", Machine::NATIVE, trial.worst(Machine::NATIVE))));
         for (place, machine, worst) in results {
             let line = format!("{ty} {} on {place}: {worst}", function.call);
             println!("{line}");
@@ -109,7 +110,7 @@ fn common_functions_follow_their_formulas() {
     check_approximations(
         "",
         &[
-            ("degrees(x)", |x, _| x.to_degrees(), (-9.0, 9.0), 2.4e-7),
+            ("degrees(x)", |x, _| x.to_degrees(), (-9.0, 9.0), 1.2e-7),
             ("radians(x)", |x, _| x.to_radians(), (-400.0, 400.0), 2.4e-7),
             ("mix(x, y, 0.25f)", |x, y| x + (y - x) / 4.0, (-1.0, 1.0), 2.4e-7),
             ("mad(x, y, 3.0f)", |x, y| x * y + 3.0, (-1.0, 1.0), 2.4e-7),
@@ -148,7 +149,7 @@ fn second_results_and_steps_are_exact() {
         let results = machine.evaluate(&[ty; 2], &inputs, &calls.map(|(ty, call)| (ty, call.into())), 1);
         for row in 0..inputs[0].len() {
             let (x, y) = (ty.real(inputs[0][row]), ty.real(inputs[1][row]));
-            if machine.truncates(ty) && (ty.is_denormal(x) || ty.is_denormal(y)) {
+            if machine.flushes(ty) && (ty.is_denormal(x) || ty.is_denormal(y)) {
                 continue;
             }
             let next =

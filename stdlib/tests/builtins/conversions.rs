@@ -52,7 +52,7 @@ fn check(machine: Machine, from: Number, to: Number, width: usize) {
     for ((call, saturates, mode), results) in forms.iter().zip(machine.evaluate(&[from], &inputs, &outputs, width)) {
         for (&input, result) in inputs[0].iter().zip(results) {
             let expected = convert(from, to, *saturates, *mode, input).unwrap_or(result);
-            let is_flushed = machine.truncates(from) && from.is_denormal(from.real(input)) && result == 0;
+            let is_flushed = machine.flushes(from) && from.is_denormal(from.real(input)) && result == 0;
             let target = machine.target;
             assert!(to.same(result, expected) || is_flushed, "{call} of {from} {input:#x} for {target:?}: {result:#x}");
         }

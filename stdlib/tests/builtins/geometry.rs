@@ -24,7 +24,7 @@ fn vectors(ty: Number, width: usize, range: f64, seed: u64) -> Vec<f64> {
 
 fn cases() -> impl Iterator<Item = (Machine, Number, usize)> {
     let types = |machine| (1..=4).flat_map(move |width| [Number::Float, Number::Double].map(|ty| (machine, ty, width)));
-    Machine::BOTH.into_iter().flat_map(types)
+    Machine::ALL.into_iter().flat_map(types)
 }
 
 fn assert_near(ty: Number, actual: f64, expected: f64, units: f64, what: &str) {

@@ -4,11 +4,13 @@
 
 mod accuracy;
 mod conversions;
+mod exact_results;
 mod geometry;
 mod groups;
 mod integers;
 mod math;
 mod overloads;
+mod rounding;
 mod soft_operations;
 mod support;
 mod vectors;

@@ -29,8 +29,9 @@ fn check_bits(machine: Machine, ty: Number, operations: &[Operation]) {
         for (row, result) in results.into_iter().enumerate() {
             let [x, y, z] = [0, 1, 2].map(|column| ty.real(inputs[column][row]));
             let (actual, expected) = (ty.real(result), reference(x, y, z));
-            let lacks_it = [x, y, z, expected].iter().any(|&value| ty.is_denormal(value)) || expected == actual;
-            let is_right = ty.same(result, ty.nearest(expected)) || (machine.truncates(ty) && lacks_it);
+            let lacks_it = [x, y, z, expected].iter().any(|&value| ty.is_denormal(value))
+                || (machine.truncates(ty) && expected == actual);
+            let is_right = ty.same(result, ty.nearest(expected)) || (machine.flushes(ty) && lacks_it);
             assert!(is_right, "{call} at {x:?}, {y:?}, {z:?}: {actual:?}, not {expected:?}");
         }
     }
@@ -66,24 +67,31 @@ fn truncated_fma(x: f64, y: f64, z: f64) -> f64 {
 }
 
 #[test]
-fn fma_rounds_once_toward_zero_on_the_qpu() {
-    check_bits(Machine::QPU, Number::Float, &[("fma(x, y, z)", truncated_fma)]);
+fn fma_rounds_once_toward_zero_with_native_floats() {
+    check_bits(Machine::NATIVE, Number::Float, &[("fma(x, y, z)", truncated_fma)]);
+}
+
+const SINGLE_FMA: Operation = ("fma(x, y, z)", |x, y, z| libm::fmaf(x as f32, y as f32, z as f32).into());
+
+#[test]
+fn fma_rounds_once_to_nearest_on_the_qpu() {
+    check_bits(Machine::QPU, Number::Float, &[SINGLE_FMA]);
 }
 
 #[test]
 fn fma_rounds_once_to_nearest_on_an_ieee_target_without_it() {
     let machine = Machine { supports: |op, _, _| op != Op::Fma, ..Machine::IEEE };
-    check_bits(machine, Number::Float, &[("fma(x, y, z)", |x, y, z| libm::fmaf(x as f32, y as f32, z as f32).into())]);
+    check_bits(machine, Number::Float, &[SINGLE_FMA]);
     check_bits(machine, Number::Double, &[("fma(x, y, z)", libm::fma)]);
 }
 
 #[test]
-fn short_quotients_and_roots_are_exact_on_the_qpu() {
+fn short_quotients_and_roots_are_exact_with_native_floats() {
     let (ty, mut random) = (Number::Float, Random(5));
     let counts: Vec<u64> = (1..=2048).map(|count| ty.nearest(count.into())).collect();
     let others = counts.iter().map(|_| ty.nearest(1.0 + random.below(8000) as f64)).collect();
     let calls = ["x * y / y", "sqrt(x * x)", "hypot(x, 0.0f)", "x * (sin(y) / sin(y))"];
-    let mut prepared = Machine::QPU.prepare(&Machine::source(&[ty; 2], &calls.map(|call| (ty, call.into())), 1));
+    let mut prepared = Machine::NATIVE.prepare(&Machine::source(&[ty; 2], &calls.map(|call| (ty, call.into())), 1));
     let inputs = [counts, others];
     for seed in 0..3 {
         prepared.float_env.seed = seed;

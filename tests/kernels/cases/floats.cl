@@ -24,3 +24,37 @@ CASE(doubles) {
     double a = (int)in[ID], b = in[ID + 64] * 0.001 + 1;
     vstore4((double4)(a + b, a * b, a / b, a < b ? sqrt(b) : (float)b), ID, (global double *)out);
 }
+
+// Sizes from denormal to infinite, a few zeros, and now and then a NaN.
+float wild(uint word) { return as_float(word % 16 ? word : word % 64 ? word & 0x80000000 : SPECIAL[word >> 28]); }
+// Mostly moderate, so that most batches never leave the quick path.
+float rarely_wild(uint word) { return word % 512 ? (int)word * 0x1p-28f : wild(word >> 9 | word << 23); }
+uint one_nan(float x) { return isnan(x) ? 1 : as_uint(x); }
+
+// run: 200
+CASE(special_values) {
+    float a = wild(in[ID]), b = wild(in[ID + 256]), c = a * b;
+    vstore4((uint4)(one_nan(a + b), one_nan(c - a), one_nan(fmax(c, -1.0f) * b + 3), one_nan(a / b)), ID, out);
+}
+
+// Lanes that have left, or never entered, may hold anything.
+// run: 150
+CASE(rounding_under_masks) {
+    float x = rarely_wild(in[ID]), sum = -0.0f;
+    for (uint i = 0; i < in[ID + 256] % 9; i++) {
+        x = x * x - rarely_wild(in[i]);
+        if (x < 1) sum -= x * 0.3f;
+    }
+    vstore2((uint2)(one_nan(x), one_nan(sum)), ID, out);
+}
+
+// The cold path reads each row's words again.
+// run: 32, 8
+CASE(rounding_of_streamed_words) {
+    float sum = 0;
+    for (uint k = 0; k < 16; k++) {
+        uint word = in[get_global_id(1) * 16 + k];
+        sum += as_float(word % 64 ? word & 0xbfffffff : word) * rarely_wild(in[256 + 32 * k + get_global_id(0)]);
+    }
+    out[ID] = one_nan(sum);
+}

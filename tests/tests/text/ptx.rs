@@ -46,8 +46,10 @@ fn fusing_follows_the_source_and_the_options() {
             format!("{pragma}\nkernel void k(global float *x) {{ x[0] = x[1] * x[2] + fma(x[3], x[4], x[5]); }}");
         ptx::emit(&build(&source), &Options { no_fma, ..OPTIONS }).unwrap()
     };
-    assert!(emit("", false).contains("mul.f32"));
-    assert!(emit("#pragma OPENCL FP_CONTRACT OFF", false).contains("mul.rn.f32"));
+    assert!(!emit("", false).contains("mul.rn.f32"));
+    let unfused = emit("#pragma OPENCL FP_CONTRACT OFF", false);
+    // The driver misrounds a plain sum that it folds.
+    assert!(unfused.contains("mul.rn.f32") && !unfused.contains("add.rn.f32"));
     let without = emit("", true);
     assert!(!without.contains("fma") && !without.contains("mul.f32") && !without.contains("add.f32"));
     assemble(&without);

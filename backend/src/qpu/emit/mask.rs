@@ -226,6 +226,10 @@ impl Emitter {
         self.not(greater)
     }
 
+    pub(super) fn carry_of(&mut self, op: Alu, a: Operand, b: Operand) -> Operand {
+        self.mask_of(Predicate::test(op, a, b, Flag::Carry))
+    }
+
     /// Whether an unsigned sum overflows.
     pub fn carries(&mut self, a: Operand, b: Operand) -> Operand {
         match self.span(a).unsigned_max().checked_add(self.span(b).unsigned_max()) {

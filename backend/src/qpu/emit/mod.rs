@@ -10,6 +10,7 @@ mod known;
 mod lanes;
 mod mask;
 mod meter;
+mod rounding;
 mod span;
 mod sweep;
 
@@ -25,6 +26,7 @@ use mask::Predicate;
 pub use mask::{FALSE, TRUE};
 use meter::Meter;
 pub use meter::{CODE, Clock, Terms};
+pub use rounding::SUM_LIMIT;
 pub use span::Span;
 
 pub const ZERO: Operand = Operand::Const(0);

@@ -4,6 +4,7 @@ use quadrille_ir::structured::{Region, Statement};
 use quadrille_ir::{Op, Value};
 use quadrille_regalloc::mir::Operand;
 
+use super::rounding::is_rounded;
 use super::unroll::Loop;
 use super::{Activity, Lowerer, Words, words_in};
 use crate::qpu::emit::{FALSE, Quantifier, TRUE, ZERO};
@@ -44,6 +45,7 @@ impl Lowerer<'_, '_> {
                 let inst = &self.function.values[*value];
                 let weight = match inst.op {
                     Op::Load { .. } if self.is_cached_load(*value) => 3,
+                    op if is_rounded(op) => BRANCH_WORTH,
                     op if op.is_pure() => 1,
                     _ => return None,
                 };

@@ -9,6 +9,7 @@ mod control;
 mod loops;
 mod order;
 mod program;
+mod rounding;
 mod scalar;
 mod team;
 mod tiles;

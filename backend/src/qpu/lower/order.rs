@@ -8,6 +8,7 @@ use quadrille_ir::structured::Statement;
 use quadrille_ir::{Op, Space, Value};
 
 use super::Lowerer;
+use super::rounding::{Speculation, is_rounded};
 
 const MAX_INTERLEAVED: usize = 4;
 
@@ -30,40 +31,49 @@ impl Lowerer<'_, '_> {
         self.space_of(load) == Some(Space::Local) && self.plan.local_rows > 0 && !self.has_teammates()
     }
 
+    /// Whether an instruction loads several words that all lanes want.
+    pub(super) fn is_streamed(&self, value: Value) -> bool {
+        let inst = &self.function.values[value];
+        matches!(inst.op, Op::Load { .. }) && inst.ty.is_vector() && self.shape(value).lane_step == Some(0)
+    }
+
     fn wants_batches_apart(&self, value: Value) -> bool {
-        let (inst, shape) = (&self.function.values[value], self.shape(value));
-        let is_stream = inst.ty.is_vector() && shape.lane_step == Some(0);
-        matches!(inst.op, Op::Load { .. })
-            && self.distinct_batches(shape) > 1
-            && (is_stream || (self.is_own_row(value) && self.batches() > MAX_INTERLEAVED))
+        matches!(self.function.values[value].op, Op::Load { .. })
+            && self.distinct_batches(self.shape(value)) > 1
+            && (self.is_streamed(value) || (self.is_own_row(value) && self.batches() > MAX_INTERLEAVED))
     }
 
     /// Emits the straight-line code that `statements` start with, and returns how many that was.
     pub(super) fn straight_line(&mut self, statements: &[Statement]) -> usize {
         let values: Vec<Value> = statements.iter().map_while(|statement| self.separable(statement)).collect();
-        if !values.iter().any(|&value| self.wants_batches_apart(value)) {
-            for &value in &values {
+        let is_apart = values.iter().any(|&value| self.wants_batches_apart(value));
+        let (together, apart): (Vec<Value>, Vec<Value>) =
+            values.iter().partition(|&&value| !is_apart || self.shape(value).batch_step.is_some());
+        let is_rounded = |value: &Value| is_rounded(self.function.values[*value].op);
+        let [last_together, last_apart] = [&together, &apart].map(|values| values.iter().rposition(is_rounded));
+        let mut run = Speculation::default();
+        for (index, &value) in together.iter().enumerate() {
+            if self.admit(&mut run, value, Some(index) < last_together) {
+                (0..self.distinct_batches(self.shape(value))).for_each(|batch| self.speculate(&mut run, value, batch));
+            } else {
                 self.inst(value);
                 self.blend_if_planned(value, true);
             }
-            return values.len();
         }
-        let (shared, own): (Vec<Value>, Vec<Value>) =
-            values.iter().partition(|&&value| self.shape(value).batch_step.is_some());
-        own.iter().for_each(|&value| self.words[value].clear());
-        shared.into_iter().for_each(|value| self.inst(value));
+        apart.iter().for_each(|&value| self.words[value].clear());
         for batch in 0..self.batches() {
-            for &value in &own {
-                self.locate(value);
-                let words = self.compute(value, batch);
-                self.words[value].push(words);
+            for (index, &value) in apart.iter().enumerate() {
+                if self.admit(&mut run, value, Some(index) < last_apart) {
+                    self.speculate(&mut run, value, batch);
+                } else {
+                    self.locate(value);
+                    let words = self.compute(value, batch);
+                    self.bind_batch(value, batch, words);
+                }
             }
         }
-        for value in own {
-            let batches = std::mem::take(&mut self.words[value]);
-            self.bind(value, batches);
-            self.blend_if_planned(value, false);
-        }
+        self.confirm(&mut run);
+        apart.into_iter().for_each(|value| self.blend_if_planned(value, false));
         values.len()
     }
 }

@@ -92,7 +92,12 @@ impl ProgramBuilder<'_> {
     }
 
     pub fn site(&mut self, position: Position, mask: u32) -> u32 {
-        self.sites.number(Site { position, mask })
+        self.sites.number(Site { position, mask, is_rounding: false })
+    }
+
+    /// The same place, for instructions that only make float arithmetic follow IEEE 754.
+    pub fn rounding_site(&mut self, site: u32) -> u32 {
+        self.sites.number(Site { is_rounding: true, ..self.sites.items[site as usize] })
     }
 
     /// Also returns which of the function's inputs it takes.

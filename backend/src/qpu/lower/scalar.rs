@@ -4,6 +4,7 @@ use quadrille_ir::{BinaryOp, Cast, Comparison, Flags, Op, Scalar, UnaryOp, Value
 use quadrille_regalloc::mir::{Alu, Operand};
 use smallvec::smallvec;
 
+use super::rounding::is_rounded;
 use super::{Lowerer, Words, words_in};
 use crate::qpu::emit::{Factor, TRUE, ZERO};
 use crate::qpu::target::special_function;
@@ -106,6 +107,9 @@ impl Lowerer<'_, '_> {
             _ if reads_upper_bits => self.extended(b, batch, signed),
             _ => self.word(b, batch),
         };
+        if is_rounded(Op::Binary(op)) {
+            return Some(self.whole_rounded(op, [x, y]));
+        }
         let factors = [self.factor(value, x, a), self.factor(value, y, b)];
         let finite = self.function.values[value].flags.contains(Flags::FINITE);
         let e = &mut self.e;

@@ -33,6 +33,9 @@ pub enum Routine {
         is_shared: bool,
         reads: bool,
     },
+    /// IEEE arithmetic on any two floats.
+    Sum,
+    Product,
 }
 
 #[derive(Clone)]
@@ -51,7 +54,7 @@ impl Routine {
             Self::Scatter { bytes, .. } => (1, 2 + bytes.div_ceil(4) as usize),
             Self::Gather { .. } => (1, 2),
             Self::Update(update) => (1, 2 + update.operands()),
-            Self::WindowGather { .. } => (0, 2),
+            Self::WindowGather { .. } | Self::Sum | Self::Product => (0, 2),
             Self::WindowUpdate { update, .. } => (0, 3 + update.operands()),
         };
         [vec![Spread::Uniform; uniform], vec![Spread::Varying; varying]].concat()
@@ -74,6 +77,8 @@ impl Routine {
                 let update = |e: &mut Emitter, old| update.apply(e, old, &inputs[3..]);
                 vec![dma::update_each(e, inputs[0], inputs[1], inputs[2], update)]
             }
+            Self::Sum => vec![e.whole_sum([inputs[0], inputs[1]])],
+            Self::Product => vec![e.whole_product([inputs[0], inputs[1]])],
             Self::WindowGather { is_locked } => {
                 vec![rows::locked_if(e, is_locked, |e| window::gather(e, inputs[0], inputs[1]))]
             }

@@ -132,7 +132,9 @@ impl Checker<'_> {
         if let ExprKind::Bound(operand) = self.program.exprs[addend].kind {
             addend = operand;
         }
-        let ExprKind::Op(Op::Binary(BinaryOp::FMul), flags, _) = &mut self.program.exprs[addend].kind else {
+        let ExprKind::Op(Op::Binary(BinaryOp::FMul | BinaryOp::IeeeMul), flags, _) =
+            &mut self.program.exprs[addend].kind
+        else {
             return false;
         };
         flags.insert(Flags::CONTRACT);

@@ -4,9 +4,10 @@ use quadrille_ir::{AtomicOp, BinaryOp, Fence, Flags, Op, Query, TargetFact, Unar
 
 use super::operator::number_class;
 use super::{Argument, Checker};
+use crate::builtins::Primitive;
 use crate::c::report::Checked;
 use crate::c::token::Name;
-use crate::c::tree::ExprId;
+use crate::c::tree::{ExprId, ExprKind};
 use crate::c::types::{Qualified, Ty};
 
 /// The operation on operands of one type, by that type's class, and how many it takes.
@@ -76,6 +77,15 @@ impl Checker<'_> {
             "work_dim" => Ok(self.op(Op::WorkDim, Ty::UINT, &[])),
             "ieee_float" => Ok(self.op(Op::Target(TargetFact::IeeeFloat), Ty::BOOL, &[])),
             "relaxed_math" => Ok(self.op(Op::Target(TargetFact::RelaxedMath), Ty::BOOL, &[])),
+            "full_profile" => Ok(self.op(Op::Target(TargetFact::FullProfile), Ty::BOOL, &[])),
+            "ieee" => {
+                let [value] = self.exactly(name, arguments)?;
+                let is_single = self.ty(value).primitive() == Primitive::Float;
+                if let (ExprKind::Op(op, ..), true) = (&mut self.program.exprs[value].kind, is_single) {
+                    *op = op.ieee();
+                }
+                Ok(value)
+            }
             "convert" => self.convert_vector(name, arguments),
             "load" => {
                 let (pointer, ty) = self.value_and_type(name, arguments)?;

@@ -65,9 +65,9 @@ impl Generator {
 
     pub fn constant(&mut self, ty: Type) -> Node {
         if !ty.is_vector() || self.rng.bool() {
-            return Node::value(ty, ty.literal(ty.sample(&mut self.rng)), Vec::new());
+            return Node::value(ty, ty.literal(self.sample(ty, false)), Vec::new());
         }
-        let elements: Vec<_> = (0..ty.width).map(|_| ty.element().literal(ty.sample(&mut self.rng))).collect();
+        let elements: Vec<_> = (0..ty.width).map(|_| ty.element().literal(self.sample(ty, false))).collect();
         Node::value(ty, format!("(({ty})({}))", elements.join(", ")), Vec::new())
     }
 

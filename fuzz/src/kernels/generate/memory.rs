@@ -172,6 +172,7 @@ impl Generator {
 
     pub fn array_arguments(&mut self) -> Vec<Argument> {
         let groups = flattened(&self.launch.group_axes()).size;
+        let (arrays, sharing) = (self.arrays.clone(), self.scope.sharing.clone());
         let argument = |(array, sharing): (&Array, &Sharing)| match array.storage {
             // As in a real reduction, the words start where any operand changes them.
             _ if let (Sharing::Atomic(operation @ ("min" | "max")), true) = (sharing, self.rng.bool()) => {
@@ -182,12 +183,10 @@ impl Generator {
             Storage::Table | Storage::LocalVariable => None,
             Storage::LocalArgument => Some(Argument::Local(array.length * array.element.element_bytes())),
             Storage::Twin if self.rng.bool() => Some(Argument::Alias),
-            Storage::GroupOutput => {
-                Some(Argument::Buffer(array.element.sample_bytes(&mut self.rng, array.length * groups)))
-            }
-            _ => Some(Argument::Buffer(array.element.sample_bytes(&mut self.rng, array.length))),
+            Storage::GroupOutput => Some(Argument::Buffer(self.sample_bytes(array.element, array.length * groups))),
+            _ => Some(Argument::Buffer(self.sample_bytes(array.element, array.length))),
         };
-        self.arrays.iter().zip(&self.scope.sharing).filter_map(argument).collect()
+        arrays.iter().zip(&sharing).filter_map(argument).collect()
     }
 
     pub fn tables(&mut self) -> Node {

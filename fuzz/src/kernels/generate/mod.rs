@@ -6,6 +6,7 @@
 mod control;
 mod declaration;
 mod expression;
+mod floats;
 mod function;
 mod group;
 mod launch;
@@ -17,8 +18,9 @@ mod statement;
 use fastrand::Rng;
 
 use super::tree::Node;
-use super::types::{Class, FLOAT_BOUND, Type};
+use super::types::{Class, Type};
 use super::{Argument, Case};
+use floats::FloatUse;
 use launch::Launch;
 use memory::{Array, Sharing};
 
@@ -73,6 +75,7 @@ struct Generator {
     rng: Rng,
     launch: Launch,
     elements: Vec<Type>,
+    float_use: FloatUse,
     widths: Vec<usize>,
     /// The fields of the kernel's struct type.
     fields: Vec<Place>,
@@ -95,6 +98,7 @@ pub fn generate(seed: u64) -> Case {
     let launch = Launch::new(&mut rng);
     let mut generator = Generator {
         elements: element_types(&mut rng),
+        float_use: FloatUse::new(&mut rng),
         widths: match rng.u32(..8) {
             0..=3 => vec![1],
             4 => vec![4 << rng.u32(..3)],
@@ -150,12 +154,11 @@ impl Generator {
         let functions = Node::block(std::mem::take(&mut self.functions));
         let tree = Node::fixed(source, vec![self.macros(), record, self.tables(), functions, body]);
         let Launch { global, local, offset, .. } = self.launch.clone();
-        Case { tree, global, local, offset, arguments }
+        Case { tree, global, local, offset, arguments, floats: self.float_use.floats() }
     }
 
     fn macros(&self) -> Node {
-        let tame = format!("#define TAME(T, x) (clamp(x, (T)-{FLOAT_BOUND}, (T){FLOAT_BOUND}) + (T)0)");
-        let lines = self.launch.macros().into_iter().chain([tame]);
+        let lines = self.launch.macros().into_iter().chain([self.float_use.tame_macro()]);
         Node::block(lines.map(|line| Node::statement(line, Vec::new())).collect())
     }
 

@@ -73,13 +73,11 @@ impl Generator {
         (!ty.is_float()).then(|| self.operation(wanted, ty, text))?
     }
 
-    /// Single-precision division need not be correctly rounded, so it is left out.
     pub fn division(&mut self, wanted @ (ty, _): Wanted) -> Option<Node> {
         let operator = self.pick(&["/", "%"]);
         let bits = if self.one_in(3) { 2 << self.rng.u32(..6) } else { ty.sample(&mut self.rng) };
         let text = match ty.class {
-            Class::Float if ty.bits == 32 => return None,
-            Class::Float => self.pick(&["$ / (fabs($) + 1)", "sqrt(fabs($))"]).into(),
+            Class::Float => self.float_quotient(ty)?.into(),
             _ if bits != 0 && bits.count_ones() != ty.bits && !self.one_in(3) => {
                 format!("$ {operator} {}", ty.literal(bits))
             }
@@ -90,21 +88,9 @@ impl Generator {
     }
 
     pub fn builtin(&mut self, wanted @ (ty, _): Wanted) -> Option<Node> {
-        const FLOAT: [&str; 10] = [
-            "fmin($, $)",
-            "fmax($, $)",
-            "fabs($)",
-            "floor($)",
-            "ceil($)",
-            "trunc($)",
-            "rint($)",
-            "round($)",
-            "step($, $)",
-            "fdim($, $)",
-        ];
         const PAIRS: [&str; 8] = ["min", "max", "add_sat", "sub_sat", "hadd", "rhadd", "mul_hi", "rotate"];
         let text = match self.rng.u32(..16) {
-            _ if ty.is_float() => self.pick(&FLOAT).into(),
+            _ if ty.is_float() => self.float_builtin(),
             0 => format!("as_{ty}({})", self.pick(&["abs($)", "abs_diff($, $)"])),
             1 | 2 => self.pick(&["clz($)", "popcount($)", "bitselect($, $, $)", "mad_sat($, $, $)"]).into(),
             3 => format!("clamp($, {}, {})", ty.literal(self.rng.u64(..8)), ty.literal(self.rng.u64(8..128))),
@@ -137,7 +123,7 @@ impl Generator {
         let rounding = if self.one_in(4) { self.pick(&["_rte", "_rtz", "_rtp", "_rtn"]) } else { "" };
         let text = match (from.is_float(), to.is_float()) {
             (true, true) => format!("convert_{to}{rounding}($)"),
-            (true, false) if self.rng.bool() => format!("convert_{to}_sat{rounding}($)"),
+            (true, false) if self.rng.bool() => format!("convert_{to}_sat{rounding}({})", self.normal_operand()),
             (true, false) => format!("convert_{to}(clamp($, ({from})0, ({from})100))"),
             (false, true) => format!("(convert_{to}{rounding}($) * 0x1p-{}f)", from.bits - 7),
             (false, false) if self.one_in(6) => format!("convert_{to}_sat($)"),

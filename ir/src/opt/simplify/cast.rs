@@ -45,6 +45,11 @@ impl Simplifier<'_> {
             {
                 Some(self.immediate(And, x, mask(from)))
             }
+            // A float holds these exactly.
+            (IeeeFromSigned, _) if self.range(value).fits_signed(25) => Some(self.cast(SignedToFloat, ty, value)),
+            (IeeeFromUnsigned, _) if from <= 24 || self.range(value).fits_unsigned(24) => {
+                Some(self.cast(UnsignedToFloat, ty, value))
+            }
             (SignedToFloat | UnsignedToFloat, Some((ZeroExtend, test))) if self.ty(test) == Type::BOOL => {
                 let one = if to == 32 { 1f32.to_bits().into() } else { 1f64.to_bits() };
                 let arms = [one, 0].map(|bits| self.constant(ty, bits));

@@ -310,7 +310,8 @@ impl Simplifier<'_> {
             return None;
         }
         let bits = eval::eval(inst.op, inst.ty.scalar, operand.scalar, &args, self.scope.pointer_bits(), self.env())?;
-        Some(self.constant(inst.ty, bits))
+        let is_allowed = self.scope.context.may_change_floats || !self.may_differ_at_run_time(inst, &args, bits);
+        is_allowed.then(|| self.constant(inst.ty, bits))
     }
 
     fn rewrite(&mut self, inst: &Inst, range: Range) -> Option<Value> {
@@ -319,6 +320,7 @@ impl Simplifier<'_> {
             (Op::Load { .. }, &[pointer]) if !inst.flags.contains(Flags::VOLATILE) => {
                 self.load_constant(inst.ty, pointer)
             }
+            (Op::Binary(BinaryOp::FDiv), &[a, b]) => self.rewrite_float(BinaryOp::FDiv, a, b, inst.flags),
             _ if inst.ty.is_vector() => None,
             (Op::Binary(op), &[a, b]) if inst.ty.scalar.is_float() => self.rewrite_float(op, a, b, inst.flags),
             (Op::Binary(op), &[a, b]) => {

@@ -1,4 +1,5 @@
-//! Each math function with its reference and its bounds, from tables 7.1, 7.2 and 10.1 of OpenCL 1.2.
+//! Each math function with its reference and its bounds, from tables 7.1, 7.2 and 10.1 of OpenCL 1.2. In the full
+//! profile we promise more of quotients and square roots.
 
 use std::f64::consts::PI;
 
@@ -69,8 +70,8 @@ const fn function(call: &'static str, reference: Reference, bounds: [f64; 3]) ->
 }
 
 pub const FUNCTIONS: &[Function] = &[
-    function("x / y", Binary(|x, y| x / y), [3.0, 2.5, 0.0]),
-    function("1 / x", Unary(f64::recip), [3.0, 2.5, 0.0]),
+    function("x / y", Binary(|x, y| x / y), [3.0, 0.5, 0.0]),
+    function("1 / x", Unary(f64::recip), [3.0, 0.5, 0.0]),
     function("acos(x)", Unary(libm::acos), [4.0; 3]),
     function("acosh(x)", Unary(r::acosh), [4.0; 3]),
     function("acospi(x)", Unary(|x| libm::acos(x) / PI), [5.0; 3]),
@@ -127,7 +128,7 @@ pub const FUNCTIONS: &[Function] = &[
     function("sin(x)", Unary(libm::sin), [4.0; 3]),
     function("sinh(x)", Unary(libm::sinh), [4.0; 3]),
     function("sinpi(x)", Unary(r::sinpi), [4.0; 3]),
-    function("sqrt(x)", Unary(f64::sqrt), [4.0, 3.0, 0.0]),
+    function("sqrt(x)", Unary(f64::sqrt), [4.0, 0.5, 0.0]),
     function("tan(x)", Unary(libm::tan), [5.0; 3]),
     function("tanh(x)", Unary(libm::tanh), [5.0; 3]),
     function("tanpi(x)", Unary(r::tanpi), [6.0; 3]),

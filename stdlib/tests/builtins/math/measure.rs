@@ -93,7 +93,7 @@ impl Trial {
         for ((args, &expected), bits) in self.rows.iter().zip(&self.expected).cycle().zip(results) {
             let actual = self.ty.real(bits);
             let mut error = self.error(machine, args, expected, actual);
-            if machine.truncates(self.ty) && error > worst.error {
+            if machine.flushes(self.ty) && error > worst.error {
                 error = error.min(self.error_without_denormals(machine, args, actual));
             }
             if error > worst.error {
@@ -127,7 +127,7 @@ impl Trial {
         let lack = libm::scalbn(lack, libm::ilogb(expected).max(least) - exponent);
         let error = (units(actual) - units(expected) - lack).abs();
         // A result that is denormal, or within the bound of being so, may be flushed.
-        let may_flush = machine.truncates(self.ty) && actual == 0.0 && exponent == least;
+        let may_flush = machine.flushes(self.ty) && actual == 0.0 && exponent == least;
         if may_flush { (error - libm::scalbn(1.0, precision - 1)).max(0.0) } else { error }
     }
 

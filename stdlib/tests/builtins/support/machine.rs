@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use quadrille_backend::pipeline::{self, Lowering, Target};
+use quadrille_backend::pipeline::{self, Floats, Lowering, Target};
 use quadrille_backend::qpu;
 use quadrille_frontend::Options;
 use quadrille_ir::interp::{Arg, Program};
@@ -14,6 +14,7 @@ use super::{Mode, Number};
 #[derive(Clone, Copy, Debug)]
 pub struct Machine {
     pub target: Target,
+    pub floats: Floats,
     pub options: &'static str,
     pub supports: fn(Op, Type, Type) -> bool,
 }
@@ -26,17 +27,24 @@ fn poor_approximation(op: UnaryOp, input: u32, seed: u64) -> u32 {
 }
 
 impl Machine {
-    pub const QPU: Self = Self { target: Target::Qpu, options: "", supports: qpu::supports };
-    pub const IEEE: Self = Self { target: Target::Ptx, options: "", supports: |_, _, _| true };
+    pub const QPU: Self = Self { target: Target::Qpu, floats: Floats::Ieee, options: "", supports: qpu::supports };
+    pub const NATIVE: Self = Self { floats: Floats::Native, ..Self::QPU };
+    pub const IEEE: Self = Self { target: Target::Ptx, supports: |_, _, _| true, ..Self::QPU };
     pub const BOTH: [Self; 2] = [Self::QPU, Self::IEEE];
+    pub const ALL: [Self; 3] = [Self::QPU, Self::NATIVE, Self::IEEE];
 
     pub fn with_options(self, options: &'static str) -> Self {
         Self { options, ..self }
     }
 
-    /// Whether the type rounds toward zero and lacks denormals here.
-    pub fn truncates(self, ty: Number) -> bool {
+    /// Whether the type lacks denormals here.
+    pub fn flushes(self, ty: Number) -> bool {
         self.target == Target::Qpu && ty == Number::Float
+    }
+
+    /// Whether it also rounds toward zero.
+    pub fn truncates(self, ty: Number) -> bool {
+        self.flushes(ty) && self.floats == Floats::Native
     }
 
     pub fn rounding(self, ty: Number) -> Mode {
@@ -53,7 +61,8 @@ impl Machine {
     /// The linked module, and its kernel `test`.
     pub fn build(self, source: &str) -> (Module, FuncId) {
         let options = Options::parse_line(self.options).unwrap();
-        let built = pipeline::build("test.cl", source.as_bytes(), &options, &self.target.profile());
+        let built =
+            pipeline::build("test.cl", source.as_bytes(), &options, &self.target.profile().with_floats(self.floats));
         let module = built.unwrap_or_else(|error| panic!("{}", error.0)).unit.module;
         let kernel = module.functions.iter().find(|(_, function)| function.name == "test").unwrap().0;
         (module, kernel)
