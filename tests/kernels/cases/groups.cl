@@ -147,6 +147,18 @@ CASE(scatter_to_the_last_row) {
     out[ID] = shared[8 - get_local_id(0)] + shared[24 - get_local_id(0)];
 }
 
+// The idle lanes of the scatter point into rows that other QPUs are filling.
+// run: 128 / 128
+CASE(scatter_beside_whole_rows) {
+    local uint shared[144];
+    uint id = get_local_id(0), to = (id * 37 + n) % 128, x = in[id];
+    if (to < 16) shared[to] = id;
+    for (uint i = 0; i < id / 16 * (n - 4); i++) x = x * 3 + 1;
+    shared[16 + id] = x;
+    SYNC;
+    out[id] = shared[143 - id] + shared[id % 16];
+}
+
 // run: 32,32 / 16,16; 16,16 / 8,8; 10,6 / 5,3
 CASE(tile_with_a_halo) {
     local uint tile[18][18];

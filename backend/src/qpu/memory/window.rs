@@ -282,7 +282,12 @@ impl Lowerer<'_, '_> {
         operands: &[Operand],
         reads: bool,
     ) -> Operand {
-        let [setups, offsets] = window.lanes(&mut self.e, pointer);
+        let [mut setups, offsets] = window.lanes(&mut self.e, pointer);
+        if window.is_shared {
+            // Idle lanes write their rows back too, and another QPU may be filling theirs without the mutex.
+            let meant = self.e.pick_active(setups, mask);
+            setups = self.e.select(mask, setups, meant);
+        }
         let routine = Routine::WindowUpdate { update, is_shared: window.is_shared, reads };
         self.call_routine(routine, &[&[setups, offsets, mask], operands].concat()).pop().unwrap_or(ZERO)
     }
