@@ -1,7 +1,7 @@
 //! How long the pieces of a launch are. On a board, one that outlasts its fuel could outlast the mailbox.
 
 use quadrille_backend::qpu::{MAX_PIECE_SLOTS, Options};
-use quadrille_hostrt::{Arg, Buffer, Context, Device, Geometry, LaunchStats, Program, Queue, Result, Settings};
+use quadrille_hostrt::{Arg, Buffer, Context, Device, Geometry, LaunchStats, Program, Queue, Quirks, Result, Settings};
 use quadrille_tests::cases::seeded_words;
 
 const FUEL: u32 = 300_000;
@@ -10,7 +10,7 @@ const WORDS: usize = 1 << 16;
 /// Runs one group of `items`, in which `body` turns `x` into the result. `ZERO` is 0, but the compiler cannot tell.
 fn run(functions: &str, body: &str, items: usize, qpu: Options) -> Result<(LaunchStats, Vec<u32>)> {
     let settings = Settings { check_loads: false, qpu, ..Settings::default() };
-    let context = Context::with_settings(&Device::emulator(0).unwrap(), settings);
+    let context = Context::with_settings(&Device::emulator_with_quirks(0, qpu.quirks).unwrap(), settings);
     context.on_fault(|_| {});
     let source = format!(
         "#define ZERO (in[0] == in[1])\n{functions}
@@ -41,12 +41,17 @@ fn a_piece_takes_no_longer_than_its_fuel() {
         (20_000, "x = x * x + i;"),
         (500, "x += in[(x + i) % 65536];"),
         (300, "other[(x + 3 * i) % 65536] = i;"),
+        (1500, "other[id + 192 * (i % 64)] = x;"),
+        (500, "((global uchar *)other)[4 * id + 1025 * i % 65536] = x;"),
         (200, "other[id] = x; x += other[(x + i) % 65536];"),
         (100, "x += atomic_cmpxchg(other + (x & 1), i, x);"),
         (1000, "barrier(CLK_GLOBAL_MEM_FENCE); x += i / (x | 1);"),
     ];
     for (rounds, step) in steps {
-        run_in_pieces("", &format!("for (uint i = 0; i < {rounds} + ZERO; i++) {{ {step} }}"), 192, one_batch(FUEL));
+        let body = format!("for (uint i = 0; i < {rounds} + ZERO; i++) {{ {step} }}");
+        for quirks in [Quirks::empty(), Quirks::tolerated()] {
+            run_in_pieces("", &body, 192, Options { quirks, ..one_batch(FUEL) });
+        }
     }
 }
 
@@ -56,9 +61,9 @@ fn spills_take_fuel() {
     let start = each(&|i| format!("uint v{i} = in[id + {i}];"));
     let round = each(&|i| format!("v{i} += v{} ^ i;", (i + 17) % 40));
     let end = each(&|i| format!("x ^= v{i};"));
-    for bound in ["40", "40 + ZERO"] {
+    for (bound, quirks) in [("40", Quirks::empty()), ("40 + ZERO", Quirks::empty()), ("40", Quirks::tolerated())] {
         let body = format!("{start} for (uint i = 0; i < {bound}; i++) {{ {round} }} {end}");
-        let qpu = Options { register_limit: Some(8), lanes: Some(16), ..one_batch(FUEL) };
+        let qpu = Options { register_limit: Some(8), lanes: Some(16), quirks, ..one_batch(FUEL) };
         assert!(run_in_pieces("", &body, 192, qpu).0.spills > 20);
     }
 }
