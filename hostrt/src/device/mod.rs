@@ -65,9 +65,7 @@ impl Device {
         match kind {
             DeviceKind::Interpreter => Ok(vec![Self::interpreter(Target::Qpu.profile(), FLOAT_ENV)]),
             DeviceKind::Vc4 => Ok(vec![Self::vc4(Arc::new(Linux), Route::from_environment()?)?]),
-            DeviceKind::Emulator => Ok(vec![
-                Self::emulator_with_quirks(0, quirks()?)?.reopened_by(move || Ok(Self::of_kind(kind)?.remove(0))),
-            ]),
+            DeviceKind::Emulator => Ok(vec![Self::emulator_with_quirks(0, quirks()?)?]),
             DeviceKind::Cuda => cuda::devices(),
             DeviceKind::OpenCl => opencl::devices(),
         }

@@ -47,7 +47,8 @@ impl Device {
 
     /// One on which some of the compiler's assumptions are false.
     pub fn emulator_with_quirks(seed: u64, quirks: Quirks) -> Result<Self> {
-        Emulated::new(Config { seed, quirks, ..Config::default() }).map(Self::of_machine)
+        let device = Self::of_machine(Emulated::new(Config { seed, quirks, ..Config::default() })?);
+        Ok(device.reopened_by(move || Self::emulator_with_quirks(seed, quirks)))
     }
 }
 
