@@ -14,9 +14,16 @@ INLINE float __short_float(float x) { return as_float((as_uint(x) + 0x1000) & -0
 INLINE static float estimated_quotient(float x, float y) { return __short_float(x * __ir_approx_recip(y)); }
 
 // For operands and a quotient of moderate size.
-INLINE float __soft_relaxedfdiv_f32(float x, float y) {
+INLINE static float moderate_quotient(float x, float y) {
     float estimate = estimated_quotient(x, y);
     return estimate + (x - estimate * y) * __ir_approx_recip(y);
+}
+
+// The full profile bounds even a quotient so small that its correction would flush, so the divisor's exponent is
+// applied last.
+INLINE float __soft_relaxedfdiv_f32(float x, float y) {
+    float scale = as_float(~as_int(y) & INFINITY_float);
+    return FULL_PROFILE ? moderate_quotient(x, y * scale) * scale : moderate_quotient(x, y);
 }
 
 // Significands whose quotient lies between a quarter and one.
@@ -34,11 +41,11 @@ INLINE static float scaled_quotient(float x, float y, float q) {
 }
 
 OUTLINE static float extreme_quotient(float x, float y) {
-    return scaled_quotient(x, y, __soft_relaxedfdiv_f32(dividend_of(x), divisor_of(y)));
+    return scaled_quotient(x, y, moderate_quotient(dividend_of(x), divisor_of(y)));
 }
 
 INLINE float __soft_fdiv_f32(float x, float y) {
-    float result = __soft_relaxedfdiv_f32(x, y), estimate = estimated_quotient(x, y);
+    float result = moderate_quotient(x, y), estimate = estimated_quotient(x, y);
     // Bit 30 of the sum is set for magnitudes from 2^-63 to 2^65.
     bool moderate = (as_uint(x) + 0x20000000) & (as_uint(estimate) + 0x20000000) & 0x40000000;
     return moderate ? result : extreme_quotient(x, y);

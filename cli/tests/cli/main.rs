@@ -1,6 +1,7 @@
 //! The command as users run it.
 
 mod compile;
+mod floats;
 mod qpu_tools;
 mod run;
 mod set_up;

@@ -93,7 +93,7 @@ fn the_profile_counts_idle_lanes() {
     let source = "kernel void k(global float* a, int n) {
         float x = a[get_global_id(0)];
         if (get_global_id(0) % 4 == 0)
-            for (int i = 0; i < n; i++) x = x * x + 0.1f;
+            for (int i = 0; i < n; i++) x = mad(x, x, 0.1f);
         a[get_global_id(0)] = x;
     }";
     folder.write("k.cl", source);

@@ -126,3 +126,21 @@ fn only_what_asks_for_speed_truncates() {
         assert_eq!(result, FLOAT.nearest(1.0) - u64::from(truncates), "{call} {options}");
     }
 }
+
+#[test]
+fn relaxed_quotients_keep_their_bound_at_every_size() {
+    let mut random = Random(7);
+    for (call, widest) in [("x / y", 62), ("1 / y", 126)] {
+        let mut operand = || random.value(Number::INT) & 0x807f_ffff | (127 - widest + random.below(2 * widest)) << 23;
+        let inputs = [(); 2].map(|()| (0..samples(20_000)).map(|_| operand()).collect::<Vec<_>>());
+        let source = Machine::source(&[FLOAT; 2], &[(FLOAT, call.into())], 1);
+        let results = emulate(&source, "-cl-fast-relaxed-math", Settings::default(), &[FLOAT; 2], &inputs, FLOAT).0;
+        for (row, result) in results.into_iter().enumerate() {
+            let [x, y, actual] =
+                [inputs[0][row], inputs[1][row], result].map(|bits| f64::from(f32::from_bits(bits as u32)));
+            let expected = if call == "x / y" { x } else { 1.0 } / y;
+            let unit = (expected.abs().log2().floor() - 23.0).exp2();
+            assert!((actual - expected).abs() <= 2.5 * unit, "{call} at {x:e}, {y:e}: {actual:e}");
+        }
+    }
+}
