@@ -76,8 +76,8 @@ def print_suite(ieee: Counts, native: Counts, peers: Counts) -> None:
 
 
 def print_large(modes: list[Counts]) -> None:
-    def row(name: str, figure: Callable[[Counts], str]) -> None:
-        print(f"| `{name}` | {' | '.join(map(figure, modes))} |")
+    def row(name: str, figure: Callable[[Counts], str], transfers: str = "") -> None:
+        print(f"| `{name}` | {' | '.join(map(figure, modes))} | {transfers} |")
 
     def milliseconds(name: str) -> Callable[[Counts], str]:
         return lambda counts: f"{counts[name].slots / SLOTS_A_MILLISECOND:.1f} ms"
@@ -85,9 +85,9 @@ def print_large(modes: list[Counts]) -> None:
     def share_of_peak(name: str) -> Callable[[Counts], str]:
         return lambda counts: f"{4 * 3072 * 256 * 8 / FLOPS_A_SLOT / counts[name].slots:.1%} of peak"
 
-    print("\n| Launch | IEEE | Native |\n|---|--:|--:|")
-    for name in ("add", "reduce", "sgemm", "sgemm_tiled"):
-        row(name, milliseconds(name))
+    print("\n| Launch | IEEE | Native | Transfers add |\n|---|--:|--:|--:|")
+    for name, mebibytes in TRANSFERRED_MEBIBYTES.items():
+        row(name, milliseconds(name), f"{mebibytes / MEBIBYTES_A_MILLISECOND:.0f} ms")
     for name in ("flops16", "flops1"):
         row(name, share_of_peak(name))
     row("pressure", lambda counts: f"{(counts['pressure'].slots / 96) / (counts['pressure40'].slots / 40):.2f}")
