@@ -1,4 +1,4 @@
-//! The instruction set of the VideoCore IV QPU.
+//! The instruction set of the VideoCore IV QPU. [`v3d`] has that of the Raspberry Pi 4 and 5.
 //!
 //! An [`Instruction`] says what is computed; [`Instruction::encode`] finds the read ports and write files for it.
 //! [`alu`] has the chip's arithmetic, [`setup`] the words that program the VPM and its DMA engines, and [`hazard`]
@@ -14,6 +14,7 @@ mod layout;
 mod operand;
 pub mod setup;
 mod text;
+pub mod v3d;
 
 pub use assumptions::{ASSUMPTIONS, Assumption, Quirks, READ_AHEAD_INSTRUCTIONS};
 pub use decode::DecodeError;

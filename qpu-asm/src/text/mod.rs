@@ -4,6 +4,7 @@ mod parse;
 mod parse_operand;
 mod print;
 
+pub(crate) use parse_operand::Parsed;
 pub use parse_operand::constant as parse_constant;
 
 use crate::{INSTRUCTION_BYTES, Instruction};
@@ -19,10 +20,23 @@ pub struct AssembleError {
 }
 
 /// The index of the instruction at each label.
-type Labels<'a> = HashMap<&'a str, usize>;
+pub(crate) type Labels<'a> = HashMap<&'a str, usize>;
 
 /// Gives each instruction's word and the line that it came from.
 pub fn assemble_lines(text: &str) -> Result<Vec<(u64, usize)>, AssembleError> {
+    read_lines(text, parse::statement)
+}
+
+pub(crate) fn long_word(text: &str) -> Parsed<u64> {
+    let value = parse_operand::integer(text.trim()).and_then(|value| u64::try_from(value).ok());
+    value.ok_or_else(|| format!("`{}` is not a 64-bit word", text.trim()))
+}
+
+/// Deals with comments, labels and `.long`. `statement` is given each other line, with its index.
+pub(crate) fn read_lines(
+    text: &str,
+    statement: impl Fn(&str, usize, &Labels) -> Parsed<u64>,
+) -> Result<Vec<(u64, usize)>, AssembleError> {
     let mut labels = Labels::new();
     let mut statements = Vec::new();
     for (text, line) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
@@ -38,9 +52,13 @@ pub fn assemble_lines(text: &str) -> Result<Vec<(u64, usize)>, AssembleError> {
             statements.push((text, line));
         }
     }
-    let assemble = |(index, (text, line))| match parse::statement(text, index, &labels) {
-        Ok(word) => Ok((word, line)),
-        Err(message) => Err(AssembleError { line, message }),
+    let assemble = |(index, (text, line)): (usize, (&str, usize))| {
+        let word = match text.strip_prefix(".long") {
+            Some(value) => long_word(value),
+            None if text.starts_with('.') => Err(format!("`{text}`: the only directive is `.long`")),
+            None => statement(text, index, &labels),
+        };
+        word.map(|word| (word, line)).map_err(|message| AssembleError { line, message })
     };
     statements.into_iter().enumerate().map(assemble).collect()
 }
@@ -65,10 +83,21 @@ pub fn disassemble(words: &[u64]) -> String {
 
 /// Like [`disassemble`], with a comment on each instruction for whose index `comment` gives one.
 pub fn disassemble_with(words: &[u64], comment: &mut dyn FnMut(usize) -> Option<String>) -> String {
-    let target = |index: usize| match Instruction::decode(words[index]) {
-        Ok(Instruction::Branch(branch)) => branch.target(index).filter(|&target| target < words.len()),
+    let target = |word, index| match Instruction::decode(word) {
+        Ok(Instruction::Branch(branch)) => branch.target(index),
         _ => None,
     };
+    list(words, target, print::statement, comment)
+}
+
+/// Labels what `target` says that a word at an index branches to. `statement` is given the word with that label.
+pub(crate) fn list(
+    words: &[u64],
+    target: impl Fn(u64, usize) -> Option<usize>,
+    statement: impl Fn(u64, Option<&str>) -> String,
+    comment: &mut dyn FnMut(usize) -> Option<String>,
+) -> String {
+    let target = |index: usize| target(words[index], index).filter(|&target| target < words.len());
     let label = |index: usize| format!("L{:x}", index * INSTRUCTION_BYTES as usize);
     let targets: BTreeSet<usize> = (0..words.len()).filter_map(target).collect();
     let mut text = String::new();
@@ -76,7 +105,7 @@ pub fn disassemble_with(words: &[u64], comment: &mut dyn FnMut(usize) -> Option<
         if targets.contains(&index) {
             _ = writeln!(text, ":{}", label(index));
         }
-        let statement = print::statement(word, target(index).map(label).as_deref());
+        let statement = statement(word, target(index).map(label).as_deref());
         _ = match comment(index) {
             Some(comment) => writeln!(text, "    {statement:55} # {}", comment.replace(char::is_control, " ")),
             None => writeln!(text, "    {statement}"),

@@ -1,7 +1,7 @@
 //! One line of text to one word.
 
-use super::Labels;
 use super::parse_operand::{self as operand, Parsed};
+use super::{Labels, long_word};
 use crate::{
     AddOp, Alu, Branch, BranchCond, Cond, Dest, Immediate, Instruction, Load, MulOp, Operation, Signal, Source, Write,
 };
@@ -48,18 +48,8 @@ impl<'a> Part<'a> {
 }
 
 pub fn statement(text: &str, index: usize, labels: &Labels) -> Parsed<u64> {
-    let word = |text: &str| {
-        let value = operand::integer(text.trim()).and_then(|value| u64::try_from(value).ok());
-        value.ok_or_else(|| format!("`{}` is not a 64-bit word", text.trim()))
-    };
-    if let Some(value) = text.strip_prefix(".long") {
-        return word(value);
-    }
-    if text.starts_with('.') {
-        return Err(format!("`{text}`: the only directive is `.long`"));
-    }
     let mut parts: Vec<Part> = text.split(';').map(str::trim).filter(|part| !part.is_empty()).map(Part::new).collect();
-    let flip = parts.pop_if(|part| part.name == "flip").map_or(Ok(0), |part| word(&part.operands.join(",")))?;
+    let flip = parts.pop_if(|part| part.name == "flip").map_or(Ok(0), |part| long_word(&part.operands.join(",")))?;
     let instruction: Instruction = match &parts[..] {
         [part] if matches!(part.name, "bra" | "brr") => branch(part, index, labels)?.into(),
         [part] if is_load(part.name) || part.moves_large_constant() => load(part)?.into(),

@@ -1,6 +1,7 @@
 mod arithmetic;
 mod hazards;
 mod text;
+mod v3d;
 
 use proptest::test_runner::{Config, RngSeed};
 
