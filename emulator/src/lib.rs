@@ -1,4 +1,4 @@
-//! A strict, timed emulator of the twelve QPUs of the VideoCore IV.
+//! A strict, timed emulator of the twelve QPUs of the VideoCore IV. [`v3d`] has that of the Raspberry Pi 4 and 5.
 //!
 //! It stands in for a board, so it must never be kinder than one. What is illegal or disputed stops the run with a
 //! [`Rule`]; what is merely unknown varies with [`Config::seed`]; and what we take on trust is in [`ASSUMPTIONS`],
@@ -30,6 +30,7 @@ mod quirks;
 mod report;
 mod sync;
 mod timing;
+pub mod v3d;
 mod vector;
 mod vpm;
 

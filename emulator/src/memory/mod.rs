@@ -8,6 +8,7 @@ mod stale;
 pub(crate) use cache::Cache;
 pub(crate) use dram::{BURST_BYTES, Direction};
 pub(crate) use hierarchy::Hierarchy;
+pub(crate) use stale::StaleLines;
 
 use std::cell::Cell;
 use std::ops::Range;

@@ -3,6 +3,7 @@ mod control;
 mod memory;
 mod rules;
 mod timing;
+mod v3d;
 
 use quadrille_emulator::{Config, Emulator, Entry, Error, Memory, Report, RunOptions, Waivers};
 
