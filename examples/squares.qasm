@@ -1,5 +1,5 @@
 # Stores the squares of 0 to 15 at the address in the first uniform.
-#   quadrille emulate examples/squares.qasm -u 0x100000 -m 0x100000=zeros:16 --show 0x100000
+#   quadrille emulate examples/squares.qasm --board pi3b -u 0x100000 -m 0x100000=zeros:16 --show 0x100000
 
     ldi vw_setup, 0x1a00            # write 32-bit rows, from VPM row 0
     mul24 vpm, elem_num, elem_num

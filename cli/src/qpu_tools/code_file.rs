@@ -2,9 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use goblin::elf::{Elf, header::ELFMAG};
-use quadrille_qpu_asm::{INSTRUCTION_BYTES, assemble_lines};
+use goblin::elf::{
+    Elf,
+    header::{ELFMAG, EM_VIDEOCORE},
+};
+use quadrille_qpu_asm::INSTRUCTION_BYTES;
 
+use super::board::Board;
 use crate::{Result, files};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -34,6 +38,9 @@ pub struct CodeFile {
     /// What the file holds [default: hex for .hex; asm for .qasm, .asm and .s; else binary]
     #[arg(short, long)]
     format: Option<Format>,
+    /// The board that the code is for [default: this Pi, or else pi3b]
+    #[arg(long, value_parser = Board::parser())]
+    board: Option<Board>,
 }
 
 /// A run of instructions, and the names of those that have one, by index.
@@ -44,17 +51,27 @@ pub struct Section {
 
 impl CodeFile {
     /// One section, unless an ELF object has several of code.
-    pub fn read(&self) -> Result<Vec<Section>> {
-        let bytes = files::read(&self.file)?;
+    pub fn read(&self) -> Result<(Board, Vec<Section>)> {
+        let (bytes, board) = (files::read(&self.file)?, self.board.unwrap_or_else(Board::local));
         let words = match self.format.unwrap_or(Format::of(&self.file)) {
             Format::Binary if bytes.starts_with(ELFMAG) => {
-                return elf_sections(&bytes).map_err(|error| self.blame(&error));
+                return self.read_elf(board, &bytes).map_err(|error| self.blame(&error));
             }
             Format::Binary => from_bytes(&bytes),
             Format::Hex => from_hex(&String::from_utf8_lossy(&bytes)),
-            Format::Asm => Ok(assemble(&self.file, &bytes)?.into_iter().map(|(word, _)| word).collect()),
+            Format::Asm => Ok(assemble(board, &self.file, &bytes)?.into_iter().map(|(word, _)| word).collect()),
         };
-        Ok(vec![Section { words: words.map_err(|error| self.blame(&error))?, symbols: Vec::new() }])
+        Ok((board, vec![Section { words: words.map_err(|error| self.blame(&error))?, symbols: Vec::new() }]))
+    }
+
+    fn read_elf(&self, board: Board, bytes: &[u8]) -> Result<(Board, Vec<Section>)> {
+        let elf = Elf::parse(bytes)?;
+        let board = match (board, elf.header.e_machine, self.board) {
+            (Board::V3d(_), EM_VIDEOCORE, None) => Board::DEFAULT,
+            (Board::V3d(_), EM_VIDEOCORE, Some(_)) => return Err("the object's code is for the Pi 0 to 3".into()),
+            _ => board,
+        };
+        Ok((board, elf_sections(&elf, bytes)?))
     }
 
     fn blame(&self, error: &dyn std::fmt::Display) -> Box<dyn std::error::Error + Send + Sync> {
@@ -63,8 +80,9 @@ impl CodeFile {
 }
 
 /// Each instruction with its line.
-pub fn assemble(path: &Path, text: &[u8]) -> Result<Vec<(u64, usize)>> {
-    assemble_lines(&String::from_utf8_lossy(text))
+pub fn assemble(board: Board, path: &Path, text: &[u8]) -> Result<Vec<(u64, usize)>> {
+    board
+        .assemble(&String::from_utf8_lossy(text))
         .map_err(|error| format!("{}:{}: {}", files::name(path), error.line, error.message).into())
 }
 
@@ -107,8 +125,7 @@ fn from_hex(text: &str) -> Result<Vec<u64>> {
     }
 }
 
-fn elf_sections(bytes: &[u8]) -> Result<Vec<Section>> {
-    let elf = Elf::parse(bytes)?;
+fn elf_sections(elf: &Elf, bytes: &[u8]) -> Result<Vec<Section>> {
     let mut sections = Vec::new();
     for (index, header) in elf.section_headers.iter().enumerate().filter(|(_, header)| header.is_executable()) {
         let code = header.file_range().and_then(|range| bytes.get(range)).ok_or("a section lies outside the file")?;

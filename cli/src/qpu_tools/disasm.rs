@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use quadrille_qpu_asm::{INSTRUCTION_BYTES, disassemble_with};
+use quadrille_qpu_asm::INSTRUCTION_BYTES;
 
 use super::code_file::CodeFile;
 use crate::{Result, files};
@@ -23,11 +23,12 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> Result {
     let (mut words, mut names) = (Vec::new(), HashMap::new());
-    for section in arguments.code.read()? {
+    let (board, sections) = arguments.code.read()?;
+    for section in sections {
         names.extend(section.symbols.into_iter().map(|(index, name)| (index.saturating_add(words.len()), name)));
         words.extend(section.words);
     }
-    let text = disassemble_with(&words, &mut |index| {
+    let text = board.disassemble(&words, &mut |index| {
         let bits =
             arguments.words.then(|| format!("{:04x}: {:016x}", index * INSTRUCTION_BYTES as usize, words[index]));
         bits.into_iter().chain(names.remove(&index)).reduce(|bits, name| format!("{bits} {name}"))

@@ -4,13 +4,15 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Instant;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use quadrille_emulator::{Board, Config, Emulator, Entry, Error, Memory, Report, RunOptions, Waivers};
+use clap::builder::PossibleValuesParser;
+use quadrille_emulator::{Config, Emulator, Entry, Error, Memory, Report, RunOptions, Waivers, v3d};
 use quadrille_hostrt::Settings;
 use quadrille_qpu_asm::QPUS;
 
+use super::board::Board;
 use super::code_file::{self, CodeFile};
 use super::image::{self, Image};
+use super::job::Shape;
 use super::report;
 use crate::{Result, files, progress};
 
@@ -18,8 +20,9 @@ const EXAMPLES: &str = "\
 Memory is written as for `quadrille run`, and holds uint unless a type comes first:
   0x100000=1,2,3   0x100000=zeros:1024   0x100000=float:range:16   0x100000=@image.bin   0x100000=@a.npy
 
-Example:
-  quadrille emulate examples/squares.qasm -u 0x100000 -m 0x100000=zeros:16 --show 0x100000";
+Examples:
+  quadrille emulate examples/squares.qasm --board pi3b -u 0x100000 -m 0x100000=zeros:16 --show 0x100000
+  quadrille emulate examples/squares-v3d.qasm --board pi5 -u 0x100000 -m 0x100000=zeros:16 --show 0x100000";
 
 /// Where the code goes unless memory is there.
 const DEFAULT_CODE_ADDRESS: u32 = 0x1000;
@@ -29,10 +32,11 @@ const DEFAULT_CODE_ADDRESS: u32 = 0x1000;
 pub struct Arguments {
     #[command(flatten)]
     code: CodeFile,
-    /// One QPU's uniforms, such as 7,-1,2.5,0x100000, or @ADDRESS for a stream in memory. Repeat it for each QPU
+    /// One QPU's uniforms, such as 7,-1,2.5,0x100000, or @ADDRESS for a stream in memory. Up to the Pi 3,
+    /// repeat it for each QPU
     #[arg(short, long, value_name = "LIST", allow_hyphen_values = true)]
     uniforms: Vec<String>,
-    /// Run this many QPUs on the same uniforms [default: one for each --uniforms]
+    /// Up to the Pi 3, run this many QPUs on the same uniforms [default: one for each --uniforms]
     #[arg(short = 'n', long, value_parser = clap::value_parser!(u8).range(1..=QPUS as i64))]
     qpus: Option<u8>,
     /// Put memory at a bus address. Any other access is a fault
@@ -50,9 +54,6 @@ pub struct Arguments {
     /// Start this many bytes into the code
     #[arg(long, value_name = "OFFSET", default_value = "0", value_parser = image::word)]
     entry: u32,
-    /// The board to time
-    #[arg(long, default_value = "pi3b", value_parser = boards())]
-    board: Board,
     /// Picks the values that the hardware leaves unknown
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -61,7 +62,7 @@ pub struct Arguments {
     strict: bool,
     /// Lift a rule
     #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = waivers())]
-    allow: Vec<Waivers>,
+    allow: Vec<String>,
     /// Stop with an error after this much modelled time. QUADRILLE_TIMEOUT limits host time
     #[arg(long, value_name = "SLOTS")]
     max_slots: Option<u64>,
@@ -74,17 +75,54 @@ pub struct Arguments {
     /// Report as one line of JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    shape: Shape,
 }
 
-fn boards() -> impl TypedValueParser<Value = Board> {
-    PossibleValuesParser::new(Board::ALL.map(Board::name))
-        .try_map(|name| Board::ALL.into_iter().find(|board| board.name() == name).ok_or("no such board"))
+fn waivers() -> PossibleValuesParser {
+    let (vc4, v3d) = (Waivers::all().iter_names(), v3d::Waivers::all().iter_names());
+    let names = vc4.map(|(name, _)| name).chain(v3d.map(|(name, _)| name));
+    PossibleValuesParser::new(names.map(|name| &*name.to_lowercase().replace('_', "-").leak()))
 }
 
-fn waivers() -> impl TypedValueParser<Value = Waivers> {
-    let names = Waivers::all().iter_names().map(|(name, _)| &*name.to_lowercase().replace('_', "-").leak());
-    PossibleValuesParser::new(names)
-        .try_map(|name| Waivers::from_name(&name.to_uppercase().replace('-', "_")).ok_or("no such rule"))
+impl Arguments {
+    /// Those of `--allow`, and `proven` unless `--strict` is given.
+    fn waivers<W: FromIterator<W>>(&self, board: Board, proven: W, from_name: fn(&str) -> Option<W>) -> Result<W> {
+        let named = |name: &String| {
+            let waiver = from_name(&name.to_uppercase().replace('-', "_"));
+            waiver.ok_or_else(|| format!("{} has no rule `{name}`", board.name()).into())
+        };
+        self.allow.iter().map(named).chain((!self.strict).then_some(Ok(proven))).collect()
+    }
+}
+
+/// Runs the code once. `None` if it was stopped.
+type Launch = Box<dyn FnMut(&mut Memory, &RunOptions) -> Result<Option<Report>>>;
+
+fn prepare(arguments: &Arguments, board: Board, words: &[u64], entries: Vec<Entry>) -> Result<Launch> {
+    let seed = arguments.seed;
+    match (board, &entries[..]) {
+        (Board::Vc4(pi), _) if arguments.shape == Shape::default() => {
+            let waivers = arguments.waivers(board, Waivers::PROVEN, Waivers::from_name)?;
+            let (quirks, timing) = (Settings::from_environment()?.qpu.quirks, pi.timing());
+            let mut emulator = Emulator::new(Config { seed, waivers, quirks, timing });
+            Ok(Box::new(move |memory, options| match emulator.run(memory, &entries, options) {
+                Err(Error::Stopped) => Ok(None),
+                outcome => Ok(Some(outcome?)),
+            }))
+        }
+        (Board::V3d(pi), &[entry]) if arguments.qpus.is_none() => {
+            let waivers = arguments.waivers(board, v3d::Waivers::all(), v3d::Waivers::from_name)?;
+            let job = arguments.shape.job(pi.chip(), words, entry)?;
+            let mut emulator = v3d::Emulator::new(v3d::Config { seed, waivers, ..v3d::Config::new(pi) });
+            Ok(Box::new(move |memory, options| match emulator.run(memory, job, options) {
+                Err(v3d::Error::Stopped) => Ok(None),
+                outcome => Ok(Some(outcome?)),
+            }))
+        }
+        (Board::Vc4(_), _) => Err("--groups, --group-size and --four-threads need --board pi4 or pi5".into()),
+        (Board::V3d(_), _) => Err("a Pi 4 or 5 runs --groups on one list of --uniforms, and takes no --qpus".into()),
+    }
 }
 
 pub fn main(arguments: Arguments) -> Result {
@@ -96,17 +134,16 @@ pub fn main(arguments: Arguments) -> Result {
     for (_, path) in &arguments.save {
         files::expect_different(&arguments.code.file, Path::new(path))?;
     }
-    let code = place_code(&arguments, &mut image)?.wrapping_add(arguments.entry);
+    let (board, sections) = arguments.code.read()?;
+    let words: Vec<u64> = sections.into_iter().flat_map(|section| section.words).collect();
+    let code = place_code(&arguments, &words, &mut image)?.wrapping_add(arguments.entry);
     let entries: Vec<_> =
         place_uniforms(&arguments, &mut image)?.into_iter().map(|uniforms| Entry { code, uniforms }).collect();
 
-    let lenient = if arguments.strict { Waivers::empty() } else { Waivers::PROVEN };
-    let waivers = arguments.allow.iter().fold(lenient, |all, &waiver| all | waiver);
-    let (quirks, timing) = (Settings::from_environment()?.qpu.quirks, arguments.board.timing());
-    let mut emulator = Emulator::new(Config { seed: arguments.seed, waivers, quirks, timing });
+    let launch = prepare(&arguments, board, &words, entries)?;
     let mut memory = image.map()?;
-    let counts = run(&arguments, &mut emulator, &mut memory, &entries)?;
-    let summary = if arguments.json { report::json } else { report::text }(&counts, arguments.board, &memory);
+    let counts = run(&arguments, launch, &mut memory)?;
+    let summary = if arguments.json { report::json } else { report::text }(&counts, board, &memory);
 
     for (address, path) in &arguments.save {
         image.array(*address)?.save(Path::new(path))?;
@@ -121,9 +158,8 @@ pub fn main(arguments: Arguments) -> Result {
     files::print(summary)
 }
 
-fn place_code(arguments: &Arguments, image: &mut Image) -> Result<u32> {
-    let words: Vec<u64> = arguments.code.read()?.into_iter().flat_map(|section| section.words).collect();
-    let bytes = code_file::to_bytes(&words);
+fn place_code(arguments: &Arguments, words: &[u64], image: &mut Image) -> Result<u32> {
+    let bytes = code_file::to_bytes(words);
     if bytes.is_empty() {
         return Err(format!("{} has no instructions", files::name(&arguments.code.file)).into());
     }
@@ -157,7 +193,7 @@ fn place_uniforms(arguments: &Arguments, image: &mut Image) -> Result<Vec<u32>> 
     }
 }
 
-fn run(arguments: &Arguments, emulator: &mut Emulator, memory: &mut Memory, entries: &[Entry]) -> Result<Report> {
+fn run(arguments: &Arguments, mut launch: Launch, memory: &mut Memory) -> Result<Report> {
     let (timeout, start) = (Settings::from_environment()?.timeout, Instant::now());
     let expired = || timeout.filter(|&timeout| start.elapsed() > timeout);
     let stop = || expired().is_some();
@@ -170,13 +206,11 @@ fn run(arguments: &Arguments, emulator: &mut Emulator, memory: &mut Memory, entr
     let (current, repeat) = (AtomicU32::new(1), arguments.repeat);
     let launch = |_, number| {
         current.store(number, Ordering::Relaxed);
-        emulator.run(memory, entries, &options)
+        launch(memory, &options)?.ok_or_else(|| match expired() {
+            Some(timeout) => quadrille_hostrt::Error::Timeout(timeout).into(),
+            None => "stopped: the programs ran for longer than --max-slots".into(),
+        })
     };
     let activity = || format!("emulating launch {} of {repeat}", current.load(Ordering::Relaxed));
-    let result = progress::show(activity, || (1..=repeat).try_fold(Report::default(), launch));
-    result.map_err(|error| match (error, expired()) {
-        (Error::Stopped, Some(timeout)) => quadrille_hostrt::Error::Timeout(timeout).into(),
-        (Error::Stopped, None) => "stopped: the programs ran for longer than --max-slots".into(),
-        (error, _) => error.into(),
-    })
+    progress::show(activity, || (1..=repeat).try_fold(Report::default(), launch))
 }

@@ -1,12 +1,13 @@
 //! What `quadrille emulate` prints about a run.
 
-use quadrille_emulator::{Board, Memory, Report, Sample, Stall, Stalls};
-use quadrille_qpu_asm::Instruction;
+use quadrille_emulator::{Memory, Report, Sample, Stall, Stalls};
 use serde_json::{Map, Value, json};
 
-fn instruction_at(memory: &Memory, address: u32) -> String {
+use super::board::Board;
+
+fn instruction_at(board: Board, memory: &Memory, address: u32) -> String {
     let word = memory.bytes(address, 8).and_then(|bytes| bytes.try_into().ok()).map(u64::from_le_bytes);
-    word.and_then(|word| Instruction::decode(word).ok()).map(|instruction| instruction.to_string()).unwrap_or_default()
+    word.and_then(|word| board.instruction(word)).unwrap_or_default()
 }
 
 fn causes(stalls: &Stalls) -> String {
@@ -16,13 +17,13 @@ fn causes(stalls: &Stalls) -> String {
 
 pub fn text(report: &Report, board: Board, memory: &Memory) -> String {
     let line = |sample: &Sample| {
-        let instruction = instruction_at(memory, sample.address);
+        let instruction = instruction_at(board, memory, sample.address);
         let line =
             format!("{:08x} {:>10}  {instruction:56} {}", sample.address, sample.instructions, causes(&sample.stalls));
         format!("{}\n", line.trim_end())
     };
     let mut text: String = report.profile.iter().map(line).collect();
-    let milliseconds = 1e3 * board.timing().seconds(report.slots);
+    let milliseconds = 1e3 * board.seconds(report.slots);
     text += &format!("instructions  {}\n", report.instructions);
     text += &format!("slots         {} ({milliseconds:.3} ms, modelled for {})\n", report.slots, board.name());
     text += &format!("stalls        {} ({})\n", report.stalls.total_slots(), causes(&report.stalls));
@@ -37,7 +38,7 @@ pub fn json(report: &Report, board: Board, memory: &Memory) -> String {
     let sample = |sample: &Sample| {
         json!({
             "address": sample.address,
-            "instruction": instruction_at(memory, sample.address),
+            "instruction": instruction_at(board, memory, sample.address),
             "runs": sample.instructions,
             "stalls": stalls(&sample.stalls),
         })
@@ -46,7 +47,7 @@ pub fn json(report: &Report, board: Board, memory: &Memory) -> String {
         "instructions": report.instructions,
         "slots": report.slots,
         "board": board.name(),
-        "modelled_seconds": board.timing().seconds(report.slots),
+        "modelled_seconds": board.seconds(report.slots),
         "stalls": stalls(&report.stalls),
         "dram_read_bytes": report.dram_read_bytes,
         "dram_written_bytes": report.dram_written_bytes,

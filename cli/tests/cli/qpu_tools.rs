@@ -75,3 +75,30 @@ fn emulate_stops_at_a_fault_or_a_limit() {
     folder.fails("emulate raised.qasm --strict", "a semaphore above 0");
     folder.ok("emulate raised.qasm --strict --allow raised-semaphore");
 }
+
+#[test]
+fn the_tools_serve_the_pi_4_and_5() {
+    let folder = folder();
+    folder.write("v3d.qasm", include_str!("../../../examples/squares-v3d.qasm"));
+    for board in ["pi4", "pi5"] {
+        folder.ok(&format!("asm v3d.qasm --board {board} -o {board}.bin"));
+        assert!(folder.ok(&format!("disasm {board}.bin --board {board}")).contains("add tmua, rf5, rf6\n"));
+        let run = format!("emulate {board}.bin --board {board} --strict -u 0x100000 -m 0x100000=zeros:16");
+        let text = folder.ok(&format!("{run} --groups 2,3 --group-size 32 --four-threads --show 0x100000 --profile"));
+        assert!(text.starts_with("0x100000 = [0, 1, 4, 9,") && text.contains("instructions  72\n"), "{text}");
+        assert!(text.contains("12  tmuwt -; thrsw") && text.contains(&format!("modelled for {board}")), "{text}");
+        folder.fails(&run.replace("zeros:16", "zeros:15"), "`add tmua, rf5, rf6`: a store at 0x0010003c");
+        folder.fails(&format!("{run} --group-size 257"), "1 to 256 work-items");
+        folder.fails(&format!("{run} --groups 1,1,1,1"), "three numbers at most");
+        folder.fails(&format!("{run} -n 2"), "takes no --qpus");
+        folder.fails(&format!("{run} --allow eviction"), "has no rule `eviction`");
+    }
+    assert_ne!(folder.read("pi4.bin"), folder.read("pi5.bin"));
+    folder.fails("emulate squares.qasm --groups 2", "need --board pi4 or pi5");
+    folder.write("forever.qasm", "top: b top\nnop\nnop\nldunif");
+    folder.fails("asm forever.qasm --board pi5", "forever.qasm:4: `nop; ldunif`: the main uniform stream");
+    folder.write("forever.qasm", "top: b top\nnop\nnop\nnop");
+    folder.fails("emulate forever.qasm --board pi5 --max-slots 1000", "longer than --max-slots");
+    folder.write("old.o", include_bytes!("../stored/saxpy-format-1.o"));
+    folder.fails("disasm old.o --board pi4", "for the Pi 0 to 3");
+}
