@@ -115,7 +115,8 @@ def particles(rng: Generator, k: int) -> Launch:
 def compact(rng: Generator, k: int) -> Launch:
     x = rng.integers(0, 100, 6144 * k, i32)
     large = np.flatnonzero(x > 70)
-    return Launch([np.zeros(2, i32), np.zeros_like(x), x], x.shape, np.array([large.size, large.sum()]).astype(i32))
+    want = np.array([large.size, large.sum()]).astype(i32)
+    return Launch([np.zeros(2, i32), np.zeros_like(x), x], x.shape, want, appends=True)
 
 
 def row_softmax(rng: Generator, k: int) -> Launch:
