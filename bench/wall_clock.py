@@ -83,13 +83,26 @@ def calls(queue: cl.CommandQueue) -> dict[str, tuple[Step, int]]:
     def create(fill: Callable[[cl.Buffer], cl.Event]) -> Step:
         return lambda: fill(cl.Buffer(context, flags, MEGABYTE)).wait()
 
+    def with_contents() -> cl.Buffer:
+        return cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=small)
+
+    def create_and_use() -> None:
+        kernel.set_args(new := with_contents())
+        launch().wait()
+        kernel.set_args(buffer)
+        new.release()
+
     return {
         "a queued launch": (launch, 1000),
         "a launch and a wait": (lambda: launch().wait(), 200),
         "a launch and a small read": (lambda: (launch(), cl.enqueue_copy(queue, small[:256], buffer)), 200),
-        "creating 1 MB with contents": (lambda: cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=small), 50),
+        "creating 1 MB with contents": (with_contents, 50),
+        "the same and a launch on it": (create_and_use, 50),
         "creating and writing 1 MB": (create(lambda new: cl.enqueue_copy(queue, new, small)), 50),
-        "creating and filling 1 MB": (create(lambda new: cl.enqueue_fill_buffer(queue, new, small[0], 0, MEGABYTE)), 50),
+        "creating and filling 1 MB": (
+            create(lambda new: cl.enqueue_fill_buffer(queue, new, small[0], 0, MEGABYTE)),
+            50,
+        ),
         "writing 64 MB": (lambda: cl.enqueue_copy(queue, buffer, large), 3),
         "reading 64 MB": (lambda: cl.enqueue_copy(queue, large, buffer), 3),
     }

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use crate::device::Spare;
 use crate::sync::{DropHooks, lock};
 use crate::{Device, Error, Result, Settings};
 
@@ -17,6 +18,7 @@ pub struct Context(Arc<Shared>);
 struct Shared {
     id: u64,
     device: Device,
+    spare: Arc<Spare>,
     settings: Settings,
     is_timed: AtomicBool,
     on_fault: Mutex<FaultHandler>,
@@ -34,10 +36,12 @@ impl Context {
 
     pub fn with_settings(device: &Device, settings: Settings) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        // A device that cannot be opened anew fails at its first use.
+        let device = device.in_this_process().unwrap_or_else(|_| device.clone());
         Self(Arc::new(Shared {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            // A device that cannot be opened anew fails at its first use.
-            device: device.in_this_process().unwrap_or_else(|_| device.clone()),
+            spare: device.spare(),
+            device,
             settings,
             is_timed: AtomicBool::new(false),
             on_fault: Mutex::new(Arc::new(log)),
@@ -69,13 +73,17 @@ impl Context {
         self.0.on_drop.add(Box::new(hook));
     }
 
-    /// Asks for exact times of launches, which makes each a little slower on some devices.
+    /// Asks for exact times of commands. Otherwise devices may overlap them, and an event ends when the host notices.
     pub fn time_launches(&self) {
         self.0.is_timed.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn is_timed(&self) -> bool {
         self.0.is_timed.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn spare(&self) -> &Arc<Spare> {
+        &self.0.spare
     }
 
     pub(crate) fn id(&self) -> u64 {

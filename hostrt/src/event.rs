@@ -1,8 +1,11 @@
 //! Events: the progress and result of a command.
 
-use std::sync::{Arc, Condvar, LazyLock, Mutex, PoisonError};
+use std::ops::Range;
+use std::sync::{Arc, Condvar, LazyLock, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Instant;
 
+use crate::fork::Origin;
+use crate::queue::{Flights, Interest};
 use crate::sync::lock;
 use crate::{Error, LaunchStats, Result};
 
@@ -30,7 +33,26 @@ pub fn now() -> u64 {
     EPOCH.elapsed().as_nanos() as u64 + 1
 }
 
-type Watcher = Box<dyn FnOnce(Result<()>) + Send>;
+struct Watcher {
+    stage: Stage,
+    call: Box<dyn FnOnce(Result<()>) + Send>,
+    _interest: Option<Interest>,
+}
+
+/// Watchers whose stage has come, to be called while no lock is held.
+#[must_use]
+#[derive(Default)]
+pub(crate) struct Due(Vec<(Watcher, Result<()>)>);
+
+impl Due {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn call(self) {
+        self.0.into_iter().for_each(|(watcher, result)| (watcher.call)(result));
+    }
+}
 
 /// The progress of one command. Clones refer to the same event.
 #[derive(Clone)]
@@ -39,6 +61,11 @@ pub struct Event(Arc<Shared>);
 struct Shared {
     state: Mutex<State>,
     finished: Condvar,
+    /// Those of its queue, if it has one.
+    flights: Weak<Flights>,
+    /// Its place among them, once its command has started.
+    place: OnceLock<u64>,
+    origin: Origin,
 }
 
 struct State {
@@ -46,20 +73,29 @@ struct State {
     result: Result<()>,
     /// Whether anyone has been given `result` by waiting.
     is_reported: bool,
+    has_sleepers: bool,
     times: Timestamps,
     stats: Option<Box<LaunchStats>>,
-    watchers: Vec<(Stage, Watcher)>,
+    watchers: Vec<Watcher>,
 }
 
 impl Event {
     /// The stage, or the error of a command that has failed.
     pub fn status(&self) -> Result<Stage> {
+        self.0.origin.check()?;
+        if let Some(flights) = self.flights_if_submitted() {
+            flights.refresh();
+            if flights.is_first(self) && lock(&self.0.state).watchers.is_empty() {
+                self.mark_running();
+            }
+        }
         let state = lock(&self.0.state);
         state.result.clone().map(|()| state.stage)
     }
 
     /// Blocks until the command has finished.
     pub fn wait(&self) -> Result<()> {
+        self.0.origin.check()?;
         let result = self.wait_quietly();
         lock(&self.0.state).is_reported = true;
         result
@@ -79,42 +115,90 @@ impl Event {
     /// Calls `watcher` once the command has reached `stage`: now if it has, and otherwise on the thread that brings
     /// it there. The watcher must not wait for a command.
     pub fn watch(&self, stage: Stage, watcher: impl FnOnce(Result<()>) + Send + 'static) {
+        let needs_device = stage > Stage::Submitted && self.stage() < stage;
+        let _interest = self.0.flights.upgrade().filter(|_| needs_device).map(Flights::interest);
         let mut state = lock(&self.0.state);
         if state.stage < stage {
-            return state.watchers.push((stage, Box::new(watcher)));
+            return state.watchers.push(Watcher { stage, call: Box::new(watcher), _interest });
         }
         let result = state.result.clone();
         drop(state);
         watcher(result);
     }
 
+    pub(crate) fn failed(error: Error) -> Self {
+        let promise = Promise::user();
+        let event = promise.event().clone();
+        promise.finish(Err(error));
+        event
+    }
+
     pub(crate) fn wait_quietly(&self) -> Result<()> {
-        let state = self.0.finished.wait_while(lock(&self.0.state), |state| state.stage != Stage::Finished);
+        self.flights_if_submitted().inspect(|flights| flights.wait_for(self));
+        let _interest = self.0.flights.upgrade().filter(|_| !self.is_finished()).map(Flights::interest);
+        let state = self.0.finished.wait_while(lock(&self.0.state), |state| {
+            state.has_sleepers = state.stage != Stage::Finished;
+            state.has_sleepers
+        });
         state.unwrap_or_else(PoisonError::into_inner).result.clone()
     }
 
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn is_among(&self, flights: &Arc<Flights>) -> bool {
+        self.0.flights.as_ptr() == Arc::as_ptr(flights)
+    }
+
+    pub(crate) fn place(&self) -> Option<u64> {
+        self.0.place.get().copied()
+    }
+
+    pub(crate) fn set_place(&self, place: u64) {
+        self.0.place.get_or_init(|| place);
+    }
+
+    /// As last seen: it does not ask the device.
+    pub(crate) fn stage(&self) -> Stage {
+        lock(&self.0.state).stage
+    }
+
     pub(crate) fn is_finished(&self) -> bool {
-        lock(&self.0.state).stage == Stage::Finished
+        self.stage() == Stage::Finished
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        lock(&self.0.state).result.is_err()
+    }
+
+    pub(crate) fn mark_running(&self) {
+        self.advance(Stage::Running, |_| {}).call();
     }
 
     pub(crate) fn is_reported(&self) -> bool {
         lock(&self.0.state).is_reported
     }
 
-    fn advance(&self, stage: Stage, update: impl FnOnce(&mut State)) {
-        let mut state = lock(&self.0.state);
-        if state.stage == Stage::Finished {
-            return;
+    fn flights_if_submitted(&self) -> Option<Arc<Flights>> {
+        matches!(self.stage(), Stage::Submitted | Stage::Running).then(|| self.0.flights.upgrade())?
+    }
+
+    fn advance(&self, stage: Stage, update: impl FnOnce(&mut State)) -> Due {
+        let state = &mut *lock(&self.0.state);
+        if state.stage >= stage {
+            return Due::default();
         }
         state.stage = stage;
-        update(&mut state);
-        let due: Vec<_> = state.watchers.extract_if(.., |(wanted, _)| *wanted <= stage).collect();
-        let result = state.result.clone();
-        drop(state);
-        if stage == Stage::Finished {
+        update(state);
+        if stage == Stage::Finished && state.has_sleepers {
             self.0.finished.notify_all();
         }
-        due.into_iter().for_each(|(_, watcher)| watcher(result.clone()));
+        if state.watchers.is_empty() {
+            return Due::default();
+        }
+        let due = state.watchers.extract_if(.., |watcher| watcher.stage <= stage);
+        Due(due.map(|watcher| (watcher, state.result.clone())).collect())
     }
 }
 
@@ -124,7 +208,7 @@ pub struct Promise(Event);
 impl Promise {
     /// An event that the host finishes: OpenCL's user event.
     pub fn user() -> Self {
-        Self::at(Stage::Submitted)
+        Self::at(Stage::Submitted, Weak::new())
     }
 
     pub fn event(&self) -> &Event {
@@ -132,35 +216,44 @@ impl Promise {
     }
 
     pub fn finish(self, result: Result<()>) {
-        self.finish_at(now(), result, None);
+        let created = lock(&self.0.0.state).times.started;
+        self.settle(created..now(), result, None).call();
     }
 
-    pub(crate) fn at(stage: Stage) -> Self {
+    pub(crate) fn in_queue(flights: &Arc<Flights>) -> Self {
+        Self::at(Stage::Queued, Arc::downgrade(flights))
+    }
+
+    fn at(stage: Stage, flights: Weak<Flights>) -> Self {
         let time = now();
         let times = Timestamps { queued: time, submitted: time, started: time, ended: time };
-        let state = State { stage, result: Ok(()), is_reported: false, times, stats: None, watchers: Vec::new() };
-        Self(Event(Arc::new(Shared { state: Mutex::new(state), finished: Condvar::new() })))
+        let (is_reported, has_sleepers) = (false, false);
+        let state =
+            State { stage, result: Ok(()), is_reported, has_sleepers, times, stats: None, watchers: Vec::new() };
+        Self(Event(Arc::new(Shared {
+            state: Mutex::new(state),
+            finished: Condvar::new(),
+            flights,
+            place: OnceLock::new(),
+            origin: Origin::here(),
+        })))
     }
 
-    pub(crate) fn submit(&self) {
-        self.0.advance(Stage::Submitted, |state| state.times.submitted = now());
+    pub(crate) fn submit(&self, time: u64) {
+        self.0.advance(Stage::Submitted, |state| state.times.submitted = time).call();
     }
 
-    pub(crate) fn start_at(&self, time: u64) {
-        self.0.advance(Stage::Running, |state| state.times.started = time);
-    }
-
-    pub(crate) fn finish_at(&self, time: u64, result: Result<()>, stats: Option<LaunchStats>) {
+    pub(crate) fn settle(&self, time: Range<u64>, result: Result<()>, stats: Option<LaunchStats>) -> Due {
         self.0.advance(Stage::Finished, |state| {
-            state.times.ended = time;
+            (state.times.started, state.times.ended) = (time.start, time.end);
             state.result = result;
             state.stats = stats.map(Box::new);
-        });
+        })
     }
 }
 
 impl Drop for Promise {
     fn drop(&mut self) {
-        self.finish_at(0, Err(Error::DependencyFailed), None);
+        self.settle(0..0, Err(Error::DependencyFailed), None).call();
     }
 }

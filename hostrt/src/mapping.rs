@@ -25,7 +25,7 @@ impl Mapping {
     /// Maps `bytes` from `offset`, at `place` if one is given.
     pub fn new(buffer: &Buffer, offset: usize, bytes: usize, place: Option<NonNull<u8>>) -> Result<Self> {
         let start = buffer.locate(Rect::linear(offset, bytes)?)?.span().start;
-        let (pointer, is_copy, _staging) = match (place, buffer.memory().host_pointer()) {
+        let (pointer, is_copy, _staging) = match (place, buffer.host_pointer()?) {
             (Some(place), _) => (place, true, None),
             // SAFETY: `locate` has checked that `start` is within the allocation.
             (None, Some(base)) => (unsafe { base.add(start) }, false, None),

@@ -50,6 +50,11 @@ impl Rect {
         [self.row_pitch, self.slice_pitch]
     }
 
+    /// Without the gaps.
+    pub(crate) fn bytes(&self) -> usize {
+        self.size.iter().product()
+    }
+
     pub(crate) fn shifted(self, by: usize) -> Self {
         Self { start: self.start + by, end: self.end + by, ..self }
     }
@@ -59,7 +64,7 @@ impl Rect {
         if self.size != other.size {
             return Err(Error::OutOfBounds);
         }
-        let bytes = self.size.iter().product();
+        let bytes = self.bytes();
         let is_dense = self.span().len() == bytes && other.span().len() == bytes;
         let size = if is_dense { [bytes, 1, 1] } else { self.size };
         Ok(Self { size, ..self }.rows().zip(Self { size, ..other }.rows()))

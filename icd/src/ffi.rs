@@ -132,11 +132,6 @@ impl Shared {
         // SAFETY: the application keeps the bytes valid and unchanged until the command has finished.
         unsafe { std::slice::from_raw_parts(self.0.cast(), count) }
     }
-
-    pub unsafe fn bytes_mut<'a>(self, count: usize) -> &'a mut [u8] {
-        // SAFETY: the application keeps the bytes valid and unused until the command has finished.
-        unsafe { std::slice::from_raw_parts_mut(self.0.cast(), count) }
-    }
 }
 
 /// The callback of builds and destructors.

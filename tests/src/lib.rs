@@ -1,5 +1,6 @@
 //! Tests that span the whole compiler.
 
+pub mod asynchrony;
 pub mod bench;
 pub mod board;
 pub mod cases;

@@ -3,11 +3,13 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 use quadrille_ir::{Global, GlobalData, Module, Space};
 
+use super::block::stride;
 use super::memory::WIDEST_ACCESS;
 use crate::pipeline::little_endian;
 use crate::text::{line, table};
 
-pub fn write_globals(module: &Module, names: &SecondaryMap<Global, String>) -> String {
+/// Each of a block's `groups` has a copy of the `local` ones.
+pub fn write_globals(module: &Module, names: &SecondaryMap<Global, String>, groups: u32) -> String {
     let (mut text, mut is_declared) = (String::new(), EntitySet::new());
     let mut is_forward = EntitySet::new();
     for id in pointees_first(module) {
@@ -15,7 +17,7 @@ pub fn write_globals(module: &Module, names: &SecondaryMap<Global, String>) -> S
         for target in data.relocations.iter().map(|relocation| relocation.target) {
             if is_declared.insert(target) {
                 is_forward.insert(target);
-                line!(text, ".extern {};", declaration(&module.globals[target], &names[target]));
+                line!(text, ".extern {};", declaration(&module.globals[target], &names[target], groups));
             }
         }
         is_declared.insert(id);
@@ -24,7 +26,7 @@ pub fn write_globals(module: &Module, names: &SecondaryMap<Global, String>) -> S
             Some(bytes @ [_, ..]) => format!(" = {{\n{}\n}}", table(&items(data, bytes, names))),
             _ => String::new(),
         };
-        line!(text, "{linkage}{}{initialiser};", declaration(data, &names[id]));
+        line!(text, "{linkage}{}{initialiser};", declaration(data, &names[id], groups));
     }
     text
 }
@@ -48,10 +50,12 @@ fn unit_bytes(data: &GlobalData) -> u32 {
     if data.relocations.is_empty() && data.bytes.is_multiple_of(4) { 4 } else { 1 }
 }
 
-fn declaration(data: &GlobalData, name: &str) -> String {
-    let space = if data.space == Space::Local { "shared" } else { "global" };
+fn declaration(data: &GlobalData, name: &str, groups: u32) -> String {
+    let is_local = data.space == Space::Local;
+    let (space, bytes) =
+        if is_local { ("shared", stride(data) * (groups - 1) + data.bytes) } else { ("global", data.bytes) };
     let (align, unit) = (u32::from(data.align).max(WIDEST_ACCESS), unit_bytes(data));
-    format!(".{space} .align {align} .u{} {name}[{}]", 8 * unit, (data.bytes / unit).max(1))
+    format!(".{space} .align {align} .u{} {name}[{}]", 8 * unit, (bytes / unit).max(1))
 }
 
 fn items(data: &GlobalData, bytes: &[u8], names: &SecondaryMap<Global, String>) -> Vec<String> {

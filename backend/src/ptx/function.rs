@@ -3,12 +3,14 @@
 use cranelift_entity::SecondaryMap;
 use quadrille_ir::analysis::Cfg;
 use quadrille_ir::{
-    Block, Cast, Edge, Fence, FuncId, Function, Inst, KernelInfo, Op, ParamKind, Scalar, Space, Terminator, Type,
+    BinaryOp, Block, Cast, Edge, Fence, FuncId, Function, Inst, KernelInfo, Op, ParamKind, Scalar, Terminator, Type,
     Unroll, Value,
 };
 
 use super::assembler::{Assembler, Class, Elements, Operand};
-use super::memory::{DYNAMIC_SHARED, Place, WIDEST_ACCESS};
+use super::block::PRIVATE_ARRAYS;
+use super::division::{Quotients, quotients_of};
+use super::memory::{Place, WIDEST_ACCESS};
 use super::{Grid, LaunchRecord, MAX_BLOCK, STOP_FLAG, Unit};
 use crate::text::line;
 
@@ -23,6 +25,8 @@ pub struct Writer<'a> {
     pub code: Assembler,
     /// The words of the [`LaunchRecord`], if the function needs it.
     pub record: Elements,
+    /// Those of the current block.
+    pub quotients: Quotients,
     values: SecondaryMap<Value, Elements>,
     /// Where jumps leave a block's arguments. A second set of registers makes the moves parallel.
     arguments: SecondaryMap<Value, Elements>,
@@ -34,8 +38,8 @@ pub fn write(unit: &Unit, id: FuncId) -> String {
     let function = &unit.module.functions[id];
     let (values, arguments) = (SecondaryMap::new(), SecondaryMap::new());
     let (record, results) = (Elements::new(), Elements::new());
-    let mut writer =
-        Writer { unit, id, function, code: Assembler::new(!unit.options.no_fma), record, values, arguments, results };
+    let (code, quotients) = (Assembler::new(!unit.options.no_fma), Quotients::default());
+    let mut writer = Writer { unit, id, function, code, record, quotients, values, arguments, results };
     let signature = match function.kernel.as_ref().filter(|_| id == unit.kernel) {
         Some(info) => writer.enter_kernel(info),
         None => writer.enter_function(),
@@ -45,7 +49,10 @@ pub fn write(unit: &Unit, id: FuncId) -> String {
         writer.leave_function();
     }
     let mut text = format!("\n{signature}\n{{\n{}", writer.code.declarations());
-    for (slot, data) in &function.slots {
+    if let Some(private) = &unit.layout.private {
+        line!(text, "    .shared .align 4 .b8 {PRIVATE_ARRAYS}[{}];", private.total());
+    }
+    for (slot, data) in function.slots.iter().filter(|_| unit.layout.private.is_none()) {
         let align = u32::from(data.align).max(WIDEST_ACCESS);
         line!(text, "    .local .align {align} .b8 ${slot}[{}];", data.bytes.max(1));
     }
@@ -80,6 +87,9 @@ impl Writer<'_> {
     }
 
     fn enter_kernel(&mut self, info: &KernelInfo) -> String {
+        if self.unit.starts_early {
+            self.await_last_kernel();
+        }
         let mut declarations = Vec::new();
         for (index, (param, &value)) in
             info.params.iter().zip(&self.function.blocks[Function::ENTRY].params).enumerate()
@@ -103,7 +113,7 @@ impl Writer<'_> {
                 }
                 ParamKind::Local { .. } => {
                     let offset = self.load(&place, Type::I32, align)[0];
-                    Elements::from([self.address_of(Space::Local, DYNAMIC_SHARED, Some(offset))])
+                    Elements::from([self.local_argument(offset)])
                 }
                 _ => self.load(&place, ty, align),
             };
@@ -114,11 +124,21 @@ impl Writer<'_> {
             self.record = self.receive("$launch", &record);
         }
         let bounds = match (self.unit.facts.local_size, info.required_local_size) {
-            ([Some(x), Some(y), Some(z)], _) | (_, Some([x, y, z])) => format!("\n.reqntid {x}, {y}, {z}"),
+            ([Some(x), Some(y), Some(z)], _) | (_, Some([x, y, z])) => {
+                format!("\n.reqntid {x}, {y}, {}", z * self.unit.layout.groups())
+            }
             _ if self.unit.grid == Grid::AnyBlock => format!("\n.maxntid {MAX_BLOCK}"),
             _ => String::new(),
         };
         format!(".visible .entry {}({}){bounds}", self.unit.functions[self.id], declarations.join(","))
+    }
+
+    /// The driver is free to move read-only loads above the wait, but not above an exit that it cannot rule out.
+    fn await_last_kernel(&mut self) {
+        line!(self.code.text, "    griddepcontrol.wait;");
+        let clock = self.code.fetch("mov.u64", Class::Double, "%clock64");
+        let never = self.code.op("setp.eq.u64", Class::Predicate, &[clock, Operand::Immediate(u64::MAX)]);
+        line!(self.code.text, "    @{never} exit;");
     }
 
     fn enter_function(&mut self) -> String {
@@ -203,6 +223,7 @@ impl Writer<'_> {
             {
                 self.stop_if_asked(rounds);
             }
+            self.quotients = quotients_of(self.function, block);
             for &value in &data.body {
                 self.values[value] = self.instruction(value, &self.function.values[value]);
             }
@@ -265,14 +286,16 @@ impl Writer<'_> {
             Op::Load { .. } | Op::Store { .. } | Op::Atomic(_) => {
                 return self.access(value, inst);
             }
-            Op::Barrier(_) | Op::Fence(_) => {
-                let mnemonic = match inst.op {
-                    Op::Fence(spaces) if spaces.contains(Fence::GLOBAL) => "membar.gl",
-                    Op::Fence(_) => "membar.cta",
-                    _ => "bar.sync 0",
-                };
-                line!(self.code.text, "    {mnemonic};");
+            Op::Barrier(_) => {
+                self.barrier();
                 return Elements::new();
+            }
+            Op::Fence(spaces) => {
+                line!(self.code.text, "    membar.{};", if spaces.contains(Fence::GLOBAL) { "gl" } else { "cta" });
+                return Elements::new();
+            }
+            Op::Binary(op @ (BinaryOp::SDiv | BinaryOp::UDiv | BinaryOp::SRem | BinaryOp::URem)) => {
+                return self.division(op, inst);
             }
             Op::Call(callee) => return self.call(callee, inst),
             Op::Build => return inst.args.iter().map(|&arg| self.elements(arg)[0]).collect(),
@@ -282,10 +305,8 @@ impl Writer<'_> {
                 return self.code.repack(&elements, from, inst.ty.scalar.bits(64));
             }
             Op::Extract(element) => self.elements(inst.args[0])[usize::from(element)],
-            Op::SlotAddr(slot) => self.address_of(Space::Private, &format!("${slot}"), None),
-            Op::GlobalAddr(global) => {
-                self.address_of(self.unit.module.globals[global].space, &self.unit.globals[global], None)
-            }
+            Op::SlotAddr(slot) => self.address_of_slot(slot),
+            Op::GlobalAddr(global) => self.address_of_global(global),
             Op::Query(query, axis) => self.query(query, axis.into()),
             Op::WorkDim => self.work_dim(),
             _ => return self.element_by_element(inst),

@@ -1,9 +1,11 @@
 //! Loads, stores and atomics.
 
-use quadrille_ir::analysis::{Access, Base, Object};
-use quadrille_ir::{AtomicOp, Flags, Inst, Op, ParamKind, Space, Type, Value};
+use quadrille_ir::analysis::{Access, Accesses, Base, Object};
+use quadrille_ir::{AtomicOp, Flags, Global, Inst, Op, ParamKind, Slot, Space, Type, Value};
 
+use super::MAX_BLOCK;
 use super::assembler::{Class, Elements, Operand};
+use super::block::stride;
 use super::function::Writer;
 use crate::text::{comma_separated, line};
 
@@ -19,15 +21,17 @@ pub struct Place {
     pub qualifiers: &'static str,
     pub base: String,
     pub offset: i64,
+    /// How many threads have their words side by side there.
+    pub interleave: u32,
 }
 
 impl Place {
     pub fn parameter(name: &str, offset: usize) -> Self {
-        Self { qualifiers: ".param", base: name.into(), offset: offset as i64 }
+        Self { qualifiers: ".param", base: name.into(), offset: offset as i64, interleave: 1 }
     }
 
     fn at(&self, bytes: u32) -> String {
-        match self.offset + i64::from(bytes) {
+        match (self.offset + i64::from(bytes)) * i64::from(self.interleave) {
             0 => format!("[{}]", self.base),
             offset => format!("[{}+{offset}]", self.base),
         }
@@ -42,7 +46,8 @@ struct Units {
 }
 
 impl Units {
-    fn new(ty: Type, align: u32) -> Self {
+    fn new(place: &Place, ty: Type, align: u32) -> Self {
+        let align = if place.interleave > 1 { 4 } else { align };
         let (element, total) = (ty.element().bytes(64), ty.bytes(64));
         let bytes = element.max(4).min(align).min(1 << total.trailing_zeros());
         Self { bytes, count: total / bytes, together: (align.min(WIDEST_ACCESS) / bytes).min(4) }
@@ -66,9 +71,16 @@ fn list(registers: &[Operand]) -> String {
     if registers.len() > 1 { format!("{{{names}}}") } else { names }
 }
 
+/// Whether it is a load of something that the launch never writes.
+pub fn reads_constant_data(accesses: &Accesses, inst: &Inst, access: &Access) -> bool {
+    matches!(inst.op, Op::Load { .. })
+        && !inst.flags.contains(Flags::VOLATILE)
+        && matches!(&access.base, Base::Objects(objects) if !objects.iter().any(|&object| accesses.is_written(object)))
+}
+
 impl Writer<'_> {
     pub(super) fn load(&mut self, place: &Place, ty: Type, align: u32) -> Elements {
-        let units = Units::new(ty, align);
+        let units = Units::new(place, ty, align);
         let registers: Elements =
             (0..units.count).map(|_| self.code.register(Class::of_bits(8 * units.bytes))).collect();
         for (first, count, suffix) in units.instructions() {
@@ -79,7 +91,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn store(&mut self, place: &Place, ty: Type, align: u32, elements: &[Operand]) {
-        let units = Units::new(ty, align);
+        let units = Units::new(place, ty, align);
         let mut registers = self.code.repack(elements, ty.scalar.bits(64), 8 * units.bytes);
         for register in &mut registers {
             *register = self.code.in_register(Class::of_bits(8 * units.bytes), *register);
@@ -90,14 +102,37 @@ impl Writer<'_> {
         }
     }
 
-    /// A pointer to a variable, or to `offset` bytes into it.
-    pub(super) fn address_of(&mut self, space: Space, name: &str, offset: Option<Operand>) -> Operand {
-        if space == Space::Constant {
+    pub(super) fn address_of_global(&mut self, global: Global) -> Operand {
+        let (data, name) = (&self.unit.module.globals[global], &self.unit.globals[global]);
+        if data.space == Space::Constant {
             let address = self.code.fetch("mov.u64", Class::Double, name);
             return self.code.op("cvta.global.u64", Class::Double, &[address]);
         }
         let start = self.code.fetch("mov.u32", Class::Word, name);
-        let address = offset.map_or(start, |offset| self.code.op("add.s32", Class::Word, &[start, offset]));
+        let address = self.own_part(start, |_, _| Operand::Immediate(stride(data).into()));
+        self.pointer(address)
+    }
+
+    pub(super) fn address_of_slot(&mut self, slot: Slot) -> Operand {
+        let address = match &self.unit.layout.private {
+            Some(private) => self.code.in_register(Class::Word, Operand::Immediate(private.offsets[slot].into())),
+            None => self.code.fetch("mov.u32", Class::Word, &format!("${slot}")),
+        };
+        self.pointer(address)
+    }
+
+    /// A pointer to `offset` bytes into the group's dynamic shared memory.
+    pub(super) fn local_argument(&mut self, offset: Operand) -> Operand {
+        let start = self.code.fetch("mov.u32", Class::Word, DYNAMIC_SHARED);
+        let start = self.own_part(start, |writer, groups| {
+            let total = writer.code.fetch("mov.u32", Class::Word, "%dynamic_smem_size");
+            writer.code.op("div.u32", Class::Word, &[total, Operand::Immediate(groups.into())])
+        });
+        let address = self.code.op("add.s32", Class::Word, &[start, offset]);
+        self.pointer(address)
+    }
+
+    fn pointer(&mut self, address: Operand) -> Operand {
         let address = self.code.widen(address);
         self.code.op("or.b64", Class::Double, &[address, Operand::Immediate(NOT_NULL)])
     }
@@ -121,18 +156,23 @@ impl Writer<'_> {
     fn place(&mut self, inst: &Inst, access: &Access) -> Place {
         let (mut pointer, mut offset) = (inst.args[0], 0);
         if let (Op::PtrAdd, &[base, step]) = (self.function.values[pointer].op, &self.function.values[pointer].args[..])
-            && let Some(step) = self.function.as_constant(step).filter(|&step| (step as i64).unsigned_abs() < 1 << 30)
+            && let Some(step) = self.function.as_constant(step).filter(|&step| {
+                (step as i64).unsigned_abs()
+                    < 1 << 30 >> self.unit.layout.private.as_ref().map_or(0, |_| MAX_BLOCK.ilog2())
+            })
         {
             (pointer, offset) = (base, step as i64);
         }
         let is_volatile = inst.flags.contains(Flags::VOLATILE) && !matches!(inst.op, Op::Atomic(_));
         let space = self.function.type_of(pointer).space().expect("an access takes a pointer");
+        let private = self.unit.layout.private.as_ref().filter(|_| space == Space::Private);
         let qualifiers = match space {
+            Space::Private if private.is_some() => ".shared",
             Space::Private => ".local",
             Space::Local if is_volatile => ".volatile.shared",
             Space::Local => ".shared",
             Space::Global if is_volatile => ".volatile.global",
-            Space::Global if self.is_read_only(inst, &access.base) => ".global.nc",
+            Space::Global if reads_constant_data(&self.unit.accesses, inst, access) => ".global.nc",
             Space::Global => ".global",
             Space::Constant if self.may_be_parameter(&access.base) => "",
             Space::Constant => ".global.nc",
@@ -142,12 +182,9 @@ impl Writer<'_> {
         if matches!(space, Space::Private | Space::Local) {
             address = self.code.low_word(address);
         }
-        Place { qualifiers, base: address.to_string(), offset }
-    }
-
-    fn is_read_only(&self, inst: &Inst, base: &Base) -> bool {
-        let reads = matches!(inst.op, Op::Load { .. });
-        reads && matches!(base, Base::Objects(objects) if !objects.iter().any(|&o| self.unit.accesses.is_written(o)))
+        let address = private.map_or(address, |private| self.private_word(private, address));
+        let interleave = private.map_or(1, |private| private.threads());
+        Place { qualifiers, base: address.to_string(), offset, interleave }
     }
 
     /// A struct argument stays in parameter memory, which only a generic address reaches.

@@ -101,7 +101,22 @@ impl Writer<'_> {
         }
     }
 
+    /// What a special register would hold if each group were a block.
     fn special(&mut self, name: &str, axis: usize) -> Operand {
+        let groups = self.unit.layout.packing.map(|packing| Operand::Immediate(packing.groups.into()));
+        match (name, axis, groups, self.unit.facts.local_size[axis]) {
+            ("ntid", _, _, Some(size)) => Operand::Immediate(size.into()),
+            ("tid", 2, Some(_), _) => Operand::Immediate(0),
+            ("ctaid" | "nctaid", 0, Some(groups), _) => {
+                let own = if name == "ctaid" { self.register_of("tid", 2) } else { Operand::Immediate(0) };
+                let block = self.register_of(name, 0);
+                self.code.op("mad.lo.s32", Class::Word, &[block, groups, own])
+            }
+            _ => self.register_of(name, axis),
+        }
+    }
+
+    pub(super) fn register_of(&mut self, name: &str, axis: usize) -> Operand {
         self.code.fetch("mov.u32", Class::Word, &format!("%{name}.{}", ["x", "y", "z"][axis]))
     }
 

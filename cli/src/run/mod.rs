@@ -67,6 +67,7 @@ pub fn main(arguments: Arguments) -> Result {
     settings.profile_lines |= arguments.profile;
     settings.strict_loads = true;
     let context = Context::with_settings(&device, settings);
+    context.time_launches();
     let kernel = choose_kernel(&load(&context, &bytes, &arguments)?, arguments.kernel.as_deref())?;
     let bindings = bind::bind(&context, &kernel, &arguments.args)?;
     let saved = arguments.output.iter().map(|word| saved_buffer(&bindings, word, &arguments.file));

@@ -15,6 +15,9 @@ const LIBRARY: &str = "libcuda.so.1";
 const JIT_ERROR_LOG: c_int = 5;
 const JIT_ERROR_LOG_BYTES: c_int = 6;
 
+const STREAM_NON_BLOCKING: c_uint = 1;
+const EVENT_WITHOUT_TIME: c_uint = 2;
+
 pub type Status = c_int;
 pub type Address = u64;
 
@@ -29,15 +32,34 @@ const FAULTS: [Status; 7] = [700, 714, 715, 716, 717, 718, 719];
 #[repr(transparent)]
 pub struct Handle(usize);
 
-impl Handle {
-    /// It keeps all of a context's work in order.
-    pub const DEFAULT_STREAM: Self = Self(0);
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfig {
+    pub grid: [c_uint; 3],
+    pub block: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub stream: Handle,
+    pub attributes: *const LaunchAttribute,
+    pub attribute_count: c_uint,
 }
+
+/// `CUlaunchAttribute`: a number, padding, and a union of 64 bytes.
+#[repr(C, align(8))]
+pub struct LaunchAttribute([c_int; 18]);
+
+impl LaunchAttribute {
+    /// `PROGRAMMATIC_STREAM_SERIALIZATION`: the kernel waits for the one before by itself.
+    pub const STARTS_EARLY: Self = Self([6, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
+}
+
+type LaunchEx = unsafe extern "C" fn(*const LaunchConfig, Handle, *const *const c_void, *const c_void) -> Status;
 
 macro_rules! functions {
     ($($name:ident($($param:ty),*);)*) => {
         pub struct Driver {
             $(pub $name: unsafe extern "C" fn($($param),*) -> Status,)*
+            /// Since CUDA 11.8.
+            pub cuLaunchKernelEx: Option<LaunchEx>,
         }
 
         impl Driver {
@@ -45,7 +67,10 @@ macro_rules! functions {
             /// The library must be NVIDIA's driver.
             unsafe fn find(library: &'static Library) -> Result<Self, libloading::Error> {
                 // SAFETY: these are the signatures in cuda.h, and the library is never unloaded.
-                Ok(Self { $($name: *unsafe { library.get(stringify!($name).as_bytes()) }?,)* })
+                unsafe {
+                    let cuLaunchKernelEx = library.get(b"cuLaunchKernelEx").ok().map(|function| *function);
+                    Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* cuLaunchKernelEx })
+                }
             }
         }
     };
@@ -63,13 +88,13 @@ functions! {
     cuCtxPushCurrent_v2(Handle);
     cuCtxPopCurrent_v2(*mut Handle);
     cuMemAlloc_v2(*mut Address, usize);
-    cuMemHostAlloc(*mut *mut u32, usize, c_uint);
+    cuMemHostAlloc(*mut *mut u8, usize, c_uint);
     cuMemFree_v2(Address);
-    cuMemsetD8_v2(Address, u8, usize);
     cuMemsetD8Async(Address, u8, usize, Handle);
-    cuMemcpyHtoD_v2(Address, *const c_void, usize);
-    cuMemcpyDtoH_v2(*mut c_void, Address, usize);
-    cuMemcpyDtoD_v2(Address, Address, usize);
+    cuMemsetD32Async(Address, u32, usize, Handle);
+    cuMemcpyHtoDAsync_v2(Address, *const u8, usize, Handle);
+    cuMemcpyDtoHAsync_v2(*mut u8, Address, usize, Handle);
+    cuMemcpyDtoDAsync_v2(Address, Address, usize, Handle);
     cuModuleLoadDataEx(*mut Handle, *const c_char, c_uint, *const c_int, *mut usize);
     cuModuleUnload(Handle);
     cuModuleGetFunction(*mut Handle, Handle, *const c_char);
@@ -136,6 +161,17 @@ impl Driver {
             }
             other => other,
         })
+    }
+
+    /// A stream that waits for no other.
+    pub fn new_stream(&self) -> Result<Handle> {
+        // SAFETY: it writes one handle.
+        self.fetch(|stream| unsafe { (self.cuStreamCreate)(stream, STREAM_NON_BLOCKING) })
+    }
+
+    pub fn new_event(&self, is_timed: bool) -> Result<Handle> {
+        // SAFETY: it writes one handle.
+        self.fetch(|event| unsafe { (self.cuEventCreate)(event, if is_timed { 0 } else { EVENT_WITHOUT_TIME }) })
     }
 
     /// The result of a call that writes one.

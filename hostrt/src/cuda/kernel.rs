@@ -1,48 +1,33 @@
 //! Loading and launching kernels.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::{CString, c_int, c_void};
+use std::ptr::null;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Instant;
 
 use quadrille_backend::ptx::{self, LaunchRecord};
 use quadrille_ir::NdRange;
+use smallvec::SmallVec;
 
 use super::Gpu;
-use super::driver::{Address, Driver, Handle, NOT_READY, c_string};
-use super::gate::Gate;
+use super::driver::{Address, Driver, Handle, LaunchAttribute, LaunchConfig, c_string};
 use super::memory::Allocation;
-use crate::device::{DeviceArg, Dispatch, Executable};
-use crate::sync::lock;
+use crate::device::{DeviceArg, Dispatch, Executable, Ticket};
 use crate::{Outcome, Result};
 
 const MAX_DYNAMIC_SHARED_BYTES: c_int = 8;
-const STREAM_NON_BLOCKING: u32 = 1;
-
-/// What every launch on a GPU uses.
-pub struct Launcher {
-    start: Handle,
-    end: Handle,
-    /// It does not wait for the kernel, and so can tell it to stop.
-    side_stream: Handle,
-    gate: Option<Gate>,
-}
-
-impl Launcher {
-    fn new(driver: &Driver) -> Result<Self> {
-        // SAFETY: it writes one handle.
-        let event = || driver.fetch(|event| unsafe { (driver.cuEventCreate)(event, 0) });
-        // SAFETY: it writes one handle.
-        let side_stream = driver.fetch(|stream| unsafe { (driver.cuStreamCreate)(stream, STREAM_NON_BLOCKING) })?;
-        Ok(Self { start: event()?, end: event()?, side_stream, gate: None })
-    }
-}
 
 pub struct Loaded {
     gpu: Arc<Gpu>,
     module: Handle,
     function: Handle,
     threads: Option<NdRange>,
+    groups_in_block: u32,
+    /// The most dynamic shared memory that the driver has been told to allow it.
+    shared_limit: AtomicU32,
     /// The byte that makes loops end, if the code looks at one.
     stop_flag: Option<Address>,
 }
@@ -50,8 +35,16 @@ pub struct Loaded {
 impl Loaded {
     pub(super) fn new(gpu: &Arc<Gpu>, code: ptx::Kernel) -> Result<Self> {
         let module = gpu.enter(|driver| driver.jit(code.text))?;
-        let mut loaded =
-            Self { gpu: gpu.clone(), module, function: Handle::default(), threads: code.threads, stop_flag: None };
+        let (function, shared_limit) = Default::default();
+        let mut loaded = Self {
+            gpu: gpu.clone(),
+            module,
+            function,
+            threads: code.threads,
+            groups_in_block: code.groups_in_block,
+            shared_limit,
+            stop_flag: None,
+        };
         gpu.enter(|driver| {
             let (symbol, flag) = (c_string(code.symbol), code.stop_flag.map(c_string));
             // SAFETY: the module is alive and the name is terminated.
@@ -68,101 +61,119 @@ impl Loaded {
     }
 
     /// Enqueues one grid after another until they cover the range or time is up. Returns whether they cover it.
-    fn start(&self, driver: &Driver, launch: &Dispatch, launcher: &Launcher) -> Result<bool> {
+    fn enqueue(&self, driver: &Driver, stream: Handle, launch: &Dispatch) -> Result<bool> {
         let range = self.threads.unwrap_or(launch.range);
-        let (args, shared) = encode(&launch.args)?;
-        if shared > 0 {
+        let (words, shared) = encode(&launch.args)?;
+        let shared = match self.groups_in_block {
+            1 => shared,
+            groups => groups * shared.next_multiple_of(ptx::LOCAL_ALIGNMENT),
+        };
+        if shared > self.shared_limit.load(Ordering::Relaxed) {
             // The padding between arguments may take the total past the default limit.
             // SAFETY: the function is alive.
             driver.check(unsafe {
                 (driver.cuFuncSetAttribute)(self.function, MAX_DYNAMIC_SHARED_BYTES, shared as c_int)
             })?;
+            self.shared_limit.store(shared, Ordering::Relaxed);
         }
-        let mut pointers: Vec<*const c_void> = args.iter().map(|arg| arg.as_ptr().cast()).collect();
-        pointers.push(std::ptr::null());
-        let (stream, [x, y, z]) = (Handle::DEFAULT_STREAM, range.local);
-        // SAFETY: the event is alive.
-        driver.check(unsafe { (driver.cuEventRecord)(launcher.start, stream) })?;
+        let pointers = launch.args.iter().zip(&words).map(|(arg, word)| match arg {
+            DeviceArg::Bytes(bytes) => bytes.as_ptr().cast(),
+            _ => word.as_ptr().cast(),
+        });
+        let mut pointers: SmallVec<[*const c_void; 16]> = pointers.chain([null()]).collect();
         let mut grids = LaunchRecord::cover(&range);
-        for (record, [width, height, depth]) in grids.by_ref() {
-            let words = record.to_words();
-            pointers[args.len()] = words.as_ptr().cast();
+        for (record, grid) in grids.by_ref() {
+            let record = record.to_words();
+            pointers[words.len()] = record.as_ptr().cast();
             // SAFETY: the runtime has checked the size of each argument, and the driver copies them before it returns.
             driver.check(unsafe {
-                let (function, args) = (self.function, pointers.as_ptr());
-                (driver.cuLaunchKernel)(function, width, height, depth, x, y, z, shared, stream, args, std::ptr::null())
+                let (function, args, block @ [x, y, z]) = (self.function, pointers.as_ptr(), range.local);
+                match driver.cuLaunchKernelEx.filter(|_| self.gpu.can_start_early && !launch.is_timed) {
+                    Some(start) => {
+                        let attributes = &LaunchAttribute::STARTS_EARLY;
+                        let config =
+                            LaunchConfig { grid, block, shared_bytes: shared, stream, attributes, attribute_count: 1 };
+                        start(&config, function, args, null())
+                    }
+                    None => (driver.cuLaunchKernel)(
+                        function,
+                        grid[0],
+                        grid[1],
+                        grid[2],
+                        x,
+                        y,
+                        z,
+                        shared,
+                        stream,
+                        args,
+                        null(),
+                    ),
+                }
             })?;
             if launch.check_time().is_err() {
                 break;
             }
         }
-        // SAFETY: the event is alive.
-        driver.check(unsafe { (driver.cuEventRecord)(launcher.end, stream) })?;
         Ok(grids.next().is_none())
     }
 
-    fn finish(&self, driver: &Driver, launch: &Dispatch, launcher: &Launcher) -> Result<Duration> {
-        // SAFETY: the event is alive.
-        let wait = || driver.check(unsafe { (driver.cuEventSynchronize)(launcher.end) });
-        // SAFETY: likewise.
-        let is_done = || unsafe { (driver.cuEventQuery)(launcher.end) } != NOT_READY;
-        if let (Err(timeout), Some(flag)) = (launch.poll(&is_done), self.stop_flag) {
-            // SAFETY: the flag is a byte of our module.
-            let set = |value, stream| driver.check(unsafe { (driver.cuMemsetD8Async)(flag, value, 1, stream) });
-            set(1, launcher.side_stream)?;
-            wait()?;
-            // SAFETY: the stream is alive.
-            driver.check(unsafe { (driver.cuStreamSynchronize)(launcher.side_stream) })?;
-            set(0, Handle::DEFAULT_STREAM)?;
-            return Err(timeout);
+    /// Runs a launch whose loops end when the byte at `flag` is set.
+    fn run_until_timeout(&self, driver: &Driver, launch: &Dispatch, flag: Address) -> Result<Outcome> {
+        // It does not wait for the kernel, and so can tell it to stop.
+        let side = self.gpu.side_stream.get_or_init(|| driver.new_stream()).clone()?;
+        // SAFETY: the flag is a byte of our module, and the stream is alive.
+        let set = |value| unsafe {
+            driver.check((driver.cuMemsetD8Async)(flag, value, 1, side))?;
+            driver.check((driver.cuStreamSynchronize)(side))
+        };
+        // The work of other contexts does not count towards the timeout.
+        self.gpu.submit(driver, false, &|_, _| Ok(()))?.wait_in(driver)?;
+        let launch = &Dispatch { started: Instant::now(), args: launch.args.clone(), ..*launch };
+        let is_whole = Cell::new(true);
+        let enqueue = |driver: &Driver, stream| self.enqueue(driver, stream, launch).map(|covers| is_whole.set(covers));
+        let submitted = self.gpu.submit(driver, launch.is_timed, &enqueue)?;
+        if let Err(timeout) = launch.poll(&|| submitted.is_done(driver)) {
+            set(1)?;
+            submitted.wait_in(driver)?;
+            return set(0).and(Err(timeout));
         }
-        wait()?;
-        // SAFETY: it writes one float.
-        let millis = driver.fetch(|time| unsafe { (driver.cuEventElapsedTime)(time, launcher.start, launcher.end) })?;
-        Ok(Duration::try_from_secs_f32(millis / 1e3).unwrap_or_default())
+        let outcome = submitted.wait_in(driver)?;
+        if is_whole.get() { Ok(outcome) } else { launch.check_time().map(|()| outcome) }
+    }
+
+    fn submit(&self, launch: &Dispatch) -> Result<Ticket> {
+        let enqueue = |driver: &Driver, stream| self.enqueue(driver, stream, launch).map(drop);
+        self.gpu.enter(|driver| Ok(self.gpu.submit(driver, launch.is_timed, &enqueue)? as Ticket))
     }
 }
 
-/// The bytes of each argument, and the size of dynamic shared memory.
-fn encode(args: &[DeviceArg]) -> Result<(Vec<Vec<u8>>, u32)> {
+/// What is passed for each argument that is not plain bytes, and the size of dynamic shared memory.
+fn encode(args: &[DeviceArg]) -> Result<(SmallVec<[[u8; 8]; 16]>, u32)> {
     let mut shared = 0u32;
-    let encoded = args.iter().map(|arg| match *arg {
-        DeviceArg::Bytes(bytes) => Ok(bytes.to_vec()),
-        DeviceArg::Buffer { memory, offset, .. } => {
-            Ok(memory.downcast::<Allocation>()?.at(offset).to_le_bytes().into())
-        }
-        DeviceArg::Null => Ok(Address::default().to_le_bytes().into()),
-        DeviceArg::Local { bytes } => {
-            let offset = shared.next_multiple_of(ptx::LOCAL_ALIGNMENT);
-            shared = offset + bytes;
-            Ok(offset.to_le_bytes().into())
-        }
+    let encoded = args.iter().map(|arg| {
+        Ok(Address::to_le_bytes(match *arg {
+            DeviceArg::Bytes(_) | DeviceArg::Null => 0,
+            DeviceArg::Buffer { memory, offset, .. } => memory.downcast::<Allocation>()?.at(offset),
+            DeviceArg::Local { bytes } => {
+                let offset = shared.next_multiple_of(ptx::LOCAL_ALIGNMENT);
+                shared = offset + bytes;
+                offset.into()
+            }
+        }))
     });
     Ok((encoded.collect::<Result<_>>()?, shared))
 }
 
 impl Executable for Loaded {
+    fn start(&self, launch: &Dispatch, _: &[Ticket]) -> Result<Option<Ticket>> {
+        self.submit(launch).map(Some)
+    }
+
     fn run(&self, launch: &Dispatch) -> Result<Outcome> {
-        let mut launcher = lock(&self.gpu.launcher);
-        let enter = if self.stop_flag.is_some() { Gpu::enter_alone } else { Gpu::enter };
-        enter(&self.gpu, |driver: &Driver| {
-            let launcher = match &mut *launcher {
-                Some(launcher) => launcher,
-                none => none.insert(Launcher::new(driver)?),
-            };
-            if launch.is_timed && launcher.gate.is_none() {
-                launcher.gate = Some(Gate::new(driver)?);
-            }
-            let is_whole = match launcher.gate.as_ref().filter(|_| launch.is_timed) {
-                Some(gate) => gate.hold(driver, || self.start(driver, launch, launcher))?,
-                None => self.start(driver, launch, launcher)?,
-            };
-            let duration = self.finish(driver, launch, launcher)?;
-            if !is_whole {
-                launch.check_time()?;
-            }
-            Ok(Outcome { duration: Some(duration), ..Outcome::default() })
-        })
+        match self.stop_flag {
+            Some(flag) => self.gpu.enter_alone(|driver| self.run_until_timeout(driver, launch, flag)),
+            None => self.submit(launch)?.wait(),
+        }
     }
 }
 

@@ -2,24 +2,29 @@
 #![allow(unsafe_code)]
 
 mod driver;
-mod gate;
 mod kernel;
 mod memory;
+mod staging;
+mod stream;
 
 use std::ffi::c_int;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};
 
 use driver::{Driver, Handle};
 use quadrille_backend::pipeline::Target;
 use quadrille_backend::ptx;
 use quadrille_ir::LaunchFacts;
 
-use crate::device::{Backend, Executable, KernelIr, Memory, portable_name};
+use crate::device::{Backend, Copier, Executable, KernelIr, Memory, portable_name};
 use crate::{Device, DeviceClass, DeviceInfo, DeviceKind, Error, Result, Settings};
 
 /// The compute capability that our PTX needs.
 const OLDEST_ARCHITECTURE: u32 = 7;
+/// From this one on, a kernel can start while the one before is still being wound up.
+const EARLY_ARCHITECTURE: c_int = 9;
 const NVIDIA_VENDOR_ID: u32 = 0x10de;
+/// What the driver rounds a size up to in any case.
+const LEAST_ALLOCATION: usize = 512;
 
 /// `CUdevice_attribute`.
 #[derive(Clone, Copy)]
@@ -39,10 +44,13 @@ struct Gpu {
     driver: &'static Driver,
     device: c_int,
     info: DeviceInfo,
+    can_start_early: bool,
     /// Made on first use, since listing devices should take no GPU memory.
     context: OnceLock<Result<Handle>>,
-    /// Held during a launch.
-    launcher: Mutex<Option<kernel::Launcher>>,
+    stream: stream::Stream,
+    /// For stopping kernels.
+    side_stream: OnceLock<Result<Handle>>,
+    staging: staging::Staging,
     /// Shared by the threads that are in the driver.
     callers: RwLock<()>,
 }
@@ -60,8 +68,13 @@ fn find() -> Result<Vec<Device>> {
         // SAFETY: it writes one integer.
         let device = driver.fetch(|device| unsafe { (driver.cuDeviceGet)(device, ordinal) })?;
         if let Some(info) = describe(driver, device)? {
-            let (context, launcher, callers) = Default::default();
-            let gpu = Gpu { driver, device, info, context, launcher, callers };
+            // SAFETY: it writes one integer.
+            let architecture = driver.fetch(|value| unsafe {
+                (driver.cuDeviceGetAttribute)(value, Attribute::Architecture as c_int, device)
+            })?;
+            let can_start_early = architecture >= EARLY_ARCHITECTURE && driver.cuLaunchKernelEx.is_some();
+            let (context, stream, side_stream, staging, callers) = Default::default();
+            let gpu = Gpu { driver, device, info, context, stream, side_stream, staging, callers, can_start_early };
             devices.push(Device::new(Arc::new(gpu)));
         }
     }
@@ -145,9 +158,26 @@ impl Backend for Arc<Gpu> {
         Ok(Box::new(memory::Allocation::new(self, bytes)?))
     }
 
+    fn copier(&self) -> Option<&dyn Copier> {
+        Some(self)
+    }
+
+    fn zeroes_memory(&self) -> bool {
+        false
+    }
+
+    /// Sizes that differ by a few percent share memory.
+    fn reusable_size(&self, bytes: usize) -> Option<usize> {
+        Some(bytes.next_multiple_of((bytes.next_power_of_two() / 32).clamp(LEAST_ALLOCATION, 2 << 20)))
+    }
+
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {
-        let gpu =
-            ptx::Gpu { multiprocessors: self.info.compute_units, can_stop: settings.timeout.is_some(), tile: None };
+        let gpu = ptx::Gpu {
+            multiprocessors: self.info.compute_units,
+            can_stop: settings.timeout.is_some(),
+            starts_early: self.can_start_early,
+            tile: None,
+        };
         let code = ptx::compile(kernel.module, kernel.id, facts, &gpu, &settings.text_options())?;
         settings.list(&|| code.text.clone());
         Ok(Box::new(kernel::Loaded::new(self, code)?))

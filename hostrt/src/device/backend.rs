@@ -1,7 +1,8 @@
 //! What each kind of device implements.
 //!
-//! The runtime checks bounds, arguments and sizes before it calls these methods. It never uses one allocation from
-//! two threads at once, but may use different ones. Every method returns when its work is complete.
+//! The runtime checks bounds, arguments and sizes before it calls these methods. It may use different allocations from
+//! several threads. `start` returns a [`Ticket`] at once. Every other method returns when its work is complete, and is
+//! called only when the tickets that use its memory are done.
 
 use std::any::Any;
 use std::ops::Range;
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 use quadrille_backend::qpu;
 use quadrille_ir::{FuncId, LaunchFacts, Module, NdRange};
 
-use super::DeviceInfo;
+use super::{Copier, DeviceInfo, Ticket};
 use crate::qpu::Machine;
 use crate::{Error, Outcome, Result, Settings};
 
@@ -25,8 +26,23 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
-    /// Zeroed memory at a multiple of [`BUFFER_ALIGNMENT`](crate::BUFFER_ALIGNMENT).
+    /// Without one, the host makes all transfers through [`Memory`].
+    fn copier(&self) -> Option<&dyn Copier> {
+        None
+    }
+
+    /// Memory at a multiple of [`BUFFER_ALIGNMENT`](crate::BUFFER_ALIGNMENT).
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>>;
+
+    /// Whether new memory is zero. Otherwise the runtime clears it, unless it is overwritten first.
+    fn zeroes_memory(&self) -> bool {
+        true
+    }
+
+    /// The size to allocate for a buffer, if the memory is worth keeping for later buffers that come to that size.
+    fn reusable_size(&self, _bytes: usize) -> Option<usize> {
+        None
+    }
 
     /// Generates code that is right for every launch that fits `facts`. It is called on a thread with a large
     /// stack, and the runtime keeps the result.
@@ -53,8 +69,8 @@ pub(crate) struct KernelIr<'a> {
 /// The largest piece that a copy or fill stages on the host.
 const STAGING_BYTES: usize = 1 << 20;
 
-/// One allocation.
-pub(crate) trait Memory: Any + Send + Sync {
+/// One allocation. It is not `Sync`, so only the thread that holds its lock can reach it.
+pub(crate) trait Memory: Any + Send {
     /// Where the host sees it, if it does. Maps then need no copy.
     fn host_pointer(&self) -> Option<NonNull<u8>> {
         None
@@ -101,9 +117,18 @@ impl dyn Memory {
 
 /// One compiled variant of a kernel.
 pub(crate) trait Executable: Send + Sync {
-    /// Called when a launch is enqueued, to refuse one that will not fit before anything runs.
+    /// Called when a launch is enqueued, to refuse one that will not fit before anything runs. Its buffers
+    /// may be in use, and are shown as null.
     fn check(&self, _launch: &Dispatch) -> Result<()> {
         Ok(())
+    }
+
+    /// Gives the device a launch that has no timeout, without waiting for anything. `None` if it must be run instead.
+    ///
+    /// If one of `after` fails and the device survives that, as when a guard has caught a store, the launch must not
+    /// run. A device that cannot see to that returns `None` until they have succeeded.
+    fn start(&self, _launch: &Dispatch, _after: &[Ticket]) -> Result<Option<Ticket>> {
+        Ok(None)
     }
 
     fn run(&self, launch: &Dispatch) -> Result<Outcome>;

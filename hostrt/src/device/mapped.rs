@@ -11,7 +11,8 @@ use super::backend::copy_through_host;
 use super::{Memory, aligned};
 use crate::{Error, Result};
 
-/// Bytes that both the host and the device reach. Whoever holds one keeps two threads from touching the same bytes.
+/// Bytes that both the host and the device reach. Like a [`Cell`], it changes through a shared reference,
+/// and so is not `Sync`: no two threads can touch it at once.
 pub(crate) struct Mapped {
     pointer: NonNull<u8>,
     bytes: usize,
@@ -20,10 +21,8 @@ pub(crate) struct Mapped {
     _owner: Box<dyn Send + Sync>,
 }
 
-// SAFETY: the pointer is valid on every thread while the owner lives, and buffers lock around each access.
+// SAFETY: the pointer is valid on every thread while the owner lives, and nothing else on the host uses its bytes.
 unsafe impl Send for Mapped {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Mapped {}
 
 impl Mapped {
     /// `address` is where the device sees the memory. Dropping `owner` frees it.
@@ -63,7 +62,7 @@ impl Mapped {
 
     pub fn cells(&self, offset: usize, bytes: usize) -> &[Cell<u8>] {
         assert!(!self.needs_alignment, "cells allow any access");
-        // SAFETY: `at` checks the bounds, and cells may alias within the one thread that holds the buffer's lock.
+        // SAFETY: `at` checks the bounds, and cells may alias within the one thread that has `self`.
         unsafe { std::slice::from_raw_parts(self.at(offset, bytes).as_ptr().cast(), bytes) }
     }
 
@@ -106,5 +105,33 @@ impl Memory for Mapped {
         // SAFETY: `at` checks the bounds of both sides.
         unsafe { self.at(offset, from.len()).copy_from(source, from.len()) };
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::marker::PhantomData;
+
+    use super::*;
+
+    /// Its own constant hides the trait's wherever it exists.
+    struct Probe<T: ?Sized>(PhantomData<T>);
+
+    trait NotSync {
+        const IS_SYNC: bool = false;
+    }
+
+    impl<T: ?Sized> NotSync for Probe<T> {}
+
+    impl<T: Sync + ?Sized> Probe<T> {
+        const IS_SYNC: bool = true;
+    }
+
+    #[test]
+    fn threads_cannot_share_memory_that_changes_through_a_shared_reference() {
+        assert_eq!(
+            [Probe::<u8>::IS_SYNC, Probe::<Mapped>::IS_SYNC, Probe::<dyn Memory>::IS_SYNC],
+            [true, false, false]
+        );
     }
 }

@@ -41,10 +41,10 @@ impl Arg {
     }
 
     /// For an argument that has passed the checks of a launch.
-    pub(super) fn for_device(&self) -> DeviceArg<'_> {
+    pub(super) fn for_device<'a>(&'a self, buffer: impl Fn(&Buffer) -> DeviceArg<'a>) -> DeviceArg<'a> {
         match self {
             Self::Bytes(bytes) => DeviceArg::Bytes(bytes),
-            Self::Buffer(buffer) => buffer.as_arg(),
+            Self::Buffer(own) => buffer(own),
             Self::Null => DeviceArg::Null,
             Self::Local(bytes) => DeviceArg::Local { bytes: *bytes as u32 },
         }

@@ -6,9 +6,12 @@ use std::time::Instant;
 
 use quadrille_backend::pipeline::{guarded, little_endian};
 use quadrille_ir::{ArgFact, LaunchFacts, NdRange, printf};
+use smallvec::SmallVec;
 
 use super::{Arg, Geometry, Kernel, local_size, variants};
-use crate::device::{Dispatch, Executable, Memory};
+use crate::buffer::Held;
+use crate::device::{DeviceArg, Dispatch, Executable, Memory, Ticket};
+use crate::queue::Job;
 use crate::sync::lock;
 use crate::{Buffer, Command, Error, LaunchStats, Outcome, Result, log};
 
@@ -16,20 +19,26 @@ struct Launch {
     kernel: Kernel,
     code: Arc<dyn Executable>,
     range: NdRange,
-    args: Vec<Arg>,
+    args: SmallVec<[Arg; 6]>,
 }
 
 impl Kernel {
     /// Checks a launch, generates code for it unless some fits already, and returns the command that runs it.
     pub fn launch(&self, geometry: &Geometry, args: &[Arg]) -> Result<Command> {
         self.check_args(args)?;
-        let device = &self.0.context.device().0;
-        let choose_local = |global| local_size::choose(device.info(), device.largest_useful_group(), global);
-        let Some(range) = geometry.resolve(device.info(), self.required_local_size(), &choose_local)? else {
-            return Ok(Command::new(|| Ok(())));
+        let (info, choose_local) = (self.0.context.device().info(), |global| self.choose_local(global));
+        let Some(range) = geometry.resolve(info, self.required_local_size(), &choose_local)? else {
+            return Ok(Command::nothing());
         };
-        let launch = self.prepare(range, args).map_err(|error| self.report(error))?;
-        Ok(Command::with_outcome(Box::new(move || launch.run().map_err(|error| launch.kernel.report(error)))))
+        self.prepare(range, args).map(Command::of).inspect_err(|error| self.report(error))
+    }
+
+    fn choose_local(&self, global: [u64; 3]) -> [u32; 3] {
+        let (device, mut chosen) = (&self.0.context.device().0, lock(&self.0.chosen_local));
+        if chosen.0 != global {
+            *chosen = (global, local_size::choose(device.info(), device.largest_useful_group(), global));
+        }
+        chosen.1
     }
 
     fn check_args(&self, args: &[Arg]) -> Result<()> {
@@ -54,8 +63,8 @@ impl Kernel {
     fn prepare(&self, range: NdRange, args: &[Arg]) -> Result<Launch> {
         self.check_local_memory(args)?;
         let code = lock(&self.0.variants).select(self.facts(&range, args), &|facts| self.generate(facts))?;
-        let launch = Launch { kernel: self.clone(), code, range, args: args.to_vec() };
-        launch.code.check(&launch.dispatch())?;
+        let launch = Launch { kernel: self.clone(), code, range, args: args.into() };
+        self.0.context.spare().make_room(|| launch.code.check(&launch.dispatch(None)))?;
         Ok(launch)
     }
 
@@ -78,24 +87,23 @@ impl Kernel {
     }
 
     /// An error code alone would not tell an OpenCL program what happened.
-    fn report(&self, error: Error) -> Error {
-        if let (Error::Build(message), mut log) = (&error, lock(&self.0.launch_log))
+    fn report(&self, error: &Error) {
+        if let (Error::Build(message), mut log) = (error, lock(&self.0.launch_log))
             && !log.contains(message)
         {
             *log += message;
         }
         self.0.context.report(&format!("kernel `{}`: {}", self.name(), error.to_string().trim_end()));
-        error
     }
 }
 
 impl Launch {
-    fn dispatch(&self) -> Dispatch<'_> {
+    fn dispatch<'a>(&'a self, held: Option<&'a Held>) -> Dispatch<'a> {
         let context = &self.kernel.0.context;
-        let printf_arg = self.printf_buffer().map(Buffer::as_arg);
+        let buffer = |buffer: &Buffer| held.map_or(DeviceArg::Null, |held| held.arg(buffer));
         Dispatch {
             range: self.range,
-            args: self.args.iter().map(Arg::for_device).chain(printf_arg).collect(),
+            args: self.args.iter().map(|arg| arg.for_device(buffer)).chain(self.printf_buffer().map(buffer)).collect(),
             settings: context.settings(),
             context: context.id(),
             is_timed: context.is_timed(),
@@ -107,25 +115,8 @@ impl Launch {
         self.kernel.0.printf_buffer.as_ref()
     }
 
-    fn run(&self) -> Result<Outcome> {
-        let in_use = Buffer::lock_all(self.args.iter().filter_map(Arg::buffer).chain(self.printf_buffer()));
-        let result = self.code.run(&self.dispatch());
-        let printed = self.printf_buffer().map(|buffer| take_printed(buffer.memory())).transpose();
-        drop(in_use);
-
-        // What a kernel printed before a fault helps to find the fault.
-        if let Ok(Some(records)) = &printed {
-            self.print(records);
-        }
-        let outcome = result?;
-        printed?;
-        if let Some(warning) = &outcome.warning
-            && !self.kernel.0.has_warned.swap(true, Ordering::Relaxed)
-        {
-            self.kernel.0.context.report(&format!("kernel `{}`: {warning}", self.kernel.name()));
-        }
-        outcome.stats.iter().for_each(|stats| self.record(stats));
-        Ok(outcome)
+    fn buffers(&self) -> impl Iterator<Item = &Buffer> + Clone {
+        self.args.iter().filter_map(Arg::buffer).chain(self.printf_buffer())
     }
 
     fn print(&self, records: &[u8]) {
@@ -141,6 +132,46 @@ impl Launch {
         let Some(path) = &self.kernel.0.context.settings().stats_file else { return };
         let line = serde_json::to_string(stats).expect("statistics are plain data") + "\n";
         crate::settings::append(path, &line);
+    }
+}
+
+impl Job for Launch {
+    /// A timeout counts from the moment that the device is free, and launches share the kernel's `printf` buffer. So
+    /// launches with either run one at a time.
+    fn start(&mut self, after: &[Ticket]) -> Result<Option<Ticket>> {
+        let runs_alone = self.kernel.0.context.settings().timeout.is_some() || self.printf_buffer().is_some();
+        let Some(mut held) = (!runs_alone).then(|| Held::at_once(self.buffers())).flatten() else { return Ok(None) };
+        held.clear_stale(None)?;
+        let ticket = self.code.start(&self.dispatch(Some(&held)), after)?;
+        Ok(ticket.inspect(|ticket| held.lend(ticket)))
+    }
+
+    fn run(&mut self) -> Result<Outcome> {
+        let mut held = Held::idle(self.buffers());
+        held.clear_stale(None)?;
+        held.settle();
+        let result = self.code.run(&self.dispatch(Some(&held)));
+        let printed = self.printf_buffer().map(|buffer| take_printed(held.memory(buffer))).transpose();
+        drop(held);
+
+        // What a kernel printed before a fault helps to find the fault.
+        if let Ok(Some(records)) = &printed {
+            self.print(records);
+        }
+        result.and_then(|outcome| printed.map(|_| outcome))
+    }
+
+    fn conclude(&self, result: &Result<Outcome>) {
+        let outcome = match result {
+            Ok(outcome) => outcome,
+            Err(error) => return self.kernel.report(error),
+        };
+        if let Some(warning) = &outcome.warning
+            && !self.kernel.0.has_warned.swap(true, Ordering::Relaxed)
+        {
+            self.kernel.0.context.report(&format!("kernel `{}`: {warning}", self.kernel.name()));
+        }
+        outcome.stats.iter().for_each(|stats| self.record(stats));
     }
 }
 

@@ -34,6 +34,8 @@ struct Shared {
     params: Vec<Param>,
     local_bytes: u64,
     variants: Mutex<variants::Variants>,
+    /// The last global size for which we chose the local size, with that choice.
+    chosen_local: Mutex<([u64; 3], [u32; 3])>,
     generic_code: Option<qpu::Kernel>,
     /// Present if the kernel prints.
     printf_buffer: Option<Buffer>,
@@ -74,6 +76,7 @@ impl Kernel {
             params,
             local_bytes,
             variants: Mutex::new(variants::Variants::new(cooperates)),
+            chosen_local: Mutex::default(),
             generic_code,
             printf_buffer: printf_buffer.transpose()?,
             launch_log: launch_log.clone(),

@@ -5,22 +5,29 @@ use std::ffi::{CString, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use opencl_sys::*;
 use quadrille_backend::opencl;
-use quadrille_backend::pipeline::little_endian;
+use smallvec::SmallVec;
 
 use super::Foreign;
 use super::api::{self, Object, call, check};
 use super::memory::Allocation;
-use crate::device::{DeviceArg, Dispatch, Executable, c_text};
+use crate::device::{DeviceArg, Dispatch, Executable, Ticket, c_text};
 use crate::sync::lock;
 use crate::{Error, Outcome, Result};
 
 pub struct Built {
-    kernel: Mutex<Object>,
+    /// With what each of its arguments is set to, since setting one costs a driver more than comparing it.
+    kernel: Mutex<(Object, Vec<Setting>)>,
     device: Arc<Foreign>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Setting {
+    Other,
+    Bytes(SmallVec<[u8; 16]>),
+    Allocation(u64),
 }
 
 impl Built {
@@ -44,13 +51,22 @@ impl Built {
                 Ok(call!(program, clCreateKernel(symbol.as_ptr(), status)))
             })
         }?;
-        Ok(Self { kernel: Mutex::new(kernel), device: device.clone() })
+        Ok(Self { kernel: Mutex::new((kernel, Vec::new())), device: device.clone() })
     }
 
-    /// Returns the launch's event, and the sub-buffers that it uses.
-    fn start(&self, launch: &Dispatch) -> Result<(Object, Vec<Object>)> {
-        let (kernel, queue, mut parts) = (lock(&self.kernel), &self.device.connection()?.queue, Vec::new());
-        for (index, &arg) in (0..).zip(&launch.args) {
+    fn enqueue(&self, launch: &Dispatch) -> Result<Ticket> {
+        let ((kernel, settings), mut parts) = (&mut *lock(&self.kernel), Vec::new());
+        settings.resize(launch.args.len(), Setting::Other);
+        for ((index, &arg), setting) in (0..).zip(&launch.args).zip(settings) {
+            let wanted = match arg {
+                DeviceArg::Bytes(bytes) => Setting::Bytes(SmallVec::from_slice(bytes)),
+                DeviceArg::Buffer { memory, offset: 0, .. } => Setting::Allocation(memory.downcast::<Allocation>()?.id),
+                _ => Setting::Other,
+            };
+            if wanted == *setting && wanted != Setting::Other {
+                continue;
+            }
+            *setting = Setting::Other;
             let mut buffer: cl_mem = null_mut();
             if let DeviceArg::Buffer { memory, offset, bytes } = arg {
                 let allocation = memory.downcast::<Allocation>()?;
@@ -65,49 +81,29 @@ impl Built {
             };
             // SAFETY: `value` has `size` bytes, and the kernel is locked.
             check(unsafe { call!(kernel, clSetKernelArg(index, size, value)) })?;
+            *setting = wanted;
         }
         let range = &launch.range;
         let sizes =
             [range.offset, range.global, range.local.map(u64::from)].map(|sizes| sizes.map(|size| size as usize));
         let [offset, global, local] = sizes.each_ref().map(|sizes| sizes.as_ptr());
-        // SAFETY: each array has three sizes, and the call leaves an event where it succeeds.
-        let event = unsafe {
-            Object::create(queue.table().clReleaseEvent, |status| {
-                let (mut event, dimensions) = (null_mut(), range.dimensions);
-                *status = call!(
-                    queue,
-                    clEnqueueNDRangeKernel(kernel.raw, dimensions, offset, global, local, 0, null(), &mut event)
-                );
-                Ok(event)
-            })
-        }?;
-        // SAFETY: the queue is alive.
-        check(unsafe { call!(queue, clFlush()) })?;
-        Ok((event, parts))
+        // SAFETY: each array has three sizes.
+        self.device.enqueue(parts, launch.is_timed, |queue, event| unsafe {
+            let (kernel, dimensions) = (kernel.raw, range.dimensions);
+            Ok(call!(queue, clEnqueueNDRangeKernel(kernel, dimensions, offset, global, local, 0, null(), event)))
+        })
     }
 }
 
 impl Executable for Built {
+    fn start(&self, launch: &Dispatch, _: &[Ticket]) -> Result<Option<Ticket>> {
+        self.enqueue(launch).map(Some)
+    }
+
     fn run(&self, launch: &Dispatch) -> Result<Outcome> {
-        let (event, _parts) = self.start(launch)?;
-        let is_done = || {
-            let name = CL_EVENT_COMMAND_EXECUTION_STATUS;
-            // SAFETY: `query` passes a buffer with its size.
-            let status =
-                api::query(&|size, into, needed| Ok(unsafe { call!(event, clGetEventInfo(name, size, into, needed)) }));
-            !status.is_ok_and(|status| little_endian(&status) as cl_int > CL_COMPLETE)
-        };
+        let ticket = self.enqueue(launch)?;
+        let is_done = || ticket.poll().is_some();
         launch.poll(&is_done).inspect_err(|_| self.device.is_stuck.store(true, Ordering::Relaxed))?;
-        // SAFETY: it is given one live event.
-        check(unsafe { api::function(event.table().clWaitForEvents)?(1, &event.raw) })?;
-        let [start, end] = [CL_PROFILING_COMMAND_START, CL_PROFILING_COMMAND_END].map(|name| {
-            // SAFETY: `query` passes a buffer with its size.
-            api::query(&|size, into, needed| {
-                Ok(unsafe { call!(event, clGetEventProfilingInfo(name, size, into, needed)) })
-            })
-        });
-        let nanos =
-            start.ok().zip(end.ok()).map(|(start, end)| little_endian(&end).saturating_sub(little_endian(&start)));
-        Ok(Outcome { duration: nanos.map(Duration::from_nanos), ..Outcome::default() })
+        ticket.wait()
     }
 }

@@ -4,21 +4,25 @@
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use opencl_sys::*;
 
 use super::Foreign;
-use super::api::{Object, call, check};
+use super::api::{Object, call};
 use crate::Result;
-use crate::device::Memory;
+use crate::device::{Copier, Memory, Move, Ticket};
 
 pub struct Allocation {
     pub buffer: Object,
+    /// Unlike its handle, this is never used again.
+    pub id: u64,
     device: Arc<Foreign>,
 }
 
 impl Allocation {
     pub(super) fn new(device: &Arc<Foreign>, bytes: usize) -> Result<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let context = &device.connection()?.context;
         // SAFETY: it is given no host memory.
         let buffer = unsafe {
@@ -26,8 +30,10 @@ impl Allocation {
                 Ok(call!(context, clCreateBuffer(CL_MEM_READ_WRITE, bytes, null_mut(), status)))
             })
         }?;
-        let allocation = Self { buffer, device: device.clone() };
-        allocation.fill(0..bytes, &[0; 16][..1 << bytes.trailing_zeros().min(4)])?;
+        let allocation = Self { buffer, id: NEXT_ID.fetch_add(1, Ordering::Relaxed), device: device.clone() };
+        // Drivers allocate at the first use, which is too late to say that memory is full.
+        // SAFETY: a fill has no side on the host.
+        unsafe { device.start(&allocation, 0..1, Move::Fill(&[0]), false) }?;
         Ok(allocation)
     }
 
@@ -40,49 +46,57 @@ impl Allocation {
             })
         }
     }
-
-    /// Enqueues a command and waits for it.
-    fn complete(&self, enqueue: impl FnOnce(&Object) -> Result<cl_int>) -> Result<()> {
-        let queue = &self.device.connection()?.queue;
-        check(enqueue(queue)?)?;
-        // SAFETY: the queue is alive.
-        check(unsafe { call!(queue, clFinish()) })
-    }
 }
 
 impl Memory for Allocation {
     fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
-        let (buffer, size, host) = (self.buffer.raw, into.len(), into.as_mut_ptr().cast());
-        // SAFETY: the slice has the bytes, and the call blocks.
-        self.complete(|queue| unsafe {
-            Ok(call!(queue, clEnqueueReadBuffer(buffer, CL_TRUE, offset, size, host, 0, null(), null_mut())))
-        })
+        let (run, what) = (offset..offset + into.len(), Move::Read(into.as_mut_ptr()));
+        // SAFETY: the slice has the bytes, and is borrowed until the ticket is done.
+        unsafe { self.device.start(self, run, what, false) }?.wait().map(drop)
     }
 
     fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
-        let (buffer, size, host) = (self.buffer.raw, bytes.len(), bytes.as_ptr().cast());
+        let (run, what) = (offset..offset + bytes.len(), Move::Write(bytes.as_ptr()));
         // SAFETY: as in `read`.
-        self.complete(|queue| unsafe {
-            Ok(call!(queue, clEnqueueWriteBuffer(buffer, CL_TRUE, offset, size, host, 0, null(), null_mut())))
-        })
+        unsafe { self.device.start(self, run, what, false) }?.wait().map(drop)
+    }
+}
+
+impl Copier for Arc<Foreign> {
+    fn takes(&self, _is_read: bool, _bytes: usize) -> bool {
+        true
     }
 
-    fn copy_from(&self, offset: usize, source: &dyn Memory, from: Range<usize>) -> Result<()> {
-        let (source, target) = (source.downcast::<Self>()?.buffer.raw, self.buffer.raw);
-        // SAFETY: both buffers are alive.
-        self.complete(|queue| unsafe {
-            Ok(call!(queue, clEnqueueCopyBuffer(source, target, from.start, offset, from.len(), 0, null(), null_mut())))
-        })
-    }
-
-    fn fill(&self, range: Range<usize>, pattern: &[u8]) -> Result<()> {
-        let (buffer, size, host) = (self.buffer.raw, pattern.len(), pattern.as_ptr().cast());
-        if !size.is_power_of_two() || size > 128 || !range.start.is_multiple_of(size) {
-            return self.write(range.start, &pattern.repeat(range.len() / size));
-        }
-        // SAFETY: the pattern has the bytes, and is copied before the call returns.
-        self.complete(|queue| unsafe {
-            Ok(call!(queue, clEnqueueFillBuffer(buffer, host, size, range.start, range.len(), 0, null(), null_mut())))
+    unsafe fn start(&self, memory: &dyn Memory, run: Range<usize>, what: Move, is_timed: bool) -> Result<Ticket> {
+        let (buffer, at, size) = (memory.downcast::<Allocation>()?.buffer.raw, run.start, run.len());
+        // SAFETY: the buffers are alive, the caller vouches for the host's side, and a pattern is copied at once.
+        self.enqueue(Vec::new(), is_timed, |queue, event| unsafe {
+            let write = |blocks, host: *const u8, event| {
+                Ok(call!(queue, clEnqueueWriteBuffer(buffer, blocks, at, size, host.cast(), 0, null(), event)))
+            };
+            Ok(match what {
+                Move::Read(host) => {
+                    call!(queue, clEnqueueReadBuffer(buffer, CL_FALSE, at, size, host.cast(), 0, null(), event))
+                }
+                Move::Write(host) => return write(CL_FALSE, host, event),
+                Move::Copy(source, from) => {
+                    let source = source.downcast::<Allocation>()?.buffer.raw;
+                    call!(queue, clEnqueueCopyBuffer(source, buffer, from, at, size, 0, null(), event))
+                }
+                Move::Fill(pattern) => {
+                    // Drivers fill a byte at a time if they are told to.
+                    let wide = pattern.repeat(16_usize.div_ceil(pattern.len()));
+                    let fits = |unit: &&[u8]| {
+                        let length = unit.len();
+                        length.is_power_of_two() && length <= 128 && (at | size).is_multiple_of(length)
+                    };
+                    let Some(unit) = [&wide[..], pattern].into_iter().find(fits) else {
+                        return write(CL_TRUE, pattern.repeat(size / pattern.len()).as_ptr(), event);
+                    };
+                    let (unit, length) = (unit.as_ptr().cast(), unit.len());
+                    call!(queue, clEnqueueFillBuffer(buffer, unit, length, at, size, 0, null(), event))
+                }
+            })
         })
     }
 }

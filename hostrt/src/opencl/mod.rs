@@ -4,6 +4,7 @@
 mod api;
 mod kernel;
 mod memory;
+mod ticket;
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -17,7 +18,7 @@ use quadrille_backend::opencl;
 use quadrille_backend::pipeline::{Profile, little_endian};
 use quadrille_ir::LaunchFacts;
 
-use crate::device::{Backend, Executable, KernelIr, Memory, USEFUL_GROUP, c_text, portable_name};
+use crate::device::{Backend, Copier, Executable, KernelIr, Memory, USEFUL_GROUP, c_text, portable_name};
 use crate::{Device, DeviceClass, DeviceInfo, DeviceKind, Error, Result, Settings};
 
 const VENDORS: &str = "/etc/OpenCL/vendors";
@@ -145,6 +146,19 @@ impl Backend for Arc<Foreign> {
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
         Ok(Box::new(memory::Allocation::new(self, bytes)?))
+    }
+
+    fn copier(&self) -> Option<&dyn Copier> {
+        Some(self)
+    }
+
+    fn zeroes_memory(&self) -> bool {
+        false
+    }
+
+    /// No larger, so that the underlying driver's own checks see where a buffer ends.
+    fn reusable_size(&self, bytes: usize) -> Option<usize> {
+        Some(bytes)
     }
 
     fn largest_useful_group(&self) -> u32 {

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use quadrille_backend::qpu::{self, LaunchError, Step, Workspace as _};
+use quadrille_backend::qpu::{self, LaunchError, Step};
 
 use super::device::Chip;
-use super::machine::{Piece, Trap};
+use super::machine::{Piece, Reach, Trap};
 use super::tally::Tally;
 use super::twin::Twin;
 use crate::device::{DeviceArg, Dispatch, Executable, Mapped};
@@ -53,9 +53,7 @@ impl Code {
         let mut launch = qpu::Launch::new(&self.kernel, &dispatch.range, args)?;
         let bytes = launch.workspace_bytes();
         let workspace = self.chip.workspace(bytes as usize)?;
-        workspace.claim(dispatch.context, bytes as usize)?;
-        let mut workspace = &*workspace;
-        let ranges = Vec::from_iter(buffers(args).chain(Some(workspace.address()..workspace.address() + bytes)));
+        let mut workspace = workspace.claim(dispatch.context, bytes as usize)?;
         let excused = if is_strict(dispatch) { Vec::new() } else { buffers(args).map(surroundings).collect() };
         let mut stray_load = None;
 
@@ -64,6 +62,7 @@ impl Code {
         while let Step::Run(entries) = launch.step(&mut workspace)? {
             dispatch.check_time()?;
             let entries: Vec<_> = entries.iter().map(|entry| (entry.code, entry.uniforms)).collect();
+            let ranges = Reach::of(mapped_buffers(dispatch).chain([(workspace.memory(), 0..bytes as usize)]));
             match self.chip.machine.execute(&Piece {
                 entries: &entries,
                 ranges: &ranges,
@@ -100,6 +99,13 @@ fn bus_args<'a>(dispatch: &Dispatch<'a>) -> Result<Vec<qpu::Arg<'a>>> {
         })
     };
     dispatch.args.iter().map(translate).collect()
+}
+
+fn mapped_buffers<'a>(dispatch: &Dispatch<'a>) -> impl Iterator<Item = (&'a Mapped, Range<usize>)> {
+    dispatch.args.iter().filter_map(|arg| match *arg {
+        DeviceArg::Buffer { memory, offset, bytes } => Some((memory.downcast().ok()?, offset..offset + bytes)),
+        _ => None,
+    })
 }
 
 pub(super) fn buffers(args: &[qpu::Arg]) -> impl Iterator<Item = Range<u32>> {

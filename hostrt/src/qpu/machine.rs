@@ -1,6 +1,7 @@
 //! What the board and the emulator have in common.
 
-use std::ops::Range;
+use std::marker::PhantomData;
+use std::ops::{Deref, Range};
 
 use quadrille_emulator::Report;
 use quadrille_qpu_asm::{Assumption, Quirks};
@@ -43,13 +44,36 @@ pub(crate) struct Piece<'a> {
     /// For each QPU to start, the bus addresses of its code and of its uniforms.
     pub entries: &'a [(u32, u32)],
     /// Exactly the memory that the launch may touch.
-    pub ranges: &'a [Range<u32>],
+    pub ranges: &'a Reach<'a>,
     /// Where else the emulator lets it load from, as the board does. The report then names the instruction.
     pub excused: &'a [Range<u32>],
     /// Whether the launch's time is up. A board cannot stop in the middle of a piece, and need not ask.
     pub is_late: &'a dyn Fn() -> bool,
     /// Whether the report should have a sample for each instruction.
     pub profile: bool,
+}
+
+/// Bus addresses of memory that this thread has borrowed, and that no other can therefore touch.
+#[derive(Default)]
+pub(crate) struct Reach<'a>(Vec<Range<u32>>, PhantomData<&'a Mapped>);
+
+impl<'a> Reach<'a> {
+    /// From runs of bytes within the memory.
+    pub fn of(parts: impl IntoIterator<Item = (&'a Mapped, Range<usize>)>) -> Self {
+        let addresses = |(memory, run): (&Mapped, Range<usize>)| {
+            assert!(run.start <= run.end && run.end <= memory.len(), "outside device memory");
+            memory.address() + run.start as u32..memory.address() + run.end as u32
+        };
+        Self(parts.into_iter().map(addresses).collect(), PhantomData)
+    }
+}
+
+impl Deref for Reach<'_> {
+    type Target = [Range<u32>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
 /// Why a piece did not end normally.

@@ -12,7 +12,7 @@ mod workspace;
 
 pub(crate) use hardware::Hardware;
 pub(crate) use heap::Heap;
-pub(crate) use machine::{Machine, Piece, Trap};
+pub(crate) use machine::{Machine, Piece, Reach, Trap};
 use quadrille_backend::pipeline::Target;
 use quadrille_backend::qpu::MAX_GROUP_SIZE;
 use quadrille_qpu_asm::{LANES, QPUS};

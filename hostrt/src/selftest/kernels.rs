@@ -33,6 +33,7 @@ pub const ALL: [(&str, usize, &str); 16] = [
 /// The output of a kernel, and the time of its second launch: the first compiles it.
 fn launch(device: &Device, name: &str, items: usize) -> Result<(Vec<u32>, Duration)> {
     let context = Context::new(device)?;
+    context.time_launches();
     let kernel = Program::build(&context, include_str!("kernels.cl"), "")?.kernel(name)?;
     let input: Vec<_> = (1..=WORDS as u32).map(|index| index.wrapping_mul(0x9e37_79b9).rotate_left(index)).collect();
     let (input, output) = (Buffer::from_slice(&context, &input)?, Buffer::new(&context, 4 * OUTPUT_WORDS)?);

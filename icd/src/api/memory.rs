@@ -85,10 +85,11 @@ pub unsafe extern "C" fn create_with_properties(
         check_flags(flags)?;
         let has_contents = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR) != 0;
         require(has_contents != host.is_null(), CL_INVALID_HOST_PTR)?;
-        let buffer = Buffer::new(&context.inner, size)?;
-        if has_contents {
-            buffer.write(0, Shared::new(host).bytes(size))?;
-        }
+        // The size is checked before it is taken for that of the host's memory.
+        let buffer = match has_contents && size as u64 <= context.inner.device().info().max_allocation {
+            true => Buffer::from_slice(&context.inner, Shared::new(host).bytes(size)),
+            false => Buffer::new(&context.inner, size),
+        }?;
         let host = (flags & CL_MEM_USE_HOST_PTR != 0).then(|| Shared::new(host));
         let flags = if flags == 0 { CL_MEM_READ_WRITE } else { flags };
         Ok(Object::create(Memory { buffer, context, host, maps: Mutex::default(), flags, parent: None, properties }))

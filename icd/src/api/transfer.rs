@@ -6,7 +6,7 @@ use opencl_sys::*;
 use quadrille_hostrt::{Command, Rect};
 
 use super::queue::Request;
-use crate::ffi::{Code, Result, Shared, nonempty, require, status};
+use crate::ffi::{Code, Result, nonempty, require, status};
 
 /// The boxes on the two sides of a transfer. An error in them is reported after those in the handles.
 type Rects = Result<[Rect; 2]>;
@@ -29,8 +29,7 @@ unsafe fn reading(request: &Request, memory: cl_mem, rects: Rects, host: *mut c_
     memory.buffer.check_bounds(from)?;
     require(!host.is_null(), CL_INVALID_VALUE)?;
     memory.expect_host_reads()?;
-    let (buffer, host) = (memory.buffer.clone(), Shared::new(host));
-    Ok(Command::new(move || buffer.read_rect(from, to, host.bytes_mut(to.span().end))))
+    Ok(Command::read(&memory.buffer, from, to, host.cast())?)
 }
 
 unsafe fn writing(request: &Request, memory: cl_mem, rects: Rects, host: *const c_void) -> Result<Command> {
@@ -39,8 +38,7 @@ unsafe fn writing(request: &Request, memory: cl_mem, rects: Rects, host: *const 
     memory.buffer.check_bounds(to)?;
     require(!host.is_null(), CL_INVALID_VALUE)?;
     memory.expect_host_writes()?;
-    let (buffer, host) = (memory.buffer.clone(), Shared::new(host));
-    Ok(Command::new(move || buffer.write_rect(to, from, host.bytes(from.span().end))))
+    Ok(Command::write(&memory.buffer, to, from, host.cast())?)
 }
 
 unsafe fn copying(request: &Request, source: cl_mem, target: cl_mem, rects: Rects) -> Result<Command> {
@@ -50,8 +48,7 @@ unsafe fn copying(request: &Request, source: cl_mem, target: cl_mem, rects: Rect
     let is_linear = from.pitches() == [from.span().len(); 2];
     let shares_a_pitch = from.pitches().iter().zip(to.pitches()).any(|(&ours, theirs)| ours == theirs);
     require(!is_one_buffer || is_linear || shares_a_pitch, CL_INVALID_VALUE)?;
-    target.check_copy(to, &source, from)?;
-    Ok(Command::new(move || target.copy_rect(to, &source, from)))
+    Ok(Command::copy(&target, to, &source, from)?)
 }
 
 pub unsafe extern "C" fn read(
@@ -198,8 +195,8 @@ pub unsafe extern "C" fn fill(
         require(pattern_size.is_power_of_two() && pattern_size <= size_of::<[cl_long; 16]>(), CL_INVALID_VALUE)?;
         require(offset.is_multiple_of(pattern_size) && size.is_multiple_of(pattern_size), CL_INVALID_VALUE)?;
         require(offset.checked_add(size).is_some_and(|end| end <= buffer.size()), CL_INVALID_VALUE)?;
-        let pattern = nonempty(pattern.cast::<u8>(), pattern_size, CL_INVALID_VALUE)?.to_vec();
-        let command = Command::new(move || if size == 0 { Ok(()) } else { buffer.fill(offset, size, &pattern) });
+        let pattern = nonempty(pattern.cast::<u8>(), pattern_size, CL_INVALID_VALUE)?;
+        let command = if size == 0 { Command::nothing() } else { Command::fill(&buffer, offset, size, pattern)? };
         request.submit(CL_COMMAND_FILL_BUFFER, CL_FALSE, command)
     })
 }
@@ -220,6 +217,6 @@ pub unsafe extern "C" fn migrate(
         memories.iter().try_for_each(|&memory| request.memory(memory).map(drop))?;
         let known = CL_MIGRATE_MEM_OBJECT_HOST | CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
         require(flags & !known == 0, CL_INVALID_VALUE)?;
-        request.submit(CL_COMMAND_MIGRATE_MEM_OBJECTS, CL_FALSE, Command::new(|| Ok(())))
+        request.submit(CL_COMMAND_MIGRATE_MEM_OBJECTS, CL_FALSE, Command::nothing())
     })
 }

@@ -30,10 +30,13 @@ fn a_child_has_its_own_device_and_leaves_its_parents_alone() {
     let pi = Pi::new(Setup::PI_3_WITH_KMS);
     let context = open(&pi, User::Root, ROUTES[0].2).unwrap();
     let (device, buffer) = (context.device().clone(), Buffer::from_slice(&context, &[7u32; 64]).unwrap());
+    let queue = Queue::new(&context).unwrap();
     let mut inherited = Some((context, buffer, device));
     let child = fork(|| {
         let (context, buffer, device) = inherited.take().unwrap();
         fails(squares(&context), "create a new context");
+        fails(buffer.to_vec::<u32>(), "create a new context");
+        fails(queue.run(quadrille_hostrt::Command::new(|| Ok(())), &[]), "create a new context");
         let own = Context::new(&device).unwrap();
         drop((context, buffer, device));
         squares(&own).unwrap();

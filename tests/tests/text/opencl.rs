@@ -5,9 +5,9 @@ use quadrille_backend::pipeline::Target;
 use quadrille_backend::text::Options;
 use quadrille_hostrt::{Context, Device, DeviceKind, Program};
 use quadrille_ir::FloatEnv;
-use quadrille_tests::bench;
 use quadrille_tests::cases::FILES;
 use quadrille_tests::devices::{self, build, exact_cases, hostile_module, matches_the_interpreter};
+use quadrille_tests::{asynchrony, bench};
 
 use crate::{all_sources, run_again, scratch, succeed};
 
@@ -30,6 +30,13 @@ fn pocl_matches_the_interpreter() {
 #[test]
 fn pocl_takes_every_kind_of_argument() {
     devices::takes_every_kind_of_argument(&pocl(true));
+}
+
+#[test]
+fn pocl_takes_commands_without_waiting() {
+    asynchrony::commands_keep_their_meaning(&pocl(true), 3_000_000);
+    asynchrony::reused_memory_reads_as_zero(&pocl(true));
+    asynchrony::transfers_of_any_size_arrive(&pocl(true), 300_001);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use quadrille_tests::devices::{build, exact_cases, hostile_module};
 use crate::{all_sources, run_again, scratch, succeed};
 
 const OPTIONS: Options = Options { no_fma: false, verify: true };
-const GPU: Gpu = Gpu { multiprocessors: 1, can_stop: false, tile: None };
+const GPU: Gpu = Gpu { multiprocessors: 1, can_stop: false, starts_early: false, tile: None };
 
 /// From `PATH`, or else from NVIDIA's Python package.
 static PTXAS: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -157,7 +157,8 @@ fn small_buffers_of_counters_move_to_shared_memory() {
     let module = build(&file.source);
     for case in file.cases.iter().filter(|case| ["counts_bytes", "keeps_minima"].contains(&&*case.kernel)) {
         check_tuned(&module, case, 17, &[None, Some([4, 1])]);
-        let (kernel, gpu) = (module.find_function(&case.kernel).unwrap(), Gpu { can_stop: true, ..GPU });
+        let (kernel, gpu) =
+            (module.find_function(&case.kernel).unwrap(), Gpu { can_stop: true, starts_early: true, ..GPU });
         let text = ptx::compile(&module, kernel, &facts_of(case, 17), &gpu, &OPTIONS).unwrap().text;
         assert!(text.contains("atom.shared"), "{text}");
         assemble(&text);
@@ -173,6 +174,56 @@ fn neighbours_share_wide_read_only_loads() {
         ptx::compile(&module, module.find_function("k").unwrap(), &facts_of(&case, WORDS), &GPU, &OPTIONS).unwrap();
     assert!(code.text.contains("ld.global.nc.v4") && code.text.contains("st.global.v4"), "{}", code.text);
     assert_eq!(code.threads.unwrap().global, [WORDS as u64 / 4, 1, 1]);
+}
+
+/// The code for a kernel that takes the arguments of a [`Case`], which ptxas must accept.
+fn tuned(body: &str, local: usize) -> ptx::Kernel {
+    let module = build(&format!("kernel void k(global uint *y, global uint *x, uint a) {{ {body} }}"));
+    let case =
+        Case { kernel: "k".into(), global: vec![WORDS], local: Some(vec![local]), offset: None, is_aliased: false };
+    check_tuned(&module, &case, WORDS, &[None]);
+    let code = ptx::compile(&module, module.find_function("k").unwrap(), &facts_of(&case, WORDS), &GPU, &OPTIONS);
+    code.inspect(|code| drop(assemble(&code.text))).unwrap()
+}
+
+#[test]
+fn small_groups_share_a_block_and_wait_only_for_their_own_lanes() {
+    let body = "local uint row[64]; uint i = get_local_id(0); row[i] = x[get_global_id(0)];
+        barrier(CLK_LOCAL_MEM_FENCE); y[get_global_id(0)] = row[i ^ 5];";
+    for local in [8, 64] {
+        let code = tuned(body, local);
+        assert!(code.text.contains("bar.warp.sync") && !code.text.contains("bar.sync"), "{}", code.text);
+        assert!(code.groups_in_block > 1 && code.threads.unwrap().local[2] == code.groups_in_block);
+    }
+}
+
+#[test]
+fn small_private_arrays_of_words_move_to_shared_memory() {
+    for (element, space) in [("uint", "st.shared"), ("uchar", "st.local")] {
+        let body = format!(
+            "{element} own[24]; uint i = get_global_id(0);
+            for (uint j = 0; j < 24; j++) own[(j + x[i] % 7) % 24] = j;
+            y[i] = own[x[i] % 24];"
+        );
+        assert!(tuned(&body, 64).text.contains(space));
+    }
+}
+
+#[test]
+fn loads_run_ahead_of_counting() {
+    let text = tuned("for (uint j = 0; j < 256; j++) atomic_inc(y + x[j * 4 ^ get_global_id(0)] % 64);", 64).text;
+    let before_counting = text.split("atom.").next().unwrap();
+    assert!(before_counting.matches("ld.global.nc").count() >= 8, "{text}");
+}
+
+#[test]
+fn divisions_are_shared_and_narrowed() {
+    let count = |source, start| instructions(source, start).len();
+    let both = "kernel void k(global int *x) { int a = x[0], b = x[1]; x[2] = a % b; x[3] = a / b; }";
+    assert_eq!([count(both, "div."), count(both, "rem.")], [1, 0]);
+    let wide = "kernel void k(global long *x) { x[2] = x[0] % x[1]; }";
+    assert_eq!([count(wide, "rem.s64"), count(wide, "rem.u32")], [1, 1]);
+    assert_eq!(count("kernel void k(global long *x) { x[1] = x[0] % 8 == 0; }", "shr."), 0);
 }
 
 /// Runs the current test again with a `libcuda.so.1` made of this C.

@@ -14,7 +14,7 @@ int cuModuleLoadDataEx(void *module, const char *text, unsigned count, const int
 #define IDLE(name) int name(void) { return 0; }
 IDLE(cuInit) IDLE(cuGetErrorString) IDLE(cuDeviceGet) IDLE(cuDeviceGetName) IDLE(cuDeviceTotalMem_v2)
 IDLE(cuDevicePrimaryCtxRetain) IDLE(cuCtxPushCurrent_v2) IDLE(cuCtxPopCurrent_v2) IDLE(cuMemAlloc_v2)
-IDLE(cuMemFree_v2) IDLE(cuMemsetD8_v2) IDLE(cuMemsetD8Async) IDLE(cuMemcpyHtoD_v2) IDLE(cuMemcpyDtoH_v2)
-IDLE(cuMemcpyDtoD_v2) IDLE(cuModuleUnload) IDLE(cuModuleGetFunction) IDLE(cuModuleGetGlobal_v2)
+IDLE(cuMemFree_v2) IDLE(cuMemsetD32Async) IDLE(cuMemsetD8Async) IDLE(cuMemcpyHtoDAsync_v2) IDLE(cuMemcpyDtoHAsync_v2)
+IDLE(cuMemcpyDtoDAsync_v2) IDLE(cuModuleUnload) IDLE(cuModuleGetFunction) IDLE(cuModuleGetGlobal_v2)
 IDLE(cuFuncSetAttribute) IDLE(cuLaunchKernel) IDLE(cuStreamCreate) IDLE(cuStreamSynchronize) IDLE(cuEventCreate)
 IDLE(cuEventRecord) IDLE(cuEventQuery) IDLE(cuEventSynchronize) IDLE(cuEventElapsedTime) IDLE(cuMemHostAlloc)

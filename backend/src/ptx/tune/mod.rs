@@ -5,6 +5,7 @@
 //! of any shape (`plan`). Counters that many work-items add to are kept in shared memory first (`privatize`).
 
 mod coarsen;
+mod counting;
 mod plan;
 mod privatize;
 mod variance;
@@ -14,6 +15,7 @@ use quadrille_ir::structured::structurize;
 use quadrille_ir::{Builder, Flags, FuncId, Function, Inst, LaunchFacts, Module, NdRange, Op, Query, Space, Type};
 
 use super::Gpu;
+use super::block::shared_bytes;
 use super::memory::WIDEST_ACCESS;
 use crate::pipeline::{BuildError, Lowering, Prepared};
 use crate::text::{self, Options};
@@ -58,7 +60,10 @@ pub fn tune(
     let boost = if threads < plan::FEWEST_RESIDENT / 2 * u64::from(gpu.multiprocessors) { 4 } else { 1 };
     let unroll_factor = lowering.tuning.unroll_factor * boost;
     let tuning = Tuning { partial_unroll: TILE_UNROLL * boost, unroll_factor, ..lowering.tuning };
-    text::prepare(&module, kernel, &facts, &Lowering { tuning, ..*lowering })
+    counting::unroll(&mut module.functions[kernel], unroll_factor);
+    let mut prepared = text::prepare(&module, kernel, &facts, &Lowering { tuning, ..*lowering })?;
+    counting::postpone(&mut prepared.module, prepared.kernel, &prepared.facts);
+    Ok(prepared)
 }
 
 /// `vload` and `vstore` promise little alignment. Apart, their elements merge as far as the launch's facts allow.
@@ -103,7 +108,8 @@ fn reshape(module: &mut Module, kernel: FuncId, facts: &mut LaunchFacts, range: 
     let has_groups = function.params.iter().any(|ty| ty.space() == Some(Space::Local))
         || module.globals.values().any(|global| global.space == Space::Local)
         || text::functions_with(module, kernel, &sees_group).contains(kernel);
-    let launch = plan::Launch { range, has_groups, gpu, wants_large_blocks: !counters.is_empty() };
+    let shared_bytes = shared_bytes(module, kernel, facts);
+    let launch = plan::Launch { range, has_groups, shared_bytes, gpu, wants_large_blocks: !counters.is_empty() };
     let plan = plan::choose(&function, &tree, &variance, &launch);
 
     let threads: [u64; 3] = std::array::from_fn(|axis| range.global[axis] / u64::from(plan.tile[axis]));

@@ -9,14 +9,19 @@ use quadrille_ir::structured::{Region, Statement};
 use quadrille_ir::{AtomicOp, BinaryOp, Cast, Flags, Function, Inst, NdRange, Op, Query, Space, Value};
 
 use super::variance::{Variance, Varies};
+use crate::ptx::block::{self, groups_in_block};
 use crate::ptx::memory::WIDEST_ACCESS;
 use crate::ptx::{Gpu, MAX_BLOCK};
 
-const WARP: u64 = 32;
+const WARP: u64 = block::WARP as u64;
 const LINE_BYTES: u64 = 128;
 /// Prices, in instructions.
 const LINE_PRICE: f64 = 4.0;
 const THREAD_PRICE: f64 = 40.0;
+/// The warps of a block share it.
+const BLOCK_PRICE: f64 = 300.0;
+/// For a group of several warps.
+const BARRIER_PRICE: f64 = 8.0;
 /// What doubling a tile must gain, as it takes registers and leaves fewer threads.
 const DOUBLING_TAX: f64 = 1.08;
 /// The rounds that a loop is taken to run.
@@ -26,13 +31,14 @@ const MOST_INSTRUCTIONS: u64 = 1500;
 const MOST_LOOP_VALUES: u64 = 48;
 /// Fewer threads on each multiprocessor than this cannot hide latency.
 pub const FEWEST_RESIDENT: u64 = 512;
-const SMALLEST_GROUP: u32 = 64;
+const SMALLEST_BLOCK: u32 = 64;
 const USUAL_BLOCK: u64 = 256;
 
 pub struct Launch<'a> {
     pub range: &'a NdRange,
     /// Whether the kernel can tell how work-items are grouped. Each group must then be a block.
     pub has_groups: bool,
+    pub shared_bytes: Option<u64>,
     pub gpu: &'a Gpu,
     pub wants_large_blocks: bool,
 }
@@ -64,6 +70,7 @@ struct Profile {
     loops: Vec<[u64; 4]>,
     accesses: Vec<Access>,
     atomics: f64,
+    barriers: f64,
     /// The axes along which work-items cannot share a thread.
     separate: Varies,
     /// Those along which they would run loops one after another, or multiply private arrays.
@@ -84,7 +91,7 @@ pub fn choose(function: &Function, tree: &Region, variance: &Variance, launch: &
     let mut best: Option<(f64, [u32; 3], [u32; 3])> = None;
     for tile in tiles {
         for block in launch.blocks(tile) {
-            let price = profile.price(tile, block) * launch.padding(tile, block);
+            let price = profile.price(tile, block, launch) * launch.padding(tile, block);
             if best.is_none_or(|best| price < best.0) {
                 best = Some((price, tile, block));
             }
@@ -110,8 +117,14 @@ impl Launch<'_> {
 
     fn has_enough_threads(&self, tile: [u32; 3]) -> bool {
         let group = self.range.local.into_iter().product::<u32>() / (tile[0] * tile[1]);
-        (!self.has_groups || group >= SMALLEST_GROUP)
+        (!self.has_groups || (group >= block::WARP && self.block_of_groups(tile) >= SMALLEST_BLOCK))
             && self.total_threads(tile) >= FEWEST_RESIDENT * u64::from(self.gpu.multiprocessors)
+    }
+
+    /// The threads of a block, where that is made of whole groups.
+    fn block_of_groups(&self, tile: [u32; 3]) -> u32 {
+        let threads = NdRange { global: self.threads(tile), local: self.blocks(tile)[0], ..*self.range };
+        threads.local.into_iter().product::<u32>() * groups_in_block(&threads, self.shared_bytes, self.gpu)
     }
 
     /// The candidates, widest first.
@@ -162,13 +175,16 @@ impl Profile {
     }
 
     /// For one work-item.
-    fn price(&self, tile: [u32; 3], block: [u32; 3]) -> f64 {
+    fn price(&self, tile: [u32; 3], block: [u32; 3], launch: &Launch) -> f64 {
         let width = u64::from(block[0]).min(WARP);
         let warp = [width, WARP.div_ceil(width).min(block[1].into())];
         let work: f64 = self.work.iter().zip(copies(tile)).map(|(work, copies)| work * copies as f64).sum();
         let lines: f64 = self.accesses.iter().map(|access| access.weight * access.lines(tile, warp) as f64).sum();
         let items = tile[0] * tile[1];
-        (THREAD_PRICE + work + LINE_PRICE * lines) / f64::from(items) * DOUBLING_TAX.powi(items.ilog2() as i32)
+        let warps = if launch.has_groups { launch.block_of_groups(tile).div_ceil(block::WARP) } else { u32::MAX };
+        let waits = if block.into_iter().product::<u32>() > block::WARP { BARRIER_PRICE * self.barriers } else { 0.0 };
+        (THREAD_PRICE + BLOCK_PRICE / f64::from(warps) + waits + work + LINE_PRICE * lines) / f64::from(items)
+            * DOUBLING_TAX.powi(items.ilog2() as i32)
     }
 }
 
@@ -241,7 +257,10 @@ impl Profiler<'_> {
             _ => None,
         };
         match (inst.op, moved) {
-            (Op::Barrier(_), _) => self.profile.separate |= control,
+            (Op::Barrier(_), _) => {
+                self.profile.separate |= control;
+                self.profile.barriers += weight;
+            }
             (Op::Atomic(AtomicOp::CompareExchange) | Op::Fence(_), _) => self.profile.separate = Varies::EVERY_WAY,
             (Op::SlotAddr(_), _) => self.profile.divergent = Varies::EVERY_WAY,
             (Op::Atomic(_), _) => self.profile.atomics += weight,

@@ -8,9 +8,8 @@ use quadrille_ir::{
 use rustc_hash::FxHashSet;
 
 use crate::atomics::identity;
+use crate::ptx::block::{SHARED_BUDGET, shared_bytes};
 
-/// Counters may fill shared memory up to this many bytes.
-const SHARED_BUDGET: u64 = 32 << 10;
 const SHARED: Type = Type::ptr(Space::Local);
 
 /// A buffer that a kernel touches only with one commutative atomic operation whose result it ignores.
@@ -41,11 +40,7 @@ pub fn candidates(module: &Module, kernel: FuncId, facts: &LaunchFacts) -> Vec<C
     }
     let accesses = Accesses::new(module, kernel, facts);
     let atomics = atomics(function, kernel, &accesses);
-    let bytes = |param| if let ArgFact::Memory { bytes, .. } = *facts.arg(param) { bytes } else { None };
-    let arguments = (0..function.params.len()).filter(|&param| function.params[param] == SHARED).map(bytes);
-    let variables =
-        module.globals.values().filter(|data| data.space == Space::Local).map(|data| Some(data.bytes.into()));
-    let mut used = arguments.chain(variables).sum::<Option<u64>>().unwrap_or(SHARED_BUDGET);
+    let mut used = shared_bytes(module, kernel, facts).unwrap_or(SHARED_BUDGET);
     let candidate = |param: usize| {
         let ArgFact::Memory { bytes: Some(bytes), distinct: true } = *facts.arg(param) else { return None };
         let own = Base::of(Object::Param(param));

@@ -1,13 +1,13 @@
 //! Writes straight-line programs for all twelve QPUs, and works out on the host what they must leave in memory.
 
 use std::collections::HashMap;
-use std::ops::Range;
 
 use quadrille_qpu_asm::QPUS;
 use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, DmaStoreStride, VPM_ROWS, VpmAccess};
 
 use super::Probe;
 use crate::device::{Mapped, Memory};
+use crate::qpu::Reach;
 use crate::vc4::programs::{NO_OP, assemble, link};
 use crate::{Error, Result};
 
@@ -221,8 +221,8 @@ impl Trial {
     }
 
     /// All that it may touch.
-    pub fn ranges(&self) -> [Range<u32>; 2] {
-        [&self.data, &self.code].map(|memory| memory.address()..memory.address() + memory.len() as u32)
+    pub fn ranges(&self) -> Reach<'_> {
+        Reach::of([&self.data, &self.code].map(|memory| (memory, 0..memory.len())))
     }
 
     /// Checks all of its data, once it has run.

@@ -70,6 +70,10 @@ impl Simplifier<'_> {
         let solution = match (op, self.bits_of(y)) {
             (Sub | Xor, None) if constant == 0 && self.has_one_use(value) => return Some((x, y)),
             (Add, Some(addend)) if self.has_one_use(value) => constant.wrapping_sub(addend),
+            // Whether a power of two divides a number does not depend on its sign.
+            (SRem, Some(divisor)) if constant == 0 && divisor.is_power_of_two() => {
+                return Some((self.immediate(And, x, divisor - 1), self.constant(ty, 0)));
+            }
             (Xor, Some(flipped)) => constant ^ flipped,
             (Shl, Some(count)) if count < 8 && constant & mask(count as u32) == 0 => {
                 Some(constant >> count).filter(|_| self.range(x).fits_unsigned(self.bits(ty) - count as u32))?

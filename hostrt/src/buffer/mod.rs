@@ -1,12 +1,18 @@
 //! Buffers and sub-buffers.
 
+mod held;
+mod transfer;
+
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytemuck::Pod;
+use held::Allocation;
+pub(crate) use held::Held;
 
-use crate::device::{DeviceArg, Memory};
-use crate::sync::{DropHooks, lock};
+use crate::sync::DropHooks;
 use crate::{Context, Error, Rect, Result};
 
 /// Every buffer and sub-buffer starts at a multiple of this many bytes.
@@ -14,8 +20,8 @@ pub const BUFFER_ALIGNMENT: usize = quadrille_backend::qpu::BUFFER_ALIGNMENT as 
 
 /// Device memory. Clones refer to the same buffer.
 ///
-/// Its methods act at once, apart from any queue. They wait for a kernel that is using the buffer, but not for one
-/// that is merely enqueued.
+/// Its methods act at once, apart from any queue. They wait for the commands on the buffer that the device has
+/// been given, but not for those that a queue still holds.
 #[derive(Clone)]
 pub struct Buffer(Arc<View>);
 
@@ -27,13 +33,6 @@ struct View {
     bytes: usize,
 }
 
-struct Allocation {
-    memory: Box<dyn Memory>,
-    /// Held during every use of `memory`.
-    in_use: Mutex<()>,
-    context: Context,
-}
-
 impl Buffer {
     /// A buffer of zeros.
     pub fn new(context: &Context, bytes: usize) -> Result<Self> {
@@ -41,15 +40,22 @@ impl Buffer {
         if bytes == 0 || bytes as u64 > limit {
             return Err(Error::BufferSize { bytes, limit });
         }
-        let memory = context.device().0.allocate(bytes)?;
-        let allocation = Arc::new(Allocation { memory, in_use: Mutex::new(()), context: context.clone() });
+        let allocation = Arc::new(Allocation::new(context, bytes)?);
         Ok(Self(Arc::new(View { on_drop: DropHooks::default(), _parent: None, allocation, offset: 0, bytes })))
     }
 
     /// A buffer that holds a copy of `contents`.
     pub fn from_slice<T: Pod>(context: &Context, contents: &[T]) -> Result<Self> {
         let buffer = Self::new(context, size_of_val(contents))?;
-        buffer.write(0, bytemuck::cast_slice(contents))?;
+        let (bytes, mut held) = (bytemuck::cast_slice(contents), Held::new([&buffer]));
+        let started = context.device().0.copier().map(|copier| copier.start_from_copy(held.memory(&buffer), bytes));
+        let has_started = started.transpose()?.flatten().map(|ticket| held.lend(&ticket)).is_some();
+        drop(held);
+        if has_started {
+            buffer.0.allocation.is_stale.store(false, Ordering::Release);
+        } else {
+            buffer.write(0, bytes)?;
+        }
         Ok(buffer)
     }
 
@@ -92,38 +98,6 @@ impl Buffer {
         self.write_rect(Rect::linear(offset, bytes.len())?, Rect::linear(0, bytes.len())?, bytes)
     }
 
-    /// Copies the box `from` of this buffer to the box `to` of `host`.
-    pub fn read_rect(&self, from: Rect, to: Rect, host: &mut [u8]) -> Result<()> {
-        let mut rows = self.locate(from)?.paired(to)?;
-        let _in_use = lock(&self.0.allocation.in_use);
-        rows.try_for_each(|(from, to)| self.memory().read(from.start, host.get_mut(to).ok_or(Error::OutOfBounds)?))
-    }
-
-    /// Copies the box `from` of `host` to the box `to` of this buffer.
-    pub fn write_rect(&self, to: Rect, from: Rect, host: &[u8]) -> Result<()> {
-        let mut rows = self.locate(to)?.paired(from)?;
-        let _in_use = lock(&self.0.allocation.in_use);
-        rows.try_for_each(|(to, from)| self.memory().write(to.start, host.get(from).ok_or(Error::OutOfBounds)?))
-    }
-
-    /// Copies the box `from` of `source` to the box `to` of this buffer.
-    pub fn copy_rect(&self, to: Rect, source: &Self, from: Rect) -> Result<()> {
-        self.check_copy(to, source, from)?;
-        let mut rows = self.locate(to)?.paired(source.locate(from)?)?;
-        let _in_use = Self::lock_all([self, source]);
-        rows.try_for_each(|(to, from)| self.memory().copy_from(to.start, source.memory(), from))
-    }
-
-    /// Repeats `pattern` over `bytes`, which must be a multiple of its length.
-    pub fn fill(&self, offset: usize, bytes: usize, pattern: &[u8]) -> Result<()> {
-        let range = self.locate(Rect::linear(offset, bytes)?)?.span();
-        if !bytes.is_multiple_of(pattern.len()) {
-            return Err(Error::OutOfBounds);
-        }
-        let _in_use = lock(&self.0.allocation.in_use);
-        self.memory().fill(range, pattern)
-    }
-
     /// Fails unless the box lies within the buffer.
     pub fn check_bounds(&self, rect: Rect) -> Result<()> {
         if rect.span().end <= self.size() { Ok(()) } else { Err(Error::OutOfBounds) }
@@ -141,24 +115,25 @@ impl Buffer {
         Arc::ptr_eq(&self.0.allocation, &other.0.allocation) && ours.start < theirs.end && theirs.start < ours.end
     }
 
-    /// Takes every lock once and in one order, so that two threads never wait for each other.
-    pub(crate) fn lock_all<'a>(buffers: impl IntoIterator<Item = &'a Self>) -> Vec<MutexGuard<'a, ()>> {
-        let mut allocations: Vec<_> = buffers.into_iter().map(|buffer| &buffer.0.allocation).collect();
-        allocations.sort_unstable_by_key(|allocation| Arc::as_ptr(allocation));
-        allocations.dedup_by(|a, b| Arc::ptr_eq(a, b));
-        allocations.into_iter().map(|allocation| lock(&allocation.in_use)).collect()
+    /// Where the host sees the allocation, if it does.
+    pub(crate) fn host_pointer(&self) -> Result<Option<NonNull<u8>>> {
+        let allocation = &self.0.allocation;
+        let start = NonNull::new(allocation.host_pointer.load(Ordering::Relaxed));
+        if start.is_some() && allocation.is_stale.load(Ordering::Acquire) {
+            let mut held = Held::new([self]);
+            held.clear_stale(None)?;
+            held.settle();
+        }
+        Ok(start)
     }
 
-    pub(crate) fn as_arg(&self) -> DeviceArg<'_> {
-        DeviceArg::Buffer { memory: self.memory(), offset: self.0.offset, bytes: self.0.bytes }
-    }
-
-    pub(crate) fn memory(&self) -> &dyn Memory {
-        &*self.0.allocation.memory
+    fn lies_in(&self, allocation: &Allocation) -> bool {
+        std::ptr::eq(&*self.0.allocation, allocation)
     }
 
     /// Where a box of this buffer lies in the allocation.
     pub(crate) fn locate(&self, rect: Rect) -> Result<Rect> {
+        self.context().device().origin().check()?;
         self.check_bounds(rect).map(|()| rect.shifted(self.0.offset))
     }
 
