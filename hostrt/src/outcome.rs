@@ -25,7 +25,7 @@ pub struct LaunchStats {
     pub slots: u64,
     /// Values that the register allocator keeps outside registers.
     pub spills: u32,
-    /// How often the QPUs were started.
+    /// How often the QPUs were started for it. On a board that is 0 if it shared the start of an earlier launch.
     pub pieces: u32,
     /// The host's cost of starting one piece.
     pub launch_slots: u64,

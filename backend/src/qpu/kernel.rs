@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::abi::Parameter;
 use super::analysed::{Analysed, Constants};
+use super::launch::Footprint;
 use super::plan::Plan;
 use super::search::Generated;
 
@@ -66,6 +67,8 @@ pub struct Kernel {
     pub(super) split: u32,
     pub(super) yields: bool,
     pub(super) hides_loads: bool,
+    /// Present if its launches can share a start.
+    pub(super) footprint: Option<Footprint>,
     pub(super) spill_ram_bytes: u32,
     pub(super) constants: Constants,
     /// The load-immediates that a launch fills in.
@@ -77,7 +80,9 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub(super) fn new(source: Analysed, Generated { plan, lowered, code }: Generated, split: u32) -> Self {
+    pub(super) fn new(source: Analysed, generated: Generated, split: u32) -> Self {
+        let footprint = Footprint::of(&source, &generated);
+        let Generated { plan, lowered, code, .. } = generated;
         let cause = |cause| if cause == regalloc::Cause::Spill { Cause::Spill } else { Cause::Work };
         Self {
             name: source.module.functions[source.kernel].name.clone(),
@@ -87,6 +92,7 @@ impl Kernel {
             params: source.params,
             plan,
             split,
+            footprint,
             yields: lowered.findings.yields,
             hides_loads: lowered.findings.hides_loads,
             spill_ram_bytes: code.spill_ram_bytes,

@@ -26,7 +26,7 @@ use crate::pipeline::{self, BuildError, Lowering};
 use analysed::Analysed;
 pub use fuel::MAX_PIECE_SLOTS;
 pub use kernel::{Cause, Kernel, Origin};
-pub use launch::{Arg, Entry, Fault, Launch, LaunchError, STRAY_LOAD, Step, Workspace};
+pub use launch::{Arg, Entry, Fault, Launch, LaunchError, Leg, Relay, STRAY_LOAD, Step, Workspace};
 pub use plan::MAX_GROUP_SIZE;
 pub use target::{FLOAT_ENV, supports};
 pub use twin::TwinSource;

@@ -49,6 +49,8 @@ const MAX_RESIDENT_ROW: u32 = 64;
 pub struct Generated {
     pub plan: Plan,
     pub lowered: Lowered,
+    /// The most fuel that it uses without a check. If it never yields, that bounds the launch.
+    pub overdraft: u64,
     pub code: Code,
 }
 
@@ -377,6 +379,6 @@ impl Search<'_> {
             return self.allocate(self.candidate(plan.tiling, hoisting, spills)?);
         }
         plan.spill_rows = code.spill_rows_used.into();
-        Ok(Generated { plan, lowered, code })
+        Ok(Generated { plan, lowered, overdraft, code })
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use quadrille_backend::qpu;
 use quadrille_ir::LaunchFacts;
 
+use super::backlog::Backlog;
 use super::launch::Code;
 use super::machine::Machine;
 use super::twin::Twin;
@@ -20,13 +21,19 @@ pub(super) struct Chip {
     pub machine: Box<dyn Machine>,
     /// Held for the whole of a launch.
     pub running: Mutex<()>,
+    pub backlog: Backlog,
     /// The largest that launches have needed so far.
     workspace: Mutex<Option<Arc<Workspace>>>,
 }
 
 impl Device {
     pub(crate) fn of_machine(machine: impl Machine + 'static) -> Self {
-        Self::new(Arc::new(Chip { machine: Box::new(machine), running: Mutex::new(()), workspace: Mutex::new(None) }))
+        Self::new(Arc::new(Chip {
+            machine: Box::new(machine),
+            running: Mutex::new(()),
+            backlog: Backlog::default(),
+            workspace: Mutex::new(None),
+        }))
     }
 }
 
@@ -51,13 +58,13 @@ impl Chip {
     ) -> Box<dyn Executable> {
         let checks = settings.check_loads && self.machine.info().kind == DeviceKind::Emulator;
         let source = checks.then(|| qpu::TwinSource::of(&kernel, ir.module, ir.id, facts, &options(settings)));
-        Box::new(Code { chip: self.clone(), kernel, twin: source.flatten().map(Twin::new) })
+        Box::new(Code { chip: self.clone(), kernel: Arc::new(kernel), twin: source.flatten().map(Twin::new) })
     }
 
     /// A workspace that is only kept for later gives way to a buffer.
     fn allocate_or_evict(&self, bytes: usize) -> Result<Mapped> {
         self.machine.allocate(bytes).or_else(|error| {
-            let was_kept = lock(&self.workspace).take().is_some();
+            let was_kept = lock(&self.workspace).take().is_some() | self.backlog.shrink();
             if was_kept { self.machine.allocate(bytes) } else { Err(error) }
         })
     }
@@ -74,6 +81,11 @@ impl Backend for Arc<Chip> {
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
         Ok(Box::new(self.allocate_or_evict(PADDING + bytes + PADDING)?.narrow(PADDING..PADDING + bytes)))
+    }
+
+    /// A board's memory is slow to get from the firmware and to clear. The emulator's times depend on addresses.
+    fn reusable_size(&self, bytes: usize) -> Option<usize> {
+        (self.info().kind == DeviceKind::Vc4).then_some(bytes)
     }
 
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {

@@ -10,13 +10,13 @@ use super::device::Chip;
 use super::machine::{Piece, Reach, Trap};
 use super::tally::Tally;
 use super::twin::Twin;
-use crate::device::{DeviceArg, Dispatch, Executable, Mapped};
+use crate::device::{DeviceArg, Dispatch, Executable, Mapped, Ticket};
 use crate::sync::lock;
-use crate::{Error, Outcome, Result};
+use crate::{DeviceKind, Error, Outcome, Result};
 
 pub(super) struct Code {
     pub chip: Arc<Chip>,
-    pub kernel: qpu::Kernel,
+    pub kernel: Arc<qpu::Kernel>,
     pub twin: Option<Twin>,
 }
 
@@ -24,6 +24,14 @@ impl Executable for Code {
     fn check(&self, dispatch: &Dispatch) -> Result<()> {
         let bytes = qpu::Launch::new(&self.kernel, &dispatch.range, &bus_args(dispatch)?)?.workspace_bytes();
         self.chip.workspace(bytes as usize).map(drop)
+    }
+
+    /// The emulator reports on each launch by itself, and a timed one needs a start of its own.
+    fn start(&self, dispatch: &Dispatch, after: &[Ticket]) -> Result<Option<Ticket>> {
+        if self.chip.machine.info().kind != DeviceKind::Vc4 || dispatch.is_timed {
+            return Ok(None);
+        }
+        self.chip.start(&self.kernel, dispatch, &bus_args(dispatch)?, after)
     }
 
     fn run(&self, dispatch: &Dispatch) -> Result<Outcome> {

@@ -1,5 +1,6 @@
 //! Devices that run QPU code.
 
+mod backlog;
 mod device;
 mod emulated;
 mod hardware;

@@ -1,8 +1,10 @@
 //! The `vc4` device on a simulated Raspberry Pi.
 
+mod calls;
 mod guesses;
 mod power;
 mod processes;
+mod relays;
 
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;

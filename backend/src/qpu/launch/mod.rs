@@ -5,6 +5,7 @@
 
 mod layout;
 mod parameters;
+mod relay;
 mod routines;
 
 use quadrille_ir::{NdRange, ParamKind};
@@ -15,6 +16,8 @@ use super::emit::LANES;
 use super::kernel::{Cause, Kernel, Origin};
 use super::plan::{Grouping, MAX_GROUP_SIZE, Tiling};
 use layout::Layout;
+pub(super) use relay::Footprint;
+pub use relay::{Leg, Relay};
 use routines::{Routines, Start};
 
 /// Ids are below this, and a dimension has at most `MAX_SIZE` of them.
@@ -92,6 +95,8 @@ pub struct Launch<'a> {
     layout: Layout,
     /// The workspace's address, from the first step on.
     base: Option<u32>,
+    /// For each QPU of the last piece, the address of its last four instructions.
+    exits: Vec<u32>,
 }
 
 impl<'a> Launch<'a> {
@@ -123,7 +128,12 @@ impl<'a> Launch<'a> {
             most => steps.into_iter().fold(1, u32::saturating_mul).min(most),
         };
         let layout = Layout::new(kernel, args, teams, team_size)?;
-        Ok(Self { kernel, range, args, team_size, teams, steps, layout, base: None })
+        Ok(Self { kernel, range, args, team_size, teams, steps, layout, base: None, exits: Vec::new() })
+    }
+
+    /// Takes over from an equal launch that has made its first step, in the workspace at this address.
+    pub fn started_at(self, workspace: u32) -> Self {
+        Self { base: Some(workspace), ..self }
     }
 
     pub fn workspace_bytes(&self) -> u32 {
@@ -158,6 +168,7 @@ impl<'a> Launch<'a> {
             return Ok(Step::Done);
         }
         let routines = Routines::new(self, &starts);
+        self.exits = routines.each.iter().map(|own| own.exit).collect();
         workspace.write(0, &self.image(&routines, &starts));
         if self.kernel.yields {
             (0..self.qpus()).for_each(|qpu| workspace.write(self.layout.saved.of(qpu), &[0; 4]));

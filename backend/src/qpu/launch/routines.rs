@@ -20,7 +20,7 @@ use crate::qpu::emit::LANES;
 use crate::qpu::kernel::Kernel;
 
 const START_SEMAPHORE: u32 = 14;
-const END_SEMAPHORE: u32 = 15;
+pub const END_SEMAPHORE: u32 = 15;
 const FILE_REGISTERS: u8 = 32;
 pub const SAVED_REGISTERS: u32 = 2 * FILE_REGISTERS as u32;
 /// Where the uniforms of [`SAVE`] start, in words.
@@ -42,6 +42,8 @@ pub struct Addresses {
     pub barrier: u32,
     pub suspend: u32,
     pub finish: u32,
+    /// Where `finish` signals that it has ended, and ends. A branch with its delay slots fits there.
+    pub exit: u32,
 }
 
 pub struct Routines {
@@ -52,14 +54,14 @@ pub struct Routines {
 }
 
 #[derive(Default)]
-struct Writer {
-    words: Vec<u64>,
+pub struct Writer {
+    pub words: Vec<u64>,
     /// The instructions that come before the first word.
     offset: usize,
 }
 
 impl Writer {
-    fn here(&self) -> usize {
+    pub fn here(&self) -> usize {
         self.offset + self.words.len()
     }
 
@@ -71,7 +73,7 @@ impl Writer {
         (0..slots).for_each(|_| self.push(Instruction::NOP));
     }
 
-    fn set(&mut self, dest: Dest, word: u32) {
+    pub fn set(&mut self, dest: Dest, word: u32) {
         self.push(Instruction::load(dest, word));
     }
 
@@ -79,13 +81,18 @@ impl Writer {
         self.push(Alu::mov(dest, source));
     }
 
-    fn semaphores(&mut self, acquire: bool, numbers: impl IntoIterator<Item = u32>) {
+    pub fn semaphores(&mut self, acquire: bool, numbers: impl IntoIterator<Item = u32>) {
         numbers.into_iter().for_each(|number| self.push(Instruction::semaphore(acquire, number as u8)));
     }
 
-    fn branch(&mut self, branch: Branch) {
+    pub fn branch(&mut self, branch: Branch) {
         self.push(branch);
         self.pause(BRANCH_DELAY_SLOTS);
+    }
+
+    pub fn end(&mut self) {
+        self.push(Alu::signal(Signal::End));
+        self.pause(END_DELAY_SLOTS);
     }
 
     fn jump(&mut self, to: usize) {
@@ -100,7 +107,7 @@ impl Writer {
     }
 
     /// Makes this QPU's VPM writes safe for others to use.
-    fn publish(&mut self, row: u32) {
+    pub fn publish(&mut self, row: u32) {
         self.set(Dest::ReadSetup, VpmAccess::rows(row, 1).read_word());
         self.read_vpm(Dest::None);
     }
@@ -224,11 +231,18 @@ impl Routines {
             start
         });
         let address = |index: usize| launch.address(launch.layout.code) + index as u32 * INSTRUCTION_BYTES;
-        let own: Vec<[usize; 3]> = (0..launch.qpus())
-            .map(|qpu| [builder.barrier(qpu), builder.suspend(qpu, save), builder.finish(qpu)])
+        let own: Vec<[usize; 4]> = (0..launch.qpus())
+            .map(|qpu| {
+                [
+                    builder.barrier(qpu),
+                    builder.suspend(qpu, save),
+                    builder.finish(qpu),
+                    builder.code.here() - 1 - BRANCH_DELAY_SLOTS,
+                ]
+            })
             .collect();
         // Entries differ between pieces, so they come last: saved registers hold the other addresses.
-        let entries = (0..).zip(starts).zip(&own).map(|((qpu, &start), &[.., finish])| {
+        let entries = (0..).zip(starts).zip(&own).map(|((qpu, &start), &[.., finish, _])| {
             let target = match start {
                 Start::Fresh => 0,
                 Start::Resume(_) => restore,
@@ -239,7 +253,7 @@ impl Routines {
         let entries = entries.collect();
         builder.code.pause(padding(launch.kernel));
         let each = own.into_iter().map(|own| own.map(address));
-        let each = each.map(|[barrier, suspend, finish]| Addresses { barrier, suspend, finish }).collect();
+        let each = each.map(|[barrier, suspend, finish, exit]| Addresses { barrier, suspend, finish, exit }).collect();
         assert!(builder.code.words.len() <= max_words(launch.kernel, launch.qpus()));
         Self { code: builder.code.words, entries, each }
     }
@@ -346,8 +360,7 @@ impl Builder<'_> {
             }
             self.code.set(Dest::Interrupt, 1);
         }
-        self.code.push(Alu::signal(Signal::End));
-        self.code.pause(END_DELAY_SLOTS);
+        self.code.end();
         start
     }
 }

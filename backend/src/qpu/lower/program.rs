@@ -51,6 +51,7 @@ impl<T: Copy + Eq + Hash> Numbering<T> {
 pub struct Findings {
     pub yields: bool,
     pub needs_barrier_checks: bool,
+    pub reports_faults: bool,
     /// An estimate of the fuel that can be used after a check has passed.
     pub overdraft: u64,
     pub has_divergent_loop: bool,
@@ -144,7 +145,8 @@ pub fn lower(source: &Analysed, plan: &Plan, policy: Policy) -> Result<Lowered, 
     if let Some(operation) = &program.findings.unsupported {
         return Err(BuildError::internal(format_args!("the QPU back end cannot lower {operation}")));
     }
-    let ProgramBuilder { mir, ledgers, parameters, sites, mut findings, .. } = program;
+    let ProgramBuilder { mir, ledgers, parameters, sites, routines, mut findings, .. } = program;
+    findings.reports_faults = routines.contains_key(&Routine::Fault);
     findings.needs_barrier_checks |= findings.yields && ledgers.values().any(Ledger::is_uneven);
     Ok(Lowered { mir, ledgers, parameters: parameters.items, sites: sites.items, findings })
 }
