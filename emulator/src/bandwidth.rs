@@ -19,7 +19,7 @@ pub struct Bandwidth {
 
 impl Bandwidth {
     pub fn new() -> Bandwidth {
-        Bandwidth { booked: Box::new([0; WINDOWS]), full: 0..0 }
+        Bandwidth { booked: vec![0; WINDOWS].try_into().expect("it has every window"), full: 0..0 }
     }
 
     /// The first time after `time` at which a launch starts on a window of its own.

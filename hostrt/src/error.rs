@@ -50,7 +50,7 @@ pub enum Error {
     /// A running kernel did something illegal.
     #[error("{0}")]
     Fault(String),
-    #[error("stopped after {} s (QUADRILLE_TIMEOUT)", .0.as_secs_f64())]
+    #[error("stopped after {} s (QUADRILLE_TIMEOUT)", crate::with_default_floats(|| _0.as_secs_f64()))]
     Timeout(Duration),
     #[error("a command that this one waited for has failed")]
     DependencyFailed,

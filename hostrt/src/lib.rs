@@ -40,6 +40,8 @@ pub use mapping::Mapping;
 use outcome::Outcome;
 pub use outcome::{LaunchStats, LineProfile, TimeUse};
 pub use program::Program;
+#[doc(hidden)]
+pub use quadrille_backend::pipeline::with_default_floats;
 pub use quadrille_backend::pipeline::{
     Floats, LinkOptions, Options as BuildOptions, Source, SpecConstants, UnitKind as ProgramKind,
 };

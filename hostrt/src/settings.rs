@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use quadrille_backend::pipeline::Floats;
+use quadrille_backend::pipeline::{Floats, with_default_floats};
 use quadrille_backend::text;
 
 use crate::{Error, QpuOptions, Quirks, Result, log};
@@ -88,7 +88,7 @@ pub fn floats_from_environment() -> Result<Floats> {
 /// Reads an environment variable. An empty one counts as unset.
 pub(crate) fn variable<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
     let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
-    let parsed = value.to_str().and_then(|text| parse(text.trim()));
+    let parsed = value.to_str().and_then(|text| with_default_floats(|| parse(text.trim())));
     parsed.map(Some).ok_or_else(|| Error::Unavailable(format!("{name} is {value:?}, but must be {expected}")))
 }
 

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use opencl_sys::*;
-use quadrille_hostrt::Error;
+use quadrille_hostrt::{Error, with_default_floats};
 
 /// An OpenCL error code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ pub fn require(holds: bool, code: cl_int) -> Result {
 }
 
 fn guarded<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(Code(CL_OUT_OF_HOST_MEMORY)))
+    with_default_floats(|| catch_unwind(AssertUnwindSafe(body))).unwrap_or(Err(Code(CL_OUT_OF_HOST_MEMORY)))
 }
 
 /// The body of an entry point that returns its error code.

@@ -124,6 +124,24 @@ def test_binaries_run_and_damaged_ones_are_refused(context, queue):
         assert error_of(lambda it=damaged: cl.Program(context, context.devices, [it])) == Status.INVALID_BINARY
 
 
+def test_argument_names_survive_a_binary(context):
+    for first, second in [(["-cl-kernel-arg-info"], []), ([], ["-cl-kernel-arg-info"])]:
+        (binary,) = cl.Program(context, ADD).build(first, cache_dir=False).binaries
+        kernel = cl.Program(context, context.devices, [binary]).build(second).add
+        assert kernel.get_arg_info(1, cl.kernel_arg_info.NAME) == "b"
+
+
+def test_version_strings_name_no_other_version(context):
+    (device,) = context.devices
+    assert device.version == device.platform.version == "OpenCL 3.0 Quadrille"
+
+
+def test_the_callers_float_state_and_stack_do_not_matter(run):
+    run("gcc", "-DSTACK_KIB=128", PROGRAMS / "hostile_caller.c", "-o", "caller", "-lOpenCL", "-lm", "-pthread")
+    for device in ("emulator", "interpreter"):
+        assert run("./caller", QUADRILLE_DEVICE=device, QUADRILLE_TIMEOUT="60.1") == "7f800000 3d23d70a 40800000 kept\n"
+
+
 def test_objects_link_with_headers(context, queue):
     header = cl.Program(context, "int twice(int);")
     user = cl.Program(context, '#include "twice.h"\nkernel void k(global int* a) { a[0] = twice(21); }')

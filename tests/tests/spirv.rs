@@ -93,3 +93,34 @@ fn modules_link_with_source() {
     Queue::new(&context).unwrap().run(command, &[]).unwrap();
     assert_eq!(out.to_vec::<u32>().unwrap(), [82]);
 }
+
+/// The wide interpreter puts buffers 4 GiB apart.
+#[test]
+fn narrow_pointers_find_their_buffers_wherever_those_lie() {
+    let source = "constant int first[2] = {1, 2}, second[2] = {3, 4};
+        kernel void k(global int *out, global int *a, global int *part, constant int *c, global int *none) {
+            global int *volatile kept[5] = {a + 1, part + 2, out, a + 64, (global int *)-1};
+            constant int *volatile fixed[3] = {c + 1, first + 2, second};
+            global int *volatile null[1] = {none};
+            volatile uint numbers[2] = {(uint)a, (uint)part};
+            kept[2][0] = *kept[0] + 100 * *kept[1];
+            out[1] = *fixed[0] + 10 * fixed[1][-1] + 100 * *fixed[2];
+            out[2] = kept[3] - a + 1000 * (fixed[1] - first);
+            out[3] = numbers[1] - numbers[0] + numbers[0] % 128;
+            out[4] = *(global int *)(numbers[0] + 252) + 100 * !null[0] + 1000 * (kept[4] == (global int *)-1);
+        }";
+    let mut contexts = interpreters().to_vec();
+    contexts.push(bench::context(&Device::of_kind(DeviceKind::OpenCl).unwrap()[0]));
+    for variant in &VARIANTS[..2] {
+        let module = translate(source, *variant, &[]);
+        for context in &contexts {
+            let a = Buffer::from_slice(context, &Vec::from_iter(0..64)).unwrap();
+            let (out, c) = (Buffer::new(context, 20).unwrap(), Buffer::from_slice(context, &[5, 6]).unwrap());
+            let args = [(&out).into(), (&a).into(), (&a.sub_buffer(128, 64).unwrap()).into(), (&c).into(), Arg::Null];
+            let kernel = Program::build(context, &module, "").unwrap().kernel("k").unwrap();
+            assert_eq!(kernel.params().len(), args.len());
+            Queue::new(context).unwrap().run(kernel.launch(&Geometry::new(&[1]), &args).unwrap(), &[]).unwrap();
+            assert_eq!(out.to_vec::<i32>().unwrap(), [3401, 326, 2064, 128, 1163], "{variant:?}");
+        }
+    }
+}

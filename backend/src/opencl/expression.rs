@@ -183,8 +183,10 @@ impl Writer<'_> {
     }
 
     fn printf(&self, format: Format, inst: &Inst) -> Expression {
-        let format = Expression::string(&self.unit.module.formats[format]);
-        let args = inst.args.iter().map(|&arg| self.string_literal(arg).unwrap_or_else(|| self.operand(arg)));
+        let mut args = inst.args.iter().map(|&arg| self.string_literal(arg).unwrap_or_else(|| self.operand(arg)));
+        let text = &self.unit.module.formats[format];
+        let pointer = (text == quadrille_ir::printf::INDIRECT).then(|| args.next()).flatten();
+        let format = pointer.map_or_else(|| Expression::string(text), |pointer| pointer.cast("constant char *"));
         Expression::call("printf", &Vec::from_iter([format].into_iter().chain(args))).cast("uint")
     }
 

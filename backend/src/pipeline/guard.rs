@@ -1,11 +1,11 @@
-//! Keeps the compiler's stack use and its bugs away from the host program.
+//! Keeps the compiler's stack use and its bugs away from the host program, and the host's float state away from it.
 
 use std::cell::Cell;
 use std::thread::Builder;
 
 use quadrille_frontend::STACK_BYTES;
 
-use super::BuildError;
+use super::{BuildError, with_default_floats};
 
 thread_local! {
     static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
@@ -26,7 +26,7 @@ fn run(work: &mut (dyn FnMut() + Send)) -> Result<(), BuildError> {
     std::thread::scope(|scope| {
         let thread = Builder::new().name("quadrille-build".into()).stack_size(STACK_BYTES).spawn_scoped(scope, || {
             IS_GUARDED.set(true);
-            work();
+            with_default_floats(work);
         });
         let thread = thread.map_err(|error| BuildError::new(format_args!("cannot start the compiler: {error}")))?;
         thread.join().map_err(|panic| {

@@ -4,6 +4,7 @@
 //! kernel of it in the form that it selects instructions from.
 
 mod binary;
+mod float_state;
 mod floats;
 mod guard;
 mod prepare;
@@ -12,6 +13,7 @@ mod source;
 mod unit;
 
 pub use binary::BinaryError;
+pub use float_state::with_default_floats;
 pub use guard::guarded;
 pub(crate) use prepare::prepare_with;
 pub use prepare::{Lowering, Prepared, prepare};

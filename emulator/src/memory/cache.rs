@@ -21,7 +21,9 @@ const EMPTY: u32 = u32::MAX;
 
 impl<T: Copy + Default, const SETS: usize, const WAYS: usize> Cache<T, SETS, WAYS> {
     pub fn new() -> Self {
-        Cache { tags: [[EMPTY; WAYS]; SETS], entries: Box::new([[Entry::default(); WAYS]; SETS]), uses: 0 }
+        // `Box::new` would build it on the stack first, which may be a host program's small one.
+        let entries = vec![[Entry::default(); WAYS]; SETS].try_into().ok().expect("it has every set");
+        Cache { tags: [[EMPTY; WAYS]; SETS], entries, uses: 0 }
     }
 
     /// Every entry used from now on is more recent than the empty ones, so those are replaced first.

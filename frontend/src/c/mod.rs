@@ -21,10 +21,10 @@ pub use self::library::{Library, compile_library};
 pub use self::limits::STACK_BYTES;
 use self::lower::Output;
 use self::parse::Dialect;
-use self::preprocess::Vocabulary;
+use self::preprocess::{Preprocessed, Vocabulary};
 use self::report::{Checked, Report};
 use self::source::Sources;
-use self::token::{Names, Token};
+use self::token::Names;
 use self::tree::Program;
 use crate::{Builtins, Environment, Options, Standard};
 
@@ -66,7 +66,7 @@ struct Unit<'a> {
     names: Names,
     sources: Sources,
     report: Report,
-    tokens: Vec<Token>,
+    text: Preprocessed,
 }
 
 impl<'a> Unit<'a> {
@@ -77,8 +77,8 @@ impl<'a> Unit<'a> {
         environment: &'a Environment,
     ) -> Result<Self, Diagnostics> {
         let (names, sources, report) = (Names::new(), Sources::default(), Report::new(options));
-        let mut unit = Self { options, environment, names, sources, report, tokens: Vec::new() };
-        let tokens = preprocess::preprocess(
+        let mut unit = Self { options, environment, names, sources, report, text: Preprocessed::default() };
+        let text = preprocess::preprocess(
             (name, source),
             options,
             environment,
@@ -87,7 +87,7 @@ impl<'a> Unit<'a> {
             &mut unit.sources,
             &mut unit.report,
         );
-        unit.tokens = unit.explain(tokens)?;
+        unit.text = unit.explain(text)?;
         Ok(unit)
     }
 
@@ -97,7 +97,7 @@ impl<'a> Unit<'a> {
         check.is_library = !matches!(dialect, Dialect::Program);
         check.contracts = !check.is_library;
         check.has_double = self.environment.has_extension("cl_khr_fp64");
-        let program = parse::parse(&self.tokens, check, dialect, self.options.standard == Standard::Cl30);
+        let program = parse::parse(&self.text, check, dialect, self.options.standard == Standard::Cl30);
         self.explain(program)
     }
 

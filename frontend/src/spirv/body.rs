@@ -19,6 +19,8 @@ pub struct Body<'r, 'a> {
     pub pointer_variables: FxHashSet<Id>,
     /// The values of the built-in sizes. OpenCL C makes their dimensions beyond the third 1, and those of ids 0.
     pub sizes: FxHashSet<Value>,
+    /// It is built only to be folded, so it can call nothing.
+    pub is_constant_expression: bool,
 }
 
 impl<'r, 'a> Body<'r, 'a> {
@@ -28,7 +30,7 @@ impl<'r, 'a> Body<'r, 'a> {
 
     pub fn resume(reader: &'r mut Reader<'a>, builder: Builder<'r>) -> Self {
         let (values, pointer_variables, sizes) = Default::default();
-        Self { reader, builder, values, pointer_variables, sizes }
+        Self { reader, builder, values, pointer_variables, sizes, is_constant_expression: false }
     }
 
     pub fn types(&self) -> &Types {

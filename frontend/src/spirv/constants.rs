@@ -166,7 +166,7 @@ impl Reader<'_> {
         }
         // Anything else is translated as it would be in a function, and then folded.
         let mut function = Function::declare("", Vec::new(), Type::VOID);
-        let value = Body::new(self, &mut function).expression(instruction)?;
+        let value = Body { is_constant_expression: true, ..Body::new(self, &mut function) }.expression(instruction)?;
         let folded = value.and_then(|value| fold(&self.module, &function, value));
         let Folded { elements, base } = folded.ok_or("this constant expression is not supported")?;
         let size = self.types.get(self.types.element(instruction.ty)?.unwrap_or(instruction.ty))?.bytes;
@@ -219,7 +219,10 @@ impl Body<'_, '_> {
         let ty = self.types().ir(type_id)?;
         let mask = eval::mask(ty.scalar.bits(self.reader.module.pointer_bits));
         let elements: Vec<_> = (0..ty.width.into()).map(|index| constant.integer(index * size, size) & mask).collect();
-        if elements.iter().all(|&element| element == elements[0]) {
+        if ty.space().is_some() && size == 4 {
+            // As `integer_to_pointer` extends a constant.
+            return Ok(self.builder.constant(ty, eval::signed(elements[0], 32) as u64 & mask));
+        } else if elements.iter().all(|&element| element == elements[0]) {
             return Ok(self.builder.constant(ty, elements[0]));
         }
         let elements: Vec<_> = elements.into_iter().map(|bits| self.builder.constant(ty.element(), bits)).collect();

@@ -1,6 +1,6 @@
 //! The instructions that are calls of builtins: OpenCL.std, and the group instructions.
 
-use quadrille_ir::{self as ir, Cast, Comparison, Format, Global, Scalar, Space, Terminator, Type, Value};
+use quadrille_ir::{self as ir, Cast, Format, Global, Scalar, Type, Value};
 use rspirv::grammar::OpenCLStd100InstructionTable;
 use rspirv::spirv::{CLOp, GroupOperation, Op};
 
@@ -171,51 +171,33 @@ impl Body<'_, '_> {
                 *arg = inst.args[0];
             }
         }
-        if let Some(Folded { base: Some(global), elements }) = fold(&self.reader.module, self.builder.function, pointer)
-        {
-            let format = self.format(global, elements[0])?;
-            return Ok(self.builder.push(ir::Op::Printf(format), Type::I32, &args));
+        let known = fold(&self.reader.module, self.builder.function, pointer).and_then(|Folded { base, elements }| {
+            let data = &self.reader.module.globals[base?];
+            Some((base?, elements[0])).filter(|_| data.contents.is_some())
+        });
+        if known.is_none() {
+            args.insert(0, pointer);
         }
-        self.printf_of_any_string(pointer, &args)
+        let format = self.format(known)?;
+        Ok(self.builder.push(ir::Op::Printf(format), Type::I32, &args))
     }
 
-    /// An optimizer may merge calls that differ in their formats, so the pointer is compared with every string.
-    fn printf_of_any_string(&mut self, pointer: Value, args: &[Value]) -> Result<Value> {
-        let after = self.builder.function.add_block();
-        let jump = |status| Terminator::Jump(ir::Edge { target: after, args: vec![status] });
-        for global in self.reader.module.globals.keys() {
-            let data = &self.reader.module.globals[global];
-            if data.space != Space::Constant || data.align != 1 || data.contents.is_none() {
-                continue;
-            }
-            let (format, address) = (self.format(global, 0)?, self.address_of(global));
-            let is_this = self.builder.compare(Comparison::Eq, pointer, address);
-            let [this, next] = [(); 2].map(|()| self.builder.function.add_block());
-            self.builder.terminate(Terminator::Branch(is_this, [this.into(), next.into()]));
-            self.builder.block = this;
-            let status = self.builder.push(ir::Op::Printf(format), Type::I32, args);
-            self.builder.terminate(jump(status));
-            self.builder.block = next;
-            self.reader.spend_constant_bytes(4 * args.len())?;
-        }
-        let failure = self.builder.constant(Type::I32, u64::MAX);
-        self.builder.terminate(jump(failure));
-        self.builder.block = after;
-        Ok(self.builder.function.add_param(after, Type::I32))
-    }
-
-    fn format(&mut self, global: Global, offset: u64) -> Result<Format> {
-        if let Some(&format) = self.reader.formats.get(&(global, offset)) {
+    /// The format at an offset in a variable, or else the indirect one.
+    fn format(&mut self, place: Option<(Global, u64)>) -> Result<Format> {
+        if let Some(&format) = self.reader.formats.get(&place) {
             return Ok(format);
         }
-        let contents = self.reader.module.globals[global].contents.as_deref().unwrap_or_default();
-        let Some(text) = usize::try_from(offset).ok().and_then(|offset| contents.get(offset..)) else {
-            return invalid("the format of printf is not a constant string");
-        };
-        let text: Vec<_> = text.iter().copied().take_while(|&byte| byte != 0).collect();
+        let mut text = ir::printf::INDIRECT.to_vec();
+        if let Some((global, offset)) = place {
+            let contents = self.reader.module.globals[global].contents.as_deref().unwrap_or_default();
+            let Some(rest) = usize::try_from(offset).ok().and_then(|offset| contents.get(offset..)) else {
+                return invalid("the format of printf lies outside its variable");
+            };
+            text = rest.iter().copied().take_while(|&byte| byte != 0).collect();
+        }
         self.reader.spend_constant_bytes(text.len())?;
         let format = self.reader.module.formats.push(text);
-        self.reader.formats.insert((global, offset), format);
+        self.reader.formats.insert(place, format);
         Ok(format)
     }
 }

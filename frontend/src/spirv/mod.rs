@@ -4,6 +4,7 @@
 //! because producers write sizes and offsets into the code. A struct or array value is a pointer to bytes that never
 //! change. The reader checks what it needs in order to go on, and leaves operand types to the IR's verifier.
 
+mod address_map;
 mod annotations;
 mod arithmetic;
 mod binary;

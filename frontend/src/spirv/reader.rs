@@ -7,11 +7,11 @@ use quadrille_ir::{
 use rspirv::spirv::{BuiltIn, Decoration, FunctionControl, Op, StorageClass};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::address_map::AddressMap;
 use super::annotations::Annotations;
 use super::binary::Instruction;
 use super::body::Body;
 use super::constants::Constant;
-use super::pointer_width::Widening;
 use super::types::Types;
 use super::{Id, Result, Specialization, invalid};
 use crate::{Builtins, Options};
@@ -49,9 +49,9 @@ pub struct Reader<'a> {
     pub functions: FxHashMap<Id, Source<'a>>,
     /// The declarations of builtins, by symbol.
     pub library: FxHashMap<String, FuncId>,
-    /// By variable and offset.
-    pub formats: FxHashMap<(Global, u64), Format>,
-    pub widening: Widening,
+    /// By variable and offset, where those are known.
+    pub formats: FxHashMap<Option<(Global, u64)>, Format>,
+    pub address_map: AddressMap,
     constant_variables: FxHashMap<Id, Global>,
     files: FxHashMap<Id, FileId>,
     constant_bytes: usize,
@@ -80,7 +80,7 @@ impl<'a> Reader<'a> {
             functions: FxHashMap::default(),
             library: FxHashMap::default(),
             formats: FxHashMap::default(),
-            widening: Widening::default(),
+            address_map: AddressMap::default(),
             constant_variables: FxHashMap::default(),
             files: FxHashMap::default(),
             constant_bytes: 0,
@@ -117,8 +117,9 @@ impl<'a> Reader<'a> {
         }
         self.position = Position::NONE;
         self.annotations.entry_points.iter().try_for_each(|entry| self.add_kernel(entry))?;
-        self.define_widening()?;
+        self.define_address_conversions()?;
         ir::verify(&self.module).or_else(invalid)?;
+        self.link_address_map()?;
         ir::link::callees_first(&self.module, self.module.functions.keys()).map(drop).map_err(|recursion| {
             self.position = recursion.position;
             recursion.problem(&self.module).message

@@ -38,8 +38,9 @@ fn try_read(bytes: &[u8], bits: u32, values: &[Specialization]) -> Result<Module
 fn run(module: &Module) -> Vec<i32> {
     let mut out = [0; 48];
     let range = NdRange { dimensions: 1, global: [1; 3], local: [1; 3], offset: [5, 0, 0] };
-    let args = [Arg::buffer(&mut out), Arg::Bytes(&[3, 0, 0, 0, 4, 0, 0, 0])];
-    interp::run(module, module.kernels().next().unwrap().0, &range, &args, &FloatEnv::IEEE).unwrap();
+    let args = [Arg::buffer(&mut out), Arg::Bytes(&[3, 0, 0, 0, 4, 0, 0, 0]), Arg::Bytes(&48u64.to_le_bytes())];
+    let (id, kernel) = module.kernels().next().unwrap();
+    interp::run(module, id, &range, &args[..kernel.params.len()], &FloatEnv::IEEE).unwrap();
     out.as_chunks().0.iter().copied().map(i32::from_le_bytes).collect()
 }
 
@@ -49,6 +50,15 @@ fn either_addressing_model_runs_at_either_width() {
         let module = try_read(&assemble(&sample(own)), target, &[]).unwrap();
         let node = own as i32 / 8 * 3;
         assert_eq!(run(&module), [5, 14, 4, 3, 30, node, 7, 2, 1, -1 << 30, 20, 0], "{own} on {target}");
+    }
+}
+
+#[test]
+fn built_in_variables_may_have_any_storage_class() {
+    for class in ["UniformConstant", "CrossWorkgroup"] {
+        let text = sample(32).replace("%ids_ptr Input", &format!("%ids_ptr {class}"));
+        let text = text.replace("OpTypePointer Input", &format!("OpTypePointer {class}"));
+        assert_eq!(run(&try_read(&assemble(&text), 32, &[]).unwrap())[0], 5);
     }
 }
 

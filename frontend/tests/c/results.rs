@@ -47,6 +47,25 @@ fn printf_takes_promoted_scalars_vectors_and_strings() {
 }
 
 #[test]
+fn the_format_of_printf_need_not_be_a_literal() {
+    let source = r#"
+        constant char formats[2][24] = {"[%*s|%%s|%.0s%d|%s]", "[%d|%%|%s|%.1p|%d|%s]"};
+        constant char unterminated[1] = {'x'};
+        void say(constant char *format, int n) { printf(format, n, "ab", n == 3 ? "" : unterminated, 4, "end"); }
+        kernel void test() {
+            constant char *const format = "%d\n";
+            printf(format, 7);
+            for (int i = 0; i < 2; i++) say(formats[i] + i, 3 + i);
+        }"#;
+    let mut module = module(source, "");
+    printf::lower(&mut module);
+    let mut buffer = vec![0; printf::BUFFER_BYTES as usize];
+    run(&mut module, &[Arg::buffer(&mut buffer)]);
+    let text = String::from_utf8(printf::format(&module, &buffer).text).unwrap();
+    assert!(text.starts_with("7\n[ ab|%s|4|end]4|%|ab|0x") && text.ends_with("|4|end]"), "{text}");
+}
+
+#[test]
 fn a_kernel_may_change_its_struct_argument() {
     let source = "typedef struct { char a; int b[2]; } S;
         kernel void test(global int *out, S read, S changed) { changed.b[read.a] += read.b[0]; *out = changed.b[1]; }";

@@ -69,8 +69,11 @@ impl Submitted {
         self.gpu.stream.done.fetch_max(self.number, Ordering::Release);
         // SAFETY: it writes one float.
         let millis = |start| driver.fetch(|time| unsafe { (driver.cuEventElapsedTime)(time, start, self.end) });
-        let duration =
-            self.start.map(millis).transpose()?.and_then(|time| Duration::try_from_secs_f32(time / 1e3).ok());
+        let duration = self
+            .start
+            .map(millis)
+            .transpose()?
+            .and_then(|time| crate::with_default_floats(|| Duration::try_from_secs_f32(time / 1e3).ok()));
         Ok(Outcome { duration, ..Outcome::default() })
     }
 

@@ -16,7 +16,7 @@ pub(crate) use backend::{
 pub use info::{DeviceClass, DeviceInfo, DeviceKind};
 pub(crate) use mapped::Mapped;
 pub(crate) use pending::{Copier, Move, Pending, Ticket};
-use quadrille_backend::pipeline::{Floats, Target};
+use quadrille_backend::pipeline::{Floats, Target, with_default_floats};
 use quadrille_backend::qpu::FLOAT_ENV;
 pub(crate) use spare::{Lease, Spare};
 
@@ -62,7 +62,8 @@ impl Device {
     /// Opens every device of one kind, with the arithmetic that `QUADRILLE_FLOATS` names.
     pub fn of_kind(kind: DeviceKind) -> Result<Vec<Self>> {
         let floats = floats_from_environment()?;
-        Ok(Self::open(kind)?.iter().map(|device| device.with_floats(floats)).collect())
+        // The threads that other drivers start inherit the float state.
+        Ok(with_default_floats(|| Self::open(kind))?.iter().map(|device| device.with_floats(floats)).collect())
     }
 
     fn open(kind: DeviceKind) -> Result<Vec<Self>> {
@@ -77,7 +78,7 @@ impl Device {
 
     /// The `opencl` devices of the drivers that the `.icd` files in a directory name.
     pub fn of_opencl_vendors(directory: &Path) -> Result<Vec<Self>> {
-        opencl::devices_in(directory)
+        with_default_floats(|| opencl::devices_in(directory))
     }
 
     pub(crate) fn new(backend: impl Backend + 'static) -> Self {

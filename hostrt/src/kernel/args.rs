@@ -35,6 +35,19 @@ macro_rules! from_numbers {
 }
 from_numbers!(i8 u8 i16 u16 i32 u32 i64 u64 f32 f64);
 
+/// The most that the buffers of a launch may add up to, in a module with 32-bit addresses on a 64-bit device.
+const NARROW_LIMIT: u64 = 7 << 29;
+
+/// The arguments, followed by the size of each buffer.
+pub(super) fn with_buffer_sizes(args: &[Arg]) -> Result<Vec<Arg>> {
+    let buffers = args.iter().filter(|arg| matches!(arg, Arg::Buffer(_) | Arg::Null));
+    let sizes = buffers.map(|arg| arg.buffer().map_or(0, |buffer| buffer.size() as u64));
+    if sizes.clone().sum::<u64>() > NARROW_LIMIT {
+        return Err(Error::OutOfResources("its buffers exceed the 3.5 GiB that 32-bit SPIR-V can address".into()));
+    }
+    Ok(args.iter().cloned().chain(sizes.map(Arg::from)).collect())
+}
+
 impl Arg {
     pub(super) fn buffer(&self) -> Option<&Buffer> {
         if let Self::Buffer(buffer) = self { Some(buffer) } else { None }

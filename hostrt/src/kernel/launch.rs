@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use quadrille_backend::pipeline::{guarded, little_endian};
+use quadrille_backend::pipeline::{guarded, little_endian, with_default_floats};
 use quadrille_ir::{ArgFact, LaunchFacts, NdRange, printf};
 use smallvec::SmallVec;
 
@@ -30,7 +30,7 @@ impl Kernel {
         let Some(range) = geometry.resolve(info, self.required_local_size(), &choose_local)? else {
             return Ok(Command::nothing());
         };
-        self.prepare(range, args).map(Command::of).inspect_err(|error| self.report(error))
+        with_default_floats(|| self.prepare(range, args)).map(Command::of).inspect_err(|error| self.report(error))
     }
 
     fn choose_local(&self, global: [u64; 3]) -> [u32; 3] {
@@ -62,6 +62,8 @@ impl Kernel {
 
     fn prepare(&self, range: NdRange, args: &[Arg]) -> Result<Launch> {
         self.check_local_memory(args)?;
+        let with_sizes = self.0.info.takes_buffer_sizes.then(|| super::args::with_buffer_sizes(args)).transpose()?;
+        let args = with_sizes.as_deref().unwrap_or(args);
         let code = lock(&self.0.variants).select(self.facts(&range, args), &|facts| self.generate(facts))?;
         let launch = Launch { kernel: self.clone(), code, range, args: args.into() };
         self.0.context.spare().make_room(|| launch.code.check(&launch.dispatch(None)))?;

@@ -59,8 +59,12 @@ impl Kernel {
         let function = &module.functions[id];
         let info = function.kernel.clone().unwrap_or_default();
         let described = info.params.iter().zip(&function.params);
-        let params: Vec<_> = described.filter_map(|(param, &ty)| Param::new(param, ty, module.pointer_bits)).collect();
+        let mut params: Vec<_> =
+            described.filter_map(|(param, &ty)| Param::new(param, ty, module.pointer_bits)).collect();
         let prints = params.len() < info.params.len();
+        if info.takes_buffer_sizes {
+            params.truncate(params.len() - info.buffer_count());
+        }
         let printf_buffer = prints.then(|| Buffer::new(context, printf::BUFFER_BYTES as usize));
 
         let locals = module.globals.values().filter(|global| global.space == Space::Local);

@@ -120,7 +120,7 @@ impl Foreign {
         if self.is_stuck.load(Ordering::Relaxed) {
             return Err(Error::Device("the underlying OpenCL device still runs a kernel that timed out".into()));
         }
-        self.connection.get_or_init(|| self.connect()).as_ref().map_err(Error::clone)
+        self.connection.get_or_init(|| crate::with_default_floats(|| self.connect())).as_ref().map_err(Error::clone)
     }
 
     fn connect(&self) -> Result<Connection> {

@@ -138,8 +138,10 @@ impl Chip {
         let mut state = lock(&self.backlog.state);
         if !state.is_served {
             let chip = self.clone();
-            state.is_served =
-                std::thread::Builder::new().name("quadrille-qpu".into()).spawn(move || chip.serve()).is_ok();
+            state.is_served = std::thread::Builder::new()
+                .name("quadrille-qpu".into())
+                .spawn(move || crate::with_default_floats(|| chip.serve()))
+                .is_ok();
         }
         let (Ok(Ok(Step::Run(entries))), true) = (step, state.is_served) else {
             drop(state);

@@ -107,7 +107,9 @@ impl Flights {
         let mut state = lock(&self.state);
         if let (Progress::OnDevice(ticket), None) = (&progress, state.thread) {
             let served = self.clone();
-            let thread = std::thread::Builder::new().name("quadrille-events".into()).spawn(move || served.serve());
+            let thread = std::thread::Builder::new()
+                .name("quadrille-events".into())
+                .spawn(move || crate::with_default_floats(|| served.serve()));
             // With no thread to look after it, the command has to end now.
             state.thread = thread.map(|thread| thread.thread().id()).inspect_err(|_| _ = ticket.wait()).ok();
         }

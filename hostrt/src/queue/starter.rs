@@ -90,7 +90,8 @@ impl Shared {
     }
 
     fn take_turn(&self, mut task: Task, may_wait: bool) {
-        let attempt = catch_unwind(AssertUnwindSafe(|| self.attempt(&mut task, may_wait)));
+        let attempt =
+            catch_unwind(AssertUnwindSafe(|| crate::with_default_floats(|| self.attempt(&mut task, may_wait))));
         let panicked = |_| Some(Progress::done(Err(Error::Device("internal error: a command panicked".into()))));
         match attempt.unwrap_or_else(panicked) {
             Some(progress) => {

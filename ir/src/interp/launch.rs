@@ -85,7 +85,7 @@ impl<'a> Bound<'a> {
         }
         clusters.sort_by_key(|(_, members)| members.iter().map(|&(_, register, _)| register).min());
         for (range, members) in clusters {
-            let base = self.layout.reserve(range.len() as u64, 1)?;
+            let base = self.layout.reserve_buffer(range.len() as u64)?;
             for (cells, register, name) in members {
                 let address = base + (cells.as_ptr().addr() - range.start) as u64;
                 let home = Home::Buffer(self.buffers.len());

@@ -72,6 +72,14 @@ impl Layout {
         Self { objects: Vec::new(), private_bytes: 0, local_bytes: 0, constant_bytes: 0, end, last_address }
     }
 
+    /// Wide addresses of different buffers have the same lower half, so that code which tells them by it fails.
+    pub fn reserve_buffer(&mut self, bytes: u64) -> Result<u64, Error> {
+        if self.last_address > u32::MAX.into() {
+            self.end = self.end.next_multiple_of(1 << 32);
+        }
+        self.reserve(bytes, 1)
+    }
+
     /// Sets aside a range of addresses.
     pub fn reserve(&mut self, bytes: u64, align: u16) -> Result<u64, Error> {
         let address = self.end.next_multiple_of(SPACING.max(align.into()));

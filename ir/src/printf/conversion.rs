@@ -1,5 +1,7 @@
 //! Splits a format into text and conversions: `%[flags][width][.precision][vector][length]letter`.
 
+/// The letters that end a conversion.
+pub const LETTERS: &[u8] = b"diouxXfFeEgGaAcsp";
 /// Widths and precisions stop here. C promises 4,095 characters a conversion.
 pub const FIELD_LIMIT: usize = 4095;
 
@@ -55,7 +57,7 @@ fn conversion<'a>(rest: &mut &'a [u8]) -> Option<Conversion<'a>> {
     }
     let lengths: [(&[u8], _); 6] = [(b"hh", 8), (b"hl", 32), (b"h", 16), (b"ll", 64), (b"l", 64), (b"z", 64)];
     let bits = lengths.into_iter().find(|(modifier, _)| eat(rest, modifier)).map(|(_, bits)| bits);
-    let letter = *rest.split_off_first().filter(|letter| b"diouxXfFeEgGaAcsp".contains(letter))?;
+    let letter = *rest.split_off_first().filter(|letter| LETTERS.contains(letter))?;
     Some(Conversion { flags, width, precision, bits, letter })
 }
 

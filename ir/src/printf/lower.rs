@@ -3,11 +3,11 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::conversion::string_arguments;
-use super::{CAPACITY, HEADER_BYTES, Tag};
+use super::conversion::{LETTERS, string_arguments};
+use super::{CAPACITY, HEADER_BYTES, INDIRECT, Tag};
 use crate::{
     AtomicOp, BinaryOp, Builder, Cast, Comparison, Edge, Format, FuncId, Function, KernelParam, Linkage, Module, Op,
-    ParamKind, Space, Terminator, Type, Value,
+    ParamKind, SlotData, Space, Terminator, Type, Value,
 };
 
 const BUFFER: Type = Type::ptr(Space::Global);
@@ -75,7 +75,13 @@ fn add_buffer(function: &mut Function) -> Value {
 /// What a record holds after its length.
 enum Item {
     Word(Value),
-    String { pointer: Value, length: Value, padded: Value },
+    /// It is empty, and the pointer is not followed, where `is_wanted` is false.
+    String {
+        pointer: Value,
+        is_wanted: Option<Value>,
+        length: Value,
+        padded: Value,
+    },
 }
 
 /// Adds the function that prints one format with arguments of these types.
@@ -87,11 +93,18 @@ fn add_writer(module: &mut Module, format: Format, types: &[Type]) -> FuncId {
         Writer { builder: Builder::define(&mut function), size_type: module.size_type(), items: Vec::new() };
     let params = writer.builder.function.blocks[Function::ENTRY].params.clone();
     writer.push_constant(format.as_u32());
-    for (&arg, is_string) in params[..types.len()].iter().zip(string_arguments(&module.formats[format])) {
-        if is_string && writer.builder.function.type_of(arg).space().is_some() {
-            writer.push_string(arg);
-        } else {
-            writer.push_number(arg);
+    match &params[..types.len()] {
+        &[text, ref args @ ..] if module.formats[format] == INDIRECT && types[0].space().is_some() => {
+            writer.push_indirect(text, args);
+        }
+        args => {
+            for (&arg, is_string) in args.iter().zip(string_arguments(&module.formats[format])) {
+                if is_string && writer.is_pointer(arg) {
+                    writer.push_string(arg, None)
+                } else {
+                    writer.push_number(arg)
+                }
+            }
         }
     }
     writer.write(params[types.len()]);
@@ -151,30 +164,96 @@ impl Writer<'_> {
     }
 
     /// Runs `body` on each byte of a string and its index, and returns the string's length.
-    fn for_each_byte(&mut self, string: Value, body: impl FnOnce(&mut Self, Value, Value)) -> Value {
+    fn for_each_byte(
+        &mut self,
+        string: Value,
+        is_wanted: Option<Value>,
+        body: impl FnOnce(&mut Self, Value, Value),
+    ) -> Value {
         let [header, inside, after] = [(); 3].map(|()| self.builder.function.add_block());
         let index = self.builder.function.add_param(header, Type::I32);
-        let zero = self.word(0);
-        self.builder.terminate(Terminator::Jump(Edge { target: header, args: vec![zero] }));
+        let (length, zero) = (self.builder.function.add_param(after, Type::I32), self.word(0));
+        let edge = |target, arg| Edge { target, args: vec![arg] };
+        self.builder.terminate(match is_wanted {
+            Some(is_wanted) => Terminator::Branch(is_wanted, [edge(header, zero), edge(after, zero)]),
+            None => Terminator::Jump(edge(header, zero)),
+        });
         self.builder.block = header;
         let address = self.offset(string, index);
         let (byte, nul) = (self.builder.load(Type::I8, address, 1), self.builder.constant(Type::I8, 0));
         let goes_on = self.builder.compare(Comparison::Ne, byte, nul);
-        self.builder.terminate(Terminator::Branch(goes_on, [inside.into(), after.into()]));
+        self.builder.terminate(Terminator::Branch(goes_on, [inside.into(), edge(after, index)]));
         self.builder.block = inside;
         body(self, byte, index);
         let next = self.with_constant(BinaryOp::Add, index, 1);
-        self.builder.terminate(Terminator::Jump(Edge { target: header, args: vec![next] }));
+        self.builder.terminate(Terminator::Jump(edge(header, next)));
         self.builder.block = after;
-        index
+        length
     }
 
-    fn push_string(&mut self, pointer: Value) {
+    fn push_string(&mut self, pointer: Value, is_wanted: Option<Value>) {
         self.push_constant(Tag::STRING.to_word());
-        let length = self.for_each_byte(pointer, |_, _, _| {});
+        let length = self.for_each_byte(pointer, is_wanted, |_, _, _| {});
         let beyond = self.with_constant(BinaryOp::Add, length, 3);
         let padded = self.with_constant(BinaryOp::And, beyond, !3);
-        self.items.push(Item::String { pointer, length, padded });
+        self.items.push(Item::String { pointer, is_wanted, length, padded });
+    }
+
+    fn is_pointer(&self, arg: Value) -> bool {
+        self.builder.function.type_of(arg).space().is_some()
+    }
+
+    fn push_indirect(&mut self, text: Value, args: &[Value]) {
+        self.push_string(text, None);
+        for (&arg, index) in args.iter().zip(0..) {
+            if self.is_pointer(arg) {
+                let is_string = self.takes_string(text, index);
+                self.push_string(arg, Some(is_string));
+            }
+            self.push_number(arg);
+        }
+    }
+
+    /// 1 if the byte is among these, and otherwise 0.
+    fn is_among(&mut self, byte: Value, set: &[u8]) -> Value {
+        let mut found = self.builder.constant(Type::BOOL, 0);
+        for &member in set {
+            let member = self.builder.constant(Type::I8, member.into());
+            let is_this = self.builder.compare(Comparison::Eq, byte, member);
+            found = self.builder.binary(BinaryOp::Or, found, is_this);
+        }
+        self.builder.cast(Cast::ZeroExtend, Type::I32, found)
+    }
+
+    /// Whether the format that `text` points to has `%s` for the argument with this index.
+    fn takes_string(&mut self, text: Value, index: u32) -> Value {
+        // Whether a conversion is open, how many arguments are left to pass, and the answer.
+        let state = [0, index, 0].map(|initial| {
+            let slot = self.builder.function.slots.push(SlotData { bytes: 4, align: 4 });
+            let (place, initial) =
+                (self.builder.push(Op::SlotAddr(slot), Type::ptr(Space::Private), &[]), self.word(initial));
+            self.builder.store(place, initial, 4);
+            place
+        });
+        self.for_each_byte(text, None, |writer, byte, _| {
+            let [is_open, left, found] = state.map(|place| writer.builder.load(Type::I32, place, 4));
+            let [ends, is_star, is_s] = [LETTERS, b"*", b"s"].map(|set| {
+                let is_among = writer.is_among(byte, set);
+                writer.builder.binary(BinaryOp::And, is_among, is_open)
+            });
+            let (is_percent, zero) = (writer.is_among(byte, b"%"), writer.word(0));
+            let builder = &mut writer.builder;
+            let [toggles, taken] = [is_percent, is_star].map(|other| builder.binary(BinaryOp::Or, ends, other));
+            let is_its_turn = builder.compare(Comparison::Eq, left, zero);
+            let next = [
+                builder.binary(BinaryOp::Xor, is_open, toggles),
+                builder.binary(BinaryOp::Sub, left, taken),
+                builder.select(is_its_turn, is_s, found),
+            ];
+            state.into_iter().zip(next).for_each(|(place, value)| builder.store(place, value, 4));
+        });
+        let (found, zero) = (self.builder.load(Type::I32, state[2], 4), self.word(0));
+        self.builder.compare(Comparison::Ne, found, zero)
     }
 
     fn write(mut self, buffer: Value) {
@@ -190,8 +269,8 @@ impl Writer<'_> {
             let (Item::Word(word) | Item::String { length: word, .. }) = item;
             self.builder.store(cursor, word, 4);
             cursor = self.advance(cursor, 4);
-            if let Item::String { pointer, padded, .. } = item {
-                self.for_each_byte(pointer, |writer, byte, index| {
+            if let Item::String { pointer, is_wanted, padded, .. } = item {
+                self.for_each_byte(pointer, is_wanted, |writer, byte, index| {
                     let address = writer.offset(cursor, index);
                     writer.builder.store(address, byte, 1);
                 });

@@ -4,6 +4,9 @@
 //! second is zero, or the complement of the offset of the first record that did not fit. A record is its length in
 //! bytes, the number of its format, and then for each argument a `Tag` and its elements, each of one or two words.
 //! A string is its length and its bytes instead, padded to a whole word.
+//!
+//! With an [`INDIRECT`] format, the text of the format comes first, as a string. Each pointer after it comes twice: as
+//! a string, which is empty unless the text has `%s` for it, and as a number.
 
 mod conversion;
 mod lower;
@@ -15,6 +18,8 @@ mod tests;
 pub use lower::lower;
 pub use output::{Output, format};
 
+/// Stands for the format that the first operand points to. No other format has a NUL.
+pub const INDIRECT: &[u8] = b"\0";
 /// The size of the buffer that a [`PrintfBuffer`](crate::ParamKind::PrintfBuffer) parameter points to.
 pub const BUFFER_BYTES: u32 = HEADER_BYTES + CAPACITY;
 /// How much of the buffer's start must be zero when a launch begins.

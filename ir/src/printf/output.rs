@@ -1,7 +1,7 @@
 //! The host's side: records to text. A kernel may have overwritten the buffer, so nothing in it is trusted.
 
 use super::conversion::{Conversion, Count, FIELD_LIMIT, Piece, pieces};
-use super::{Tag, number};
+use super::{INDIRECT, Tag, number};
 use crate::{Format, Module, eval};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,11 +21,15 @@ pub fn format(module: &Module, buffer: &[u8]) -> Output {
     while let Some(record) = records.word().and_then(|length| records.take((length as usize).checked_sub(4)?)) {
         let mut record = Reader(record);
         let Some(format) = record.word().filter(|&number| number < module.formats.len() as u32) else { break };
-        for piece in pieces(&module.formats[Format::from_u32(format)]) {
+        let format = &module.formats[Format::from_u32(format)][..];
+        let is_indirect = format == INDIRECT;
+        let format =
+            if is_indirect { record.word().and_then(|_tag| record.string()).unwrap_or_default() } else { format };
+        for piece in pieces(format) {
             match piece {
                 Piece::Text(text) => output.text.extend(text),
                 // A conversion without an argument prints nothing.
-                Piece::Conversion(conversion) => _ = convert(conversion, &mut record, &mut output.text),
+                Piece::Conversion(conversion) => _ = convert(conversion, &mut record, is_indirect, &mut output.text),
             }
         }
     }
@@ -41,6 +45,11 @@ impl<'a> Reader<'a> {
 
     fn word(&mut self) -> Option<u32> {
         Some(u32::from_le_bytes(self.take(4)?.try_into().ok()?))
+    }
+
+    fn string(&mut self) -> Option<&'a [u8]> {
+        let length = self.word()? as usize;
+        Some(&self.take(length.checked_next_multiple_of(4)?)?[..length])
     }
 
     fn element(&mut self, tag: Tag) -> Option<u64> {
@@ -71,18 +80,23 @@ struct Field<'a> {
     precision: Option<usize>,
 }
 
-fn convert(conversion: Conversion, record: &mut Reader, text: &mut Vec<u8>) -> Option<()> {
+fn convert(conversion: Conversion, record: &mut Reader, is_indirect: bool, text: &mut Vec<u8>) -> Option<()> {
     let width = record.count(conversion.width.unwrap_or(Count::Fixed(0)))?;
     let precision = match conversion.precision {
         Some(count) => usize::try_from(record.count(count)?).ok(),
         None => None,
     };
     let field = Field { conversion, width, precision };
-    let tag = Tag::from_word(record.word()?);
+    let mut tag = Tag::from_word(record.word()?);
     if tag == Tag::STRING {
-        let length = record.word()? as usize;
-        let string = record.take(length.checked_next_multiple_of(4)?)?;
-        field.pad("", &string[..length.min(precision.unwrap_or(length))], false, text);
+        let string = record.string()?;
+        if is_indirect {
+            tag = Tag::from_word(record.word()?);
+        }
+        if conversion.letter == b's' {
+            field.pad("", &string[..string.len().min(precision.unwrap_or(usize::MAX))], false, text);
+            return record.take(tag.bits as usize / 8).map(drop);
+        }
     }
     for index in 0..tag.width.min(16) {
         let element = record.element(tag)?;

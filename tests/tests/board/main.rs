@@ -1,5 +1,6 @@
 //! The `vc4` device on a simulated Raspberry Pi.
 
+mod caller;
 mod calls;
 mod guesses;
 mod power;

@@ -230,6 +230,7 @@ impl Checker<'_> {
     pub fn update(&mut self, operator: Name, place: ExprId, operand: ExprId, is_postfix: bool) -> Checked<ExprId> {
         let ty = self.prepare_write(place)?;
         let operand = self.value(operand)?;
+        let operand = if ty.primitive() == Primitive::Double { self.widened(operand) } else { operand };
         let build = |this: &mut Self, operand| {
             let old = this.node(ExprKind::Bound(place), ty, &[], true);
             let new = this.binary(operator, old, operand)?;

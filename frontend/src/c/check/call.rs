@@ -1,9 +1,10 @@
 //! Calls: to the program's functions, to the library, and to what the compiler itself provides.
 
-use quadrille_ir::Op;
+use quadrille_ir::{Op, Space, printf};
 use smallvec::SmallVec;
 
 use super::Checker;
+use super::precision::Recipe;
 use crate::c::report::{Checked, Reported};
 use crate::c::token::{Name, word};
 use crate::c::tree::{ExprId, ExprKind, FunctionId};
@@ -81,7 +82,7 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn call_overloaded(&mut self, name: Name, values: Values) -> Checked<ExprId> {
+    pub(super) fn call_overloaded(&mut self, name: Name, mut values: Values) -> Checked<ExprId> {
         let types = &self.program.types;
         let accessed = values.first().and_then(|&first| types.pointee(self.ty(first)));
         // Else the pointer would convert, with a mere warning, for an operation on half of the value.
@@ -91,11 +92,16 @@ impl Checker<'_> {
         {
             return Err(self.error("64-bit atomics are not supported"));
         }
+        let is_to_double = self.names.bytes(name).starts_with(b"convert_double");
+        if is_to_double || values.iter().any(|&value| self.involves_double(self.ty(value))) {
+            values.iter_mut().for_each(|value| *value = self.widened(*value));
+        }
         let (id, map_width) = self.resolve(name, &values)?;
-        self.call_function(id, map_width, values)
+        let result = self.call_function(id, map_width, values.clone())?;
+        Ok(self.remember(result, &values, || Recipe::Overloaded(name, values.clone().into())))
     }
 
-    fn call_function(&mut self, id: FunctionId, map_width: u8, mut values: Values) -> Checked<ExprId> {
+    pub(super) fn call_function(&mut self, id: FunctionId, map_width: u8, mut values: Values) -> Checked<ExprId> {
         let at = self.at;
         let function = &self.program.functions[id];
         let (name, params, result) = (function.name, function.params.clone(), function.result);
@@ -118,9 +124,12 @@ impl Checker<'_> {
 
     fn printf(&mut self, arguments: &[Argument]) -> Checked<ExprId> {
         let mut values = self.values(arguments)?;
-        let Some(format) = values.first().and_then(|&format| self.constant_string(format)) else {
-            return Err(self.error("the format of `printf` must be a string that is known at compile time"));
+        let is_constant = |&pointer: &ExprId| self.program.types.ir(self.ty(pointer)).space() == Some(Space::Constant);
+        let Some(pointer) = values.first().copied().filter(is_constant) else {
+            return Err(self.error("the format of `printf` must be a string in `constant` memory"));
         };
+        let known = self.constant_string(pointer);
+        let (first_operand, format) = (usize::from(known.is_some()), known.unwrap_or(printf::INDIRECT.into()));
         self.spend_constant_bytes(format.len() as u32)?;
         for value in &mut values[1..] {
             let ty = self.ty(*value);
@@ -132,6 +141,6 @@ impl Checker<'_> {
             *value = self.promote(*value);
         }
         let format = self.program.formats.push(format);
-        Ok(self.op(Op::Printf(format), Ty::INT, &values[1..]))
+        Ok(self.op(Op::Printf(format), Ty::INT, &values[first_operand..]))
     }
 }

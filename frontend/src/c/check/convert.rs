@@ -42,6 +42,7 @@ impl Checker<'_> {
 
     /// Converts each element of a number as C converts a scalar.
     pub(super) fn convert_elements(&mut self, value: ExprId, to: Primitive) -> ExprId {
+        let value = if to == Primitive::Double { self.widened(value) } else { value };
         let from = self.ty(value).primitive();
         let ty = Ty::Basic(to, self.ty(value).width());
         let cast = match (from.is_float(), to.is_float()) {
@@ -134,7 +135,7 @@ impl Checker<'_> {
             return self.sequence(expr, nothing);
         }
         let value = self.value(expr)?;
-        self.convert_or_explain(value, to)
+        self.convert_or_explain(value, to).map(|converted| self.settled(converted))
     }
 
     /// Converts as assignment does.
@@ -167,6 +168,7 @@ impl Checker<'_> {
 
     /// `as_T`.
     pub(super) fn reinterpret(&mut self, value: ExprId, to: Ty) -> Checked<ExprId> {
+        let value = if self.program.types.bytes(to) == 8 { self.widened(value) } else { value };
         let from = self.ty(value);
         let is_plain = |ty: Ty| ty.is_number() && ty != Ty::BOOL || ty.is_pointer() && ty.width() == 1;
         let types = &self.program.types;

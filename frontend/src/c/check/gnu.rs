@@ -96,12 +96,12 @@ impl Checker<'_> {
                 self.after(arguments, nothing)
             }
             (Some(Gnu::Hint), _) => Ok(self.constant(Ty::VOID, 0)),
-            (Some(Gnu::Constant(Primitive::Double, value)), _) if self.has_double => {
-                Ok(self.constant(Ty::of(Primitive::Double), value.to_bits()))
-            }
-            (Some(Gnu::Constant(_, value)), _) => {
-                let value = if value.is_nan() { f32::NAN } else { f32::INFINITY };
-                Ok(self.constant(Ty::of(Primitive::Float), value.to_bits().into()))
+            (Some(Gnu::Constant(primitive, value)), _) => {
+                let narrow = if value.is_nan() { f32::NAN } else { f32::INFINITY }.to_bits().into();
+                Ok(match primitive {
+                    Primitive::Double => self.unsuffixed(narrow, value.to_bits()),
+                    _ => self.constant(Ty::of(primitive), narrow),
+                })
             }
             (Some(Gnu::IsConstant), _) => {
                 let [value] = self.exactly(name, arguments)?;

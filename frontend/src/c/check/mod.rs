@@ -10,6 +10,7 @@ mod convert;
 mod gnu;
 mod operator;
 mod overload;
+mod precision;
 mod primitive;
 mod recursion;
 
@@ -38,8 +39,10 @@ pub struct Checker<'a> {
     pub at: Location,
     /// Whether this is the builtin library's dialect.
     pub is_library: bool,
-    /// Whether literals and overloads may be `double`.
+    /// Whether the device reports `cl_khr_fp64`.
     pub has_double: bool,
+    /// Whether a pragma has enabled that extension here.
+    pub enables_double: bool,
     /// The state of `FP_CONTRACT`.
     pub contracts: bool,
     /// The program's own functions.
@@ -52,6 +55,7 @@ pub struct Checker<'a> {
     float_flags: Flags,
     builtins: &'a dyn Builtins,
     candidates: FxHashMap<Name, Rc<[overload::Candidate]>>,
+    recipes: FxHashMap<ExprId, precision::Recipe>,
     constant_bytes: usize,
 }
 
@@ -70,6 +74,7 @@ impl<'a> Checker<'a> {
             at: Location::default(),
             is_library: false,
             has_double: false,
+            enables_double: false,
             contracts: true,
             functions: FxHashMap::default(),
             calls: Vec::new(),
@@ -78,6 +83,7 @@ impl<'a> Checker<'a> {
             float_flags: options.float_flags(),
             builtins,
             candidates: FxHashMap::default(),
+            recipes: FxHashMap::default(),
             constant_bytes: 0,
         }
     }
@@ -90,10 +96,6 @@ impl<'a> Checker<'a> {
 
     pub fn error(&mut self, text: impl Into<String>) -> Reported {
         self.report.error(self.at, text)
-    }
-
-    pub fn has_double_literals(&self) -> bool {
-        self.has_double && !self.single_precision_constant
     }
 
     pub fn ty(&self, expr: ExprId) -> Ty {

@@ -4,6 +4,7 @@ use quadrille_ir::{BinaryOp, Cast, Comparison, Flags, Op, UnaryOp};
 
 use super::Checker;
 use super::convert::promoted;
+use super::precision::Recipe;
 use crate::builtins::Primitive;
 use crate::c::report::{Checked, Reported};
 use crate::c::token::{Name, word::*};
@@ -39,7 +40,10 @@ impl Checker<'_> {
         let value = self.promote(operand);
         match operator {
             PLUS if ty.is_number() => Ok(value),
-            MINUS if ty.primitive().is_float() => Ok(self.op(Op::Unary(UnaryOp::FNeg), ty, &[value])),
+            MINUS if ty.primitive().is_float() => {
+                let negated = self.op(Op::Unary(UnaryOp::FNeg), ty, &[value]);
+                Ok(self.remember(negated, &[value], || Recipe::Unary(operator, value)))
+            }
             MINUS if ty.is_number() => {
                 let zero = self.constant(ty, 0);
                 self.binary(MINUS, zero, value)
@@ -80,7 +84,8 @@ impl Checker<'_> {
                 self.compare(operator, left, right).or_else(|| self.arithmetic(operator, left, right))
             }),
         };
-        result.ok_or_else(|| self.misfit(operator, &[left, right]))
+        let result = result.ok_or_else(|| self.misfit(operator, &[left, right]))?;
+        Ok(self.remember(result, &[left, right], || Recipe::Binary(operator, [left, right])))
     }
 
     /// On operands of one type. `None` if the operator is no comparison.
@@ -246,15 +251,18 @@ impl Checker<'_> {
         };
         let operands = [condition, self.cast(first, ty)?, self.cast(second, ty)?];
         let is_harmless = operands[1..].iter().all(|&arm| self.program.exprs[arm].is_harmless);
-        Ok(match self.program.as_constant(condition) {
+        let result = match self.program.as_constant(condition) {
             Some(holds) => operands[2 - holds as usize],
             None if is_harmless && ty != Ty::VOID && !ty.is_aggregate() => self.op(Op::Select, ty, &operands),
             None => self.node(ExprKind::Conditional(operands), ty, &operands, false),
-        })
+        };
+        Ok(self.remember(result, &[first, second], || Recipe::Conditional(condition, [first, second])))
     }
 
     /// A vector condition picks each element by its top bit.
     fn select(&mut self, mask: ExprId, first: ExprId, second: ExprId) -> Checked<ExprId> {
+        let [first, second] =
+            [first, second].map(|it| if self.bits(self.ty(mask)) == 64 { self.widened(it) } else { it });
         let (mask_type, a, b) = (self.ty(mask), self.ty(first), self.ty(second));
         let ty = match self.common_type(first, second) {
             // Scalars are not promoted here.

@@ -51,7 +51,6 @@ impl Checker<'_> {
         let overloads = self.builtins.overloads(&self.names.text(name)).into_iter();
         let types = &mut self.program.types;
         let candidates: Rc<[_]> = overloads
-            .filter(|overload| self.has_double || overload.params.iter().all(|it| it.primitive != Primitive::Double))
             .map(|overload| {
                 let params = overload.params.iter().map(|&param| types.of_builtin(param)).collect();
                 Candidate { overload, params, declared: Cell::new(None) }
@@ -98,13 +97,18 @@ impl Checker<'_> {
 
     /// The function to call with these values, and the width to map it over. Among equals, the program's own comes
     /// before the library's, and one that is written out comes before a mapped one.
-    pub(super) fn resolve(&mut self, name: Name, values: &[ExprId]) -> Checked<(FunctionId, u8)> {
+    pub(super) fn best_overload(&mut self, name: Name, values: &[ExprId]) -> Result<(FunctionId, u8), &'static str> {
         let library = self.library_candidates(name);
         let width = values.iter().map(|&value| self.ty(value).width()).max().unwrap_or(1);
         let own = self.functions.get(&name).map_or(&[][..], |functions| functions);
-        let mapped = library.iter().enumerate().filter(|(_, candidate)| width > 1 && candidate.overload.elementwise);
+        // Without the extension, `sqrt(2)` has no overload in `double` to hesitate over.
+        let offers_double = self.has_double || values.iter().any(|&value| self.involves_double(self.ty(value)));
+        let offered = library.iter().enumerate().filter(|(_, candidate)| {
+            offers_double || candidate.overload.params.iter().all(|it| it.primitive != Primitive::Double)
+        });
+        let mapped = offered.clone().filter(|(_, candidate)| width > 1 && candidate.overload.elementwise);
         let choices = (own.iter().map(|&id| (Choice::Own(id), &self.program.functions[id].params[..], 1)))
-            .chain(library.iter().enumerate().map(|(index, it)| (Choice::Library(index, 1), &it.params[..], 1)))
+            .chain(offered.map(|(index, it)| (Choice::Library(index, 1), &it.params[..], 1)))
             .chain(mapped.map(|(index, it)| (Choice::Library(index, width), &it.params[..], width)));
         let mut viable: Vec<(Choice, Fits)> = Vec::new();
         for (choice, params, map_width) in choices {
@@ -122,18 +126,19 @@ impl Checker<'_> {
             }
         }
         let best = viable.iter().min_by_key(|(_, fits)| fits.iter().map(|&fit| fit as usize).sum::<usize>());
-        let problem = match best {
-            None => "has no overload for",
-            Some((choice, best)) => {
-                let ties = viable.iter().filter(|(other, fits)| fits == best && same_origin(*other, *choice)).count();
-                if ties == 1 && viable.iter().all(|(_, fits)| best.iter().zip(fits).all(|(a, b)| a <= b)) {
-                    return Ok(self.choose(name, &library, *choice));
-                }
-                "is ambiguous for"
-            }
-        };
-        let types: Vec<_> = values.iter().map(|&value| self.spell(self.ty(value))).collect();
-        Err(self.error(format!("`{}` {problem} the arguments `({})`", self.names.text(name), types.join(", "))))
+        let (choice, best) = best.ok_or("has no overload for")?;
+        let ties = viable.iter().filter(|(other, fits)| fits == best && same_origin(*other, *choice)).count();
+        if ties == 1 && viable.iter().all(|(_, fits)| best.iter().zip(fits).all(|(a, b)| a <= b)) {
+            return Ok(self.choose(name, &library, *choice));
+        }
+        Err("is ambiguous for")
+    }
+
+    pub(super) fn resolve(&mut self, name: Name, values: &[ExprId]) -> Checked<(FunctionId, u8)> {
+        self.best_overload(name, values).map_err(|problem| {
+            let types: Vec<_> = values.iter().map(|&value| self.spell(self.ty(value))).collect();
+            self.error(format!("`{}` {problem} the arguments `({})`", self.names.text(name), types.join(", ")))
+        })
     }
 
     fn choose(&mut self, name: Name, library: &[Candidate], choice: Choice) -> (FunctionId, u8) {

@@ -221,10 +221,11 @@ impl Parser<'_> {
     fn primary(&mut self) -> Checked<ExprId> {
         let token = self.peek();
         self.check.at = token.at;
+        self.check.enables_double = self.double_switches.partition_point(|&start| start <= self.position) % 2 == 1;
         let constant = match (token.kind, token.name) {
             (Kind::Number, name) => {
-                let unsuffixed = if self.check.has_double_literals() { Primitive::Double } else { Primitive::Float };
-                literal::number(&self.check.names.text(name), unsuffixed)
+                self.advance();
+                return self.check.number(name);
             }
             (Kind::Character, name) => {
                 literal::character(self.check.names.bytes(name)).map(|it| (Primitive::Int, it as u64))

@@ -23,6 +23,7 @@ use self::scope::{Binding, Scoped, Tag};
 use self::statement::Flow;
 use super::check::Checker;
 use super::limits::{NESTING, PROGRAM_SIZE};
+use super::preprocess::Preprocessed;
 use super::report::{Checked, Reported};
 use super::source::Location;
 use super::token::{Kind, Name, Token, word::*};
@@ -40,6 +41,7 @@ pub enum Dialect<'a> {
 
 struct Parser<'a> {
     tokens: &'a [Token],
+    double_switches: &'a [usize],
     position: usize,
     check: Checker<'a>,
     dialect: Dialect<'a>,
@@ -62,9 +64,11 @@ struct Parser<'a> {
     depth: usize,
 }
 
-pub fn parse<'a>(tokens: &'a [Token], check: Checker<'a>, dialect: Dialect<'a>, is_cl3: bool) -> Checked<Program> {
+pub fn parse<'a>(text: &'a Preprocessed, check: Checker<'a>, dialect: Dialect<'a>, is_cl3: bool) -> Checked<Program> {
+    let Preprocessed { tokens, double_switches } = text;
     let mut parser = Parser {
         tokens,
+        double_switches,
         position: 0,
         check,
         dialect,

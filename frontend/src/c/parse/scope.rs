@@ -121,18 +121,14 @@ impl Parser<'_> {
         }
     }
 
-    /// Binds the builtin types that the program names, outside its own scope, and notes whether it uses `double`.
+    /// Binds the builtin types that the program names, outside its own scope.
     pub(super) fn bind_builtin_types(&mut self) {
         let mut is_seen = vec![false; self.check.names.all().len()];
         for token in self.tokens.iter().filter(|token| token.kind == Kind::Word) {
             if std::mem::replace(&mut is_seen[token.name.index()], true) {
                 continue;
             }
-            let spelling = self.check.names.bytes(token.name);
-            let ty = self.builtin_type(spelling);
-            self.check.has_double |= ty.is_some_and(|ty| ty.primitive() == Primitive::Double)
-                || spelling.starts_with(b"convert_double")
-                || spelling.starts_with(b"as_double");
+            let ty = self.builtin_type(self.check.names.bytes(token.name));
             if let Some(ty) = ty.filter(|_| token.is_identifier()) {
                 self.bindings.bind(token.name, Binding::Typedef(ty.into()));
             }

@@ -26,6 +26,14 @@ pub struct Vocabulary {
     pub has_attribute: fn(&str) -> bool,
 }
 
+#[derive(Default)]
+pub struct Preprocessed {
+    /// Closed by [`Kind::End`], with one name for each keyword.
+    pub tokens: Vec<Token>,
+    /// The indices of the tokens from which `cl_khr_fp64` is enabled and disabled, in turn.
+    pub double_switches: Vec<usize>,
+}
+
 /// A file that is being read.
 struct Input {
     lexer: Lexer,
@@ -61,7 +69,6 @@ struct Preprocessor<'a> {
     packing: Vec<Option<Token>>,
 }
 
-/// The tokens of a translation unit, closed by [`Kind::End`], with one name for each keyword.
 pub fn preprocess(
     (name, source): (&str, &[u8]),
     options: &Options,
@@ -70,7 +77,7 @@ pub fn preprocess(
     names: &mut Names,
     sources: &mut Sources,
     report: &mut Report,
-) -> Checked<Vec<Token>> {
+) -> Checked<Preprocessed> {
     let fits = source.len() <= SOURCE_SIZE.most;
     let file = sources.add(name, if fits { source } else { b"" });
     report.within(SOURCE_SIZE, source.len(), Location(0))?;
@@ -95,18 +102,24 @@ pub fn preprocess(
         packing: Vec::new(),
     };
     preprocessor.predefine();
-    let mut tokens = Vec::new();
+    let (mut tokens, mut double_switches) = (Vec::new(), Vec::new());
     loop {
         let token = preprocessor.next_expanded()?;
         if token.kind == Kind::End {
             tokens.push(Token { at: tokens.last().map_or(token.at, |last: &Token| last.at), ..token });
             break;
         }
+        // These may stand anywhere, so the parser does not get them as tokens.
+        if matches!(token.name, word::DOUBLE_ON | word::DOUBLE_OFF) {
+            let is_enabled = double_switches.len() % 2 == 1;
+            double_switches.extend((is_enabled != (token.name == word::DOUBLE_ON)).then_some(tokens.len()));
+            continue;
+        }
         preprocessor.report.within(PROGRAM_LENGTH, tokens.len() + 2, token.at)?;
         tokens.push(token);
     }
     merge_synonyms(&mut tokens, names);
-    Ok(tokens)
+    Ok(Preprocessed { tokens, double_switches })
 }
 
 fn merge_synonyms(tokens: &mut [Token], names: &Names) {

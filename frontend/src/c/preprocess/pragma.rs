@@ -41,9 +41,11 @@ impl Preprocessor<'_> {
                 ["DEFAULT"] => self.pass_on(CONTRACT_DEFAULT, at),
                 _ => self.report.warning(at, "`FP_CONTRACT` takes `ON`, `OFF` or `DEFAULT`"),
             },
+            // `double` and `printf` work whether or not the device reports them.
+            ["OPENCL", "EXTENSION", "cl_khr_fp64", ":", "enable"] => self.pass_on(DOUBLE_ON, at),
+            ["OPENCL", "EXTENSION", "cl_khr_fp64" | "all", ":", "disable"] => self.pass_on(DOUBLE_OFF, at),
             ["OPENCL", "EXTENSION", name, ":", "enable"] => {
-                // `double` and `printf` work whether or not the device reports them.
-                let is_built_in = matches!(name, "cl_khr_fp64" | "cl_amd_printf" | "cl_intel_printf" | "all");
+                let is_built_in = matches!(name, "cl_amd_printf" | "cl_intel_printf" | "all");
                 if !is_built_in && !self.environment.has_extension(name) {
                     self.report.warning(line[2].at, format!("the device does not have the extension `{name}`"));
                 }

@@ -36,6 +36,6 @@ void pointers(global int *g, local int *l, constant int *c, const global int *re
     n + 1 = 2; // error: a temporary value
     pointers(g); // error: takes 6 arguments, not 1
     n(1); // error: cannot call `int`
-    printf((constant char *)c); // error: known at compile time
+    printf(g); // error: must be a string in `constant` memory
     printf("%d", s); // error: cannot print `struct S`
 }
