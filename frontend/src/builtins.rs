@@ -29,18 +29,33 @@ pub enum Primitive {
     Double,
     /// `event_t`, an `I32` in IR.
     Event,
+    /// `sampler_t`: an `I32` of the `CLK_` bits that made it.
+    Sampler,
 }
 
 impl Primitive {
-    pub const ALL: [Self; 14] = {
+    pub const ALL: [Self; 15] = {
         use Primitive::*;
-        [Void, Bool, Char, UChar, Short, UShort, Int, UInt, Long, ULong, Half, Float, Double, Event]
+        [Void, Bool, Char, UChar, Short, UShort, Int, UInt, Long, ULong, Half, Float, Double, Event, Sampler]
     };
 
     pub fn name(self) -> &'static str {
-        const NAMES: [&str; 14] = [
-            "void", "bool", "char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half", "float",
-            "double", "event_t",
+        const NAMES: [&str; 15] = [
+            "void",
+            "bool",
+            "char",
+            "uchar",
+            "short",
+            "ushort",
+            "int",
+            "uint",
+            "long",
+            "ulong",
+            "half",
+            "float",
+            "double",
+            "event_t",
+            "sampler_t",
         ];
         NAMES[self as usize]
     }
@@ -51,7 +66,7 @@ impl Primitive {
             Self::Bool => Scalar::Bool,
             Self::Char | Self::UChar => Scalar::I8,
             Self::Short | Self::UShort | Self::Half => Scalar::I16,
-            Self::Int | Self::UInt | Self::Event => Scalar::I32,
+            Self::Int | Self::UInt | Self::Event | Self::Sampler => Scalar::I32,
             Self::Long | Self::ULong => Scalar::I64,
             Self::Float => Scalar::F32,
             Self::Double => Scalar::F64,

@@ -12,7 +12,7 @@ pub struct Environment {
     /// Each becomes a macro and may be named in `#pragma OPENCL EXTENSION`. With `cl_khr_fp64`, unsuffixed literals
     /// are always double.
     pub extensions: Vec<String>,
-    /// Macros such as `__opencl_c_int64`, defined under `-cl-std=CL3.0`.
+    /// Macros such as `__opencl_c_int64`, defined from `-cl-std=CL2.0` on.
     pub features: Vec<String>,
     /// Names and contents of headers that `#include` finds before any file.
     pub headers: Vec<(String, Vec<u8>)>,

@@ -11,6 +11,7 @@ pub enum Standard {
     Cl11 = 110,
     #[default]
     Cl12 = 120,
+    Cl20 = 200,
     Cl30 = 300,
 }
 
@@ -20,7 +21,7 @@ pub enum OptionError {
     Unknown(String),
     #[error("build option `{0}` needs a value")]
     MissingValue(String),
-    #[error("`-cl-std={0}` is not supported: use CL1.1, CL1.2 or CL3.0")]
+    #[error("`-cl-std={0}` is not supported: use CL1.1, CL1.2, CL2.0 or CL3.0")]
     Standard(String),
     #[error("`{0}` is not a macro definition: use NAME, NAME=value or NAME(parameters)=value")]
     Macro(String),
@@ -121,6 +122,7 @@ impl Options {
                     "CL1.0" => Standard::Cl10,
                     "CL1.1" => Standard::Cl11,
                     "CL1.2" => Standard::Cl12,
+                    "CL2.0" => Standard::Cl20,
                     "CL3.0" => Standard::Cl30,
                     _ => return Err(OptionError::Standard(version.into())),
                 };

@@ -3,10 +3,10 @@
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use quadrille_backend::pipeline::Target;
+use quadrille_backend::pipeline::{self, Options, Target};
 use quadrille_hostrt::{Arg, Buffer, Context, Device, DeviceKind, Geometry, Program, Queue};
-use quadrille_ir::FloatEnv;
-use quadrille_tests::bench;
+use quadrille_ir::{FloatEnv, link};
+use quadrille_tests::{bench, devices};
 
 const VARIANTS: [(&str, &str); 4] = [("spir", "-O0"), ("spir", "-O2"), ("spir64", "-O0"), ("spir64", "-O2")];
 
@@ -122,5 +122,64 @@ fn narrow_pointers_find_their_buffers_wherever_those_lie() {
             Queue::new(context).unwrap().run(kernel.launch(&Geometry::new(&[1]), &args).unwrap(), &[]).unwrap();
             assert_eq!(out.to_vec::<i32>().unwrap(), [3401, 326, 2064, 128, 1163], "{variant:?}");
         }
+    }
+}
+
+/// The first words that the work-items with local ids 0, 1 and 2 leave.
+fn expect_generic_results(words: &[u32], count: usize, what: impl std::fmt::Debug) {
+    let expected = [
+        [1360, 115, 124, 27, 202, 153, 6, 40018, 183, 19, 7, 42, 4153, 1],
+        [1364, 116, 124, 27, 203, 1153, 6, 20105, 1043, 105, 16, 42, 2153, 1],
+        [1368, 117, 124, 27, 204, 2153, 6, 11003, 10033, 1004, 6, 42, 1153, 1],
+    ];
+    for (found, expected) in words.chunks(32).zip(expected) {
+        assert_eq!(found[..count], expected[..count], "{what:?}");
+    }
+}
+
+#[test]
+fn generic_pointers_reach_every_space() {
+    let source = include_str!("../kernels/generic_pointers.cl");
+    let others =
+        [DeviceKind::Emulator, DeviceKind::OpenCl].map(|kind| bench::context(&Device::of_kind(kind).unwrap()[0]));
+    let [narrow, wide] = interpreters();
+    for context in [&narrow, &wide, &others[0], &others[1]] {
+        let (words, _) = observe(context, source.as_bytes(), "-cl-std=CL2.0 -Werror -DTAGGED -DSTORED");
+        expect_generic_results(&words, 14, &context.device().info().name);
+    }
+    for variant in VARIANTS {
+        let module = translate(source, variant, &["-cl-std=CL3.0", "-fno-slp-vectorize", "-DTAGGED", "-DSTORED"]);
+        expect_generic_results(&observe(&others[0], &module, "").0, 14, variant);
+        if variant.0 == "spir64" {
+            expect_generic_results(&observe(&wide, &module, "").0, 14, variant);
+        } else {
+            assert!(Program::build(&wide, &module, "").err().unwrap().to_string().contains("compile for spir64"));
+            let module = translate(source, variant, &["-cl-std=CL2.0", "-fno-slp-vectorize", "-DTAGGED"]);
+            expect_generic_results(&observe(&wide, &module, "").0, 12, variant);
+        }
+    }
+}
+
+#[test]
+fn generic_pointers_to_one_space_carry_no_tags() {
+    let source = include_str!("../kernels/generic_pointers.cl");
+    let modules = VARIANTS.map(|variant| translate(source, variant, &["-cl-std=CL3.0", "-fno-slp-vectorize"]));
+    let options = Options::parse_line("-cl-std=CL3.0").unwrap();
+    for bytes in modules.iter().map(Vec::as_slice).chain([source.as_bytes()]) {
+        let module = pipeline::build("k", bytes, &options, &Target::Qpu.profile()).unwrap().unit.module;
+        let used = link::extract(&module, &[module.kernels().next().unwrap().0]);
+        assert!(!pipeline::tests_pointer_tags(&used), "{used}");
+    }
+}
+
+#[test]
+fn generic_pointers_pass_between_modules() {
+    let library = translate("void add(int *p, int x) { *p += x; }", VARIANTS[3], &["-cl-std=CL2.0"]);
+    let user = b"void add(int *, int); kernel void k(global int *p) { int x = 40; add(&x, 2); add(p, x); }";
+    for context in interpreters() {
+        let options = Options::parse_line("-cl-std=CL3.0").unwrap();
+        let compile = |bytes| Program::compile(&context, &quadrille_hostrt::Source::new(bytes), &options).unwrap();
+        let program = Program::link(&context, &[&compile(&library), &compile(user)], Default::default()).unwrap();
+        assert_eq!(devices::run(&context, &program, "k", &Geometry::new(&[1]), 1, &[]), [42]);
     }
 }

@@ -63,7 +63,8 @@ impl Profile {
 
     /// The optional features of OpenCL C 3.0.
     pub fn features(&self) -> Vec<&'static str> {
-        let mut features = vec!["__opencl_c_int64", "__opencl_c_work_group_collective_functions"];
+        let mut features =
+            vec!["__opencl_c_generic_address_space", "__opencl_c_int64", "__opencl_c_work_group_collective_functions"];
         features.extend(self.has_double.then_some("__opencl_c_fp64"));
         features
     }

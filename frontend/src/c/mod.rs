@@ -56,6 +56,10 @@ pub fn compile(
     let program = unit.parse(Dialect::Program, builtins)?;
     let mut output = Output::new(environment.pointer_bits);
     lower::lower(&program, &unit.names, Some(&unit.sources), "", &mut output);
+    output
+        .markers
+        .resolve(&mut output.module)
+        .map_err(|cause| Diagnostics { log: format!("{name}: error: {cause}\n") })?;
     Ok(Compiled { module: output.module, log: unit.report.render(&unit.sources) })
 }
 
@@ -97,7 +101,8 @@ impl<'a> Unit<'a> {
         check.is_library = !matches!(dialect, Dialect::Program);
         check.contracts = !check.is_library;
         check.has_double = self.environment.has_extension("cl_khr_fp64");
-        let program = parse::parse(&self.text, check, dialect, self.options.standard == Standard::Cl30);
+        check.has_generic = self.options.standard >= Standard::Cl20;
+        let program = parse::parse(&self.text, check, dialect, self.options.standard >= Standard::Cl20);
         self.explain(program)
     }
 

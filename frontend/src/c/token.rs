@@ -46,6 +46,7 @@ fixed_names! {
     FALSE "false" GENERIC "_Generic" STATIC_ASSERT "_Static_assert" EXTENSION "__extension__" ASM "__asm__"
 
     DEFINED "defined" VA_ARGS "__VA_ARGS__" VA_OPT "__VA_OPT__" PRINTF "printf" ZERO "0" ONE "1"
+    GENERIC_SPACE "generic" GENERIC_SPACE_RESERVED "__generic"
     DOUBLE_ON "#pragma OPENCL EXTENSION cl_khr_fp64 : enable" DOUBLE_OFF "#pragma OPENCL EXTENSION cl_khr_fp64 : disable"
 }
 

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::source::Location;
 use super::token::Name;
 use super::types::{Qualified, Qualifiers, Ty, Types};
+use crate::generic::Marker;
 
 macro_rules! indices {
     ($($name:ident $prefix:literal)*) => {$(
@@ -88,6 +89,8 @@ pub enum ExprKind {
     /// Evaluates the first operand once, and then the second, in which `Bound(first)` is its value.
     Let(ExprId, ExprId),
     Bound(ExprId),
+    /// Something about a generic pointer.
+    Marker(Marker, ExprId),
     /// A statement expression and its result.
     Block(BodyId, ExprId),
 }

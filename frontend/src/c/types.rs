@@ -88,6 +88,8 @@ pub struct Qualifiers {
     pub is_volatile: bool,
     pub is_restrict: bool,
     pub space: Option<Space>,
+    /// The space is then `Global`, as in IR.
+    pub is_generic: bool,
     /// The alignment that a typedef asks for, or 0.
     pub align: u16,
 }
@@ -95,6 +97,16 @@ pub struct Qualifiers {
 impl Qualifiers {
     pub fn space(self) -> Space {
         self.space.unwrap_or(Space::Private)
+    }
+
+    /// `None` for the generic space.
+    pub fn named_space(self) -> Option<Space> {
+        (!self.is_generic).then(|| self.space())
+    }
+
+    /// The same in the generic space, unless they name another.
+    pub fn generic(self) -> Self {
+        if self.space.is_some() { self } else { Self { space: Some(Space::Global), is_generic: true, ..self } }
     }
 
     /// Whether `const` and `volatile` are here wherever `other` has them.
@@ -291,6 +303,7 @@ impl Types {
 
 fn spell_qualifiers(qualifiers: Qualifiers) -> String {
     let space = qualifiers.space.filter(|&space| space != Space::Private).map(|space| space.to_string());
+    let space = if qualifiers.is_generic { Some("generic".into()) } else { space };
     let words =
         [space.as_deref(), qualifiers.is_const.then_some("const"), qualifiers.is_volatile.then_some("volatile")];
     words.into_iter().flatten().flat_map(|word| [word, " "]).collect()

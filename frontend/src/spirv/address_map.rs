@@ -21,6 +21,8 @@ use crate::{Environment, Options};
 
 /// The numbers below this are for buffers, and the rest for constant variables.
 const FIRST_CONSTANT: u32 = 0xf000_0000;
+/// Added to the lower half of a private or local address, which starts at 0 on a GPU and would read as null.
+const NEAR_BIAS: u64 = 0x7654_0000;
 /// The size of a `Span` in `address_map.cl`.
 const SPAN_BYTES: u32 = 40;
 /// The bits of an address that tell only its alignment.
@@ -250,10 +252,22 @@ impl Body<'_, '_> {
         self.builder.select(is_inside, moved, otherwise)
     }
 
+    /// The number of a private or local address.
+    pub fn near_number(&mut self, address: Value) -> Value {
+        let low = self.resize(address, Scalar::I32, false);
+        let [bias, null] = [NEAR_BIAS, 0].map(|bits| self.like(low, bits));
+        let (number, is_set) = (self.builder.binary(BinaryOp::Add, low, bias), self.is_nonzero(address));
+        self.builder.select(is_set, number, null)
+    }
+
     fn narrow(&mut self, pointer: Value, space: Space, spans: Option<Spans>) -> Value {
         let address = self.reinterpret(pointer, Type::I64);
         let Some(Spans { table, count }) = spans.filter(|_| may_be_buffer(space)) else {
-            return self.resize(address, Scalar::I32, false);
+            return if may_be_buffer(space) {
+                self.resize(address, Scalar::I32, false)
+            } else {
+                self.near_number(address)
+            };
         };
         let number = self.routine("narrow", table, count, &[address], Type::I32);
         let mut number = self.resize(number, Scalar::I64, false);
@@ -275,8 +289,8 @@ impl Body<'_, '_> {
         self.reinterpret(address, Type::ptr(space))
     }
 
-    /// The address with this lower half that is nearest to a variable of its space.
-    fn widen_near_anchor(&mut self, low: Value, space: Space) -> Value {
+    /// The address with this number that is nearest to a variable of its space.
+    fn widen_near_anchor(&mut self, number: Value, space: Space) -> Value {
         let anchor = if space == Space::Local {
             let anchor = self.reader.add_local("__anchor", 4);
             self.address_of(anchor)
@@ -284,11 +298,12 @@ impl Body<'_, '_> {
             self.slot(4, 4)
         };
         let anchor = self.reinterpret(anchor, Type::I64);
-        let anchor_low = self.resize(anchor, Scalar::I32, false);
-        let distance = self.builder.binary(BinaryOp::Sub, low, anchor_low);
+        let (low, bias) = (self.resize(anchor, Scalar::I32, false), self.like(number, NEAR_BIAS));
+        let anchor_number = self.builder.binary(BinaryOp::Add, low, bias);
+        let distance = self.builder.binary(BinaryOp::Sub, number, anchor_number);
         let distance = self.builder.cast(Cast::SignExtend, Type::I64, distance);
         let (address, null) = (self.builder.binary(BinaryOp::Add, anchor, distance), self.like(anchor, 0));
-        let is_set = self.is_nonzero(low);
+        let is_set = self.is_nonzero(number);
         let address = self.builder.select(is_set, address, null);
         self.reinterpret(address, Type::ptr(space))
     }

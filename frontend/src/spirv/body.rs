@@ -46,6 +46,11 @@ impl<'r, 'a> Body<'r, 'a> {
     }
 
     pub fn value(&mut self, id: Id) -> Result<Value> {
+        let value = self.unmarked_value(id)?;
+        Ok(self.marked_if_generic(id, value))
+    }
+
+    fn unmarked_value(&mut self, id: Id) -> Result<Value> {
         if let Some(&value) = self.values.get(&id) {
             Ok(value)
         } else if self.reader.inputs.contains_key(&id) {
@@ -119,19 +124,16 @@ impl<'r, 'a> Body<'r, 'a> {
             ExtInst => return self.extended(instruction),
             Undef if self.types().is_aggregate(instruction.ty)? => self.slot_for(instruction.ty)?,
             Undef => self.builder.function.undef(self.reader.types.ir(instruction.ty)?),
-            CopyObject | CopyLogical | ExpectKHR | PtrCastToGeneric => self.operand(instruction, 0)?,
+            CopyObject | CopyLogical | ExpectKHR => self.operand(instruction, 0)?,
+            PtrCastToGeneric | GenericCastToPtr | GenericCastToPtrExplicit | GenericPtrMemSemantics => {
+                self.generic_operation(instruction)?
+            }
             Variable => self.variable(instruction)?,
             Load => self.load_instruction(instruction)?,
             AccessChain | InBoundsAccessChain | PtrAccessChain | InBoundsPtrAccessChain => {
                 self.access_chain(instruction)?
             }
-            Bitcast
-            | ConvertPtrToU
-            | ConvertUToPtr
-            | GenericCastToPtr
-            | GenericCastToPtrExplicit
-            | PtrDiff
-            | SizeOf => self.pointer_operation(instruction)?,
+            Bitcast | ConvertPtrToU | ConvertUToPtr | PtrDiff | SizeOf => self.pointer_operation(instruction)?,
             AtomicLoad
             | AtomicStore
             | AtomicExchange

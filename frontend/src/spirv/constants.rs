@@ -122,6 +122,11 @@ impl Reader<'_> {
                 }
                 composite
             }
+            Op::ConstantSampler => {
+                let [addressing, is_normalized, filter] = [0, 1, 2].map(|index| instruction.get(index));
+                let bits = (addressing? & 7) << 1 | is_normalized? & 1 | 0x10 << (filter? & 1);
+                Constant { bytes: bits.to_le_bytes().into(), relocations: Vec::new() }
+            }
             Op::SpecConstantOp => {
                 let opcode = grammar(instruction.get(0)?)?.opcode;
                 self.operation(&Instruction { opcode, operands: instruction.rest(1), ..*instruction })?
@@ -212,6 +217,7 @@ impl Body<'_, '_> {
             let base = self.address_of(target);
             let address = self.advance(base, offset as u64);
             return match self.types().pointee(type_id) {
+                Ok(_) if self.types().is_generic(type_id) => Ok(self.to_generic(address)),
                 Ok(_) => Ok(address),
                 Err(_) => Ok(self.pointer_to_integer(address, self.types().ir(type_id)?)),
             };

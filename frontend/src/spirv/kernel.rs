@@ -9,7 +9,7 @@ use super::body::Body;
 use super::reader::Reader;
 use super::types::Kind;
 use super::{Id, Result, invalid};
-use crate::builtins::with_width;
+use crate::builtins::{Primitive, with_width};
 
 /// OpenCL asks for 1,024 bytes of arguments, and SPIR-V for 255 parameters.
 const PARAMETER_LIMIT: usize = 1024;
@@ -77,6 +77,9 @@ impl Reader<'_> {
         let space = self.types.ir(param.ty)?.space();
         let target = self.types.pointee(param.ty).unwrap_or(param.ty);
         let kind = match space {
+            None if self.types.builtin(param.ty, true)?.primitive == Primitive::Sampler => {
+                return Err("images are not supported, so the host has no sampler to give a kernel".into());
+            }
             None => ParamKind::Value,
             Some(Space::Global | Space::Constant) => ParamKind::Buffer,
             Some(Space::Local) => ParamKind::Local { align: self.alignment(param.id, target)? },

@@ -10,7 +10,7 @@ use super::constants::{Folded, fold};
 use super::{Id, Result, invalid};
 use crate::builtins::{self, BuiltinType, Primitive, with_width};
 
-type Argument = (Value, BuiltinType);
+pub type Argument = (Value, BuiltinType);
 
 pub fn rounding_suffix(mode: u32) -> Result<&'static str> {
     ["_rte", "_rtz", "_rtp", "_rtn"].get(mode as usize).copied().map_or_else(|| invalid("no such rounding mode"), Ok)
@@ -18,6 +18,9 @@ pub fn rounding_suffix(mode: u32) -> Result<&'static str> {
 
 impl Body<'_, '_> {
     pub fn builtin(&mut self, name: &str, args: &[Argument]) -> Result<Value> {
+        if let Some(index) = args.iter().position(|&(value, _)| self.is_generic(value)) {
+            return self.builtin_in_any_space(name, args, index);
+        }
         let (values, types): (Vec<_>, Vec<_>) = args.iter().copied().unzip();
         let Some(callee) = builtins::find(self.reader.builtins, name, &types) else {
             if types.iter().any(|ty| ty.primitive == Primitive::Half) {

@@ -58,11 +58,11 @@ impl Body<'_, '_> {
             let copy = self.slot_for(ty)?;
             return self.store_with(copy, address, ty, (align, flags)).map(|()| copy);
         }
-        let (align, ty) = (align.unwrap_or(self.types().get(ty)?.align), self.types().ir(ty)?);
+        let (type_id, align, ty) = (ty, align.unwrap_or(self.types().get(ty)?.align), self.types().ir(ty)?);
         let stored = self.builder.push_with(ir::Op::Load { align }, self.stored_type(ty), &[address], flags);
         Ok(match ty.space() {
             _ if self.stored_type(ty) == ty => stored,
-            Some(space) => self.integer_to_pointer(stored, space),
+            Some(_) => self.integer_to_pointer(stored, type_id)?,
             None => self.is_nonzero(stored),
         })
     }

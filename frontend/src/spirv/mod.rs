@@ -12,6 +12,7 @@ mod body;
 mod composite;
 mod constants;
 mod control;
+mod generic;
 mod kernel;
 mod library;
 mod memory;

@@ -6,11 +6,11 @@
 use quadrille_ir::{BinaryOp, Cast, Scalar, Space, Type, Value};
 use rspirv::spirv::Op;
 
-use super::Result;
 use super::address_map::Direction;
 use super::binary::Instruction;
 use super::body::Body;
 use super::reader::Reader;
+use super::{Id, Result};
 
 impl Reader<'_> {
     pub fn has_narrow_pointers(&self) -> bool {
@@ -29,10 +29,16 @@ impl Body<'_, '_> {
         let pointers = variables.filter(|it| types.pointee(it.ty).and_then(|ty| types.pointee(ty)).is_ok());
         self.pointer_variables = pointers.map(|it| it.id).collect();
         for instruction in instructions {
-            // A literal that is taken for an id only loses a shortcut.
+            // Literals are passed over, so that none is taken for a variable's id.
             let others = match instruction.opcode {
                 Op::Load | Op::Line | Op::LifetimeStart | Op::LifetimeStop => &[],
+                Op::Variable => instruction.rest(1),
+                Op::CompositeExtract | Op::VectorShuffle | Op::Switch | Op::LoopMerge | Op::SelectionMerge => &[],
                 Op::ExtInst if self.is_debug_info(instruction) => &[],
+                Op::ExtInst => instruction.rest(2),
+                Op::CompositeInsert | Op::CopyMemory | Op::CopyMemorySized => {
+                    instruction.operands.get(..2).unwrap_or_default()
+                }
                 Op::Store => instruction.operands.get(1..2).unwrap_or_default(),
                 _ => instruction.operands,
             };
@@ -43,29 +49,31 @@ impl Body<'_, '_> {
     pub fn pointer_to_integer(&mut self, pointer: Value, ty: Type) -> Value {
         let address = match self.type_of(pointer).space() {
             Some(space) if self.reader.has_narrow_pointers() && !self.is_constant_expression => {
-                self.convert_address(Direction::Narrow, space, pointer)
+                let number = self.convert_address(Direction::Narrow, space, pointer);
+                self.narrow_if_generic(pointer, number)
             }
             _ => self.builder.cast(Cast::Bits, self.size_type(), pointer),
         };
         self.resize(address, ty.scalar, false)
     }
 
-    pub fn integer_to_pointer(&mut self, integer: Value, space: Space) -> Value {
-        let is_narrow = self.reader.has_narrow_pointers();
+    pub fn integer_to_pointer(&mut self, integer: Value, ty: Id) -> Result<Value> {
+        let (is_narrow, space) =
+            (self.reader.has_narrow_pointers(), self.types().ir(ty)?.space().unwrap_or(Space::Private));
         let number = if is_narrow { self.resize(integer, Scalar::I32, false) } else { integer };
         if is_narrow && self.builder.function.as_constant(integer).is_none() {
-            return self.convert_address(Direction::Widen, space, number);
+            if self.types().is_generic(ty) {
+                return Err("on a 64-bit device, 32 bits of memory or of an integer cannot hold a generic pointer: compile for spir64".into());
+            }
+            return Ok(self.convert_address(Direction::Widen, space, number));
         }
         let address = self.resize(number, self.size_type().scalar, is_narrow);
-        self.builder.cast(Cast::Bits, Type::ptr(space), address)
+        Ok(self.builder.cast(Cast::Bits, Type::ptr(space), address))
     }
 
     pub fn pointer_operation(&mut self, instruction: &Instruction) -> Result<Value> {
         let operand = self.operand(instruction, 0)?;
         let from = self.type_of(operand);
-        if instruction.opcode == Op::Bitcast && self.types().is_generic(instruction.ty) {
-            return Ok(operand);
-        }
         let to = self.types().ir(instruction.ty)?;
         let own_size = if self.reader.annotations.pointer_bits == 32 { Type::I32 } else { Type::I64 };
         Ok(match (instruction.opcode, from.space(), to.space()) {
@@ -79,16 +87,15 @@ impl Body<'_, '_> {
                 let count = self.builder.binary(BinaryOp::SDiv, distance, bytes);
                 self.resize(count, to.scalar, true)
             }
-            (Op::GenericCastToPtr | Op::GenericCastToPtrExplicit, ..) if from != to => self.builder.constant(to, 0),
             (_, Some(_), Some(_)) => operand,
             (Op::Bitcast, Some(_), None) => {
                 let integer = self.pointer_to_integer(operand, own_size);
                 self.reinterpret(integer, to)
             }
             (_, Some(_), None) => self.pointer_to_integer(operand, to),
-            (opcode, None, Some(space)) => {
+            (opcode, None, Some(_)) => {
                 let integer = if opcode == Op::Bitcast { self.reinterpret(operand, own_size) } else { operand };
-                self.integer_to_pointer(integer, space)
+                self.integer_to_pointer(integer, instruction.ty)?
             }
             (_, None, None) => self.reinterpret(operand, to),
         })

@@ -14,6 +14,7 @@ use super::body::Body;
 use super::constants::Constant;
 use super::types::Types;
 use super::{Id, Result, Specialization, invalid};
+use crate::generic::Markers;
 use crate::{Builtins, Options};
 
 const CONSTANT_LIMIT: usize = 64 << 20;
@@ -52,6 +53,9 @@ pub struct Reader<'a> {
     /// By variable and offset, where those are known.
     pub formats: FxHashMap<Option<(Global, u64)>, Format>,
     pub address_map: AddressMap,
+    /// Whether the module has a type of generic pointer.
+    pub has_generic: bool,
+    pub markers: Markers,
     constant_variables: FxHashMap<Id, Global>,
     files: FxHashMap<Id, FileId>,
     constant_bytes: usize,
@@ -81,6 +85,8 @@ impl<'a> Reader<'a> {
             library: FxHashMap::default(),
             formats: FxHashMap::default(),
             address_map: AddressMap::default(),
+            has_generic: false,
+            markers: Markers::default(),
             constant_variables: FxHashMap::default(),
             files: FxHashMap::default(),
             constant_bytes: 0,
@@ -119,11 +125,15 @@ impl<'a> Reader<'a> {
         self.annotations.entry_points.iter().try_for_each(|entry| self.add_kernel(entry))?;
         self.define_address_conversions()?;
         ir::verify(&self.module).or_else(invalid)?;
-        self.link_address_map()?;
-        ir::link::callees_first(&self.module, self.module.functions.keys()).map(drop).map_err(|recursion| {
+        ir::link::callees_first(&self.module, self.module.functions.keys()).map_err(|recursion| {
             self.position = recursion.position;
             recursion.problem(&self.module).message
-        })
+        })?;
+        if !self.markers.is_empty() {
+            self.markers.resolve(&mut self.module)?;
+            ir::verify(&self.module).or_else(invalid)?;
+        }
+        self.link_address_map()
     }
 
     fn top_level(&mut self, instruction: &Instruction) -> Result<()> {
@@ -138,6 +148,7 @@ impl<'a> Reader<'a> {
             | ConstantTrue
             | ConstantFalse
             | ConstantNull
+            | ConstantSampler
             | ConstantComposite
             | SpecConstant
             | SpecConstantTrue

@@ -117,10 +117,9 @@ impl Types {
 pub fn space(class: StorageClass) -> Result<Space> {
     match class {
         StorageClass::Function | StorageClass::Input => Ok(Space::Private),
-        StorageClass::CrossWorkgroup => Ok(Space::Global),
+        StorageClass::CrossWorkgroup | StorageClass::Generic => Ok(Space::Global),
         StorageClass::UniformConstant => Ok(Space::Constant),
         StorageClass::Workgroup => Ok(Space::Local),
-        StorageClass::Generic => Err("the generic address space is not supported: compile as OpenCL C 1.2".into()),
         _ => Err(format!("the {class:?} storage class is not supported")),
     }
 }
@@ -142,6 +141,7 @@ impl Reader<'_> {
             Op::TypeVoid => scalar(Primitive::Void, 0),
             Op::TypeBool => scalar(Primitive::Bool, 1),
             Op::TypeEvent => scalar(Primitive::Event, pointer_bytes),
+            Op::TypeSampler => scalar(Primitive::Sampler, pointer_bytes),
             Op::TypeInt | Op::TypeFloat => {
                 let bits = instruction.get(0)?;
                 let primitive = match (instruction.opcode, bits) {
@@ -169,13 +169,16 @@ impl Reader<'_> {
                 Layout { kind: Kind::Array { element, length }, bytes, align }
             }
             Op::TypeStruct => self.struct_layout(instruction)?,
-            Op::TypePointer => pointer(instruction.get(0)?, instruction.get(1)?)?,
+            Op::TypePointer => {
+                self.has_generic |= instruction.get(0)? == StorageClass::Generic as u32;
+                pointer(instruction.get(0)?, instruction.get(1)?)?
+            }
             Op::TypeForwardPointer => {
                 self.types.0.entry(instruction.get(0)?).or_insert(pointer(instruction.get(1)?, 0)?);
                 return Ok(());
             }
             Op::TypeFunction | Op::TypeOpaque => aligned(Kind::Opaque, 0),
-            Op::TypeImage | Op::TypeSampler | Op::TypeSampledImage => return Err("images are not supported".into()),
+            Op::TypeImage | Op::TypeSampledImage => return Err("images are not supported".into()),
             _ => return Err("this instruction is not supported".into()),
         };
         match self.types.0.insert(instruction.id, layout) {

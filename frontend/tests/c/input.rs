@@ -17,7 +17,7 @@ fn option_strings_split_like_a_shell() {
 fn bad_options_are_named() {
     assert_eq!(Options::parse_line("-cl-fast"), Err(OptionError::Unknown("-cl-fast".into())));
     assert_eq!(Options::parse_line("-w -D"), Err(OptionError::MissingValue("-D".into())));
-    assert_eq!(Options::parse_line("-cl-std=CL2.0"), Err(OptionError::Standard("CL2.0".into())));
+    assert_eq!(Options::parse_line("-cl-std=CLC++"), Err(OptionError::Standard("CLC++".into())));
     assert_eq!(Options::parse_line("-D=1"), Err(OptionError::Macro("=1".into())));
 }
 

@@ -73,7 +73,9 @@ impl Device {
         let ieee = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN | CL_FP_DENORM | CL_FP_FMA;
         Some(match query {
             CL_DEVICE_COMPILER_AVAILABLE | CL_DEVICE_LINKER_AVAILABLE => Reply::flag(true),
-            CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT => Reply::flag(true),
+            CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT | CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT => {
+                Reply::flag(true)
+            }
             CL_DEVICE_OPENCL_C_VERSION => Reply::text("OpenCL C 1.2 Quadrille"),
             CL_DEVICE_OPENCL_C_ALL_VERSIONS => {
                 Reply::versions([version(1, 0), version(1, 1), version(1, 2), version(3, 0)].map(|it| ("OpenCL C", it)))
@@ -157,7 +159,6 @@ fn absent(query: cl_device_info) -> Option<Reply> {
         CL_DEVICE_IMAGE_SUPPORT
         | CL_DEVICE_ERROR_CORRECTION_SUPPORT
         | CL_DEVICE_PIPE_SUPPORT
-        | CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT
         | CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT
         | CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS => Reply::flag(false),
         CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF

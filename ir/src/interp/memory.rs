@@ -72,11 +72,14 @@ impl Layout {
         Self { objects: Vec::new(), private_bytes: 0, local_bytes: 0, constant_bytes: 0, end, last_address }
     }
 
-    /// Wide addresses of different buffers have the same lower half, so that code which tells them by it fails.
+    /// Wide addresses of different buffers have the same lower half, so that code which tells them by it fails. Narrow
+    /// ones start at 1 GiB, as on a Pi, which leaves those below to the tags of generic pointers.
     pub fn reserve_buffer(&mut self, bytes: u64) -> Result<u64, Error> {
-        if self.last_address > u32::MAX.into() {
-            self.end = self.end.next_multiple_of(1 << 32);
-        }
+        self.end = if self.last_address > u32::MAX.into() {
+            self.end.next_multiple_of(1 << 32)
+        } else {
+            self.end.max(1 << 30)
+        };
         self.reserve(bytes, 1)
     }
 

@@ -93,7 +93,10 @@ impl Checker<'_> {
         }
         let pointer = self.value(expr)?;
         match self.program.types.pointee(self.ty(pointer)) {
-            Some(pointee) => Ok(self.place(ExprKind::Deref(pointer), pointee, &[pointer], false)),
+            Some(pointee) => {
+                let pointer = self.marked_if_generic(pointer);
+                Ok(self.place(ExprKind::Deref(pointer), pointee, &[pointer], false))
+            }
             None => Err(self.error(format!("`{}` is not a pointer", self.spell(self.ty(pointer))))),
         }
     }
@@ -118,7 +121,8 @@ impl Checker<'_> {
 
     fn part(&mut self, base: ExprId, ty: Qualified, offset: ExprId, stride: u32) -> ExprId {
         let whole = self.program.exprs[base];
-        let qualifiers = Qualifiers { space: whole.qualifiers.space, ..ty.qualifiers.joined(whole.qualifiers) };
+        let Qualifiers { space, is_generic, .. } = whole.qualifiers;
+        let qualifiers = Qualifiers { space, is_generic, ..ty.qualifiers.joined(whole.qualifiers) };
         let bytes = self.program.types.bytes(whole.ty);
         let is_inside = self.program.as_constant(offset).is_some_and(|offset| offset < bytes.into());
         let kind = ExprKind::Part { base, offset, stride };

@@ -17,7 +17,9 @@ pub enum Argument {
     Type(Ty),
 }
 
-pub(super) type Values = SmallVec<[ExprId; 8]>;
+const MOST_BUILTIN_ARGUMENTS: usize = 8;
+
+pub(super) type Values = SmallVec<[ExprId; MOST_BUILTIN_ARGUMENTS]>;
 
 impl Checker<'_> {
     /// Whether the name is a function of the program or the library.
@@ -46,7 +48,7 @@ impl Checker<'_> {
             _ if self.names.bytes(name).starts_with(b"__ir_") && self.is_library => {
                 self.call_primitive(name, arguments)
             }
-            _ => Err(self.unknown_function(name)),
+            _ => self.call_generic(name, arguments).unwrap_or_else(|| Err(self.unknown_function(name))),
         }
     }
 
@@ -96,7 +98,15 @@ impl Checker<'_> {
         if is_to_double || values.iter().any(|&value| self.involves_double(self.ty(value))) {
             values.iter_mut().for_each(|value| *value = self.widened(*value));
         }
-        let (id, map_width) = self.resolve(name, &values)?;
+        let (id, map_width) = match self.best_overload(name, &values) {
+            Ok(found) => found,
+            Err(_)
+                if values.len() <= MOST_BUILTIN_ARGUMENTS && values.iter().any(|&it| self.is_generic(self.ty(it))) =>
+            {
+                return self.call_in_any_space(name, values, 0);
+            }
+            Err(problem) => return Err(self.unresolved(name, &values, problem)),
+        };
         let result = self.call_function(id, map_width, values.clone())?;
         Ok(self.remember(result, &values, || Recipe::Overloaded(name, values.clone().into())))
     }

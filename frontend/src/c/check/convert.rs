@@ -100,9 +100,11 @@ impl Checker<'_> {
             }
             _ if from.is_scalar_number() && to.is_number() => self.convert(value, to),
             (_, Ty::Pointer(_) | Ty::Basic(Primitive::Event, _)) if self.is_null(value) => self.constant(to, 0),
-            (Ty::Pointer(_), Ty::Pointer(_)) if self.program.types.ir(from) == self.program.types.ir(to) => {
-                self.retyped(value, to)
+            (_, Ty::Basic(Primitive::Sampler, _)) if from.is_scalar_integer() => {
+                let bits = self.convert(value, Ty::UINT);
+                self.retyped(bits, to)
             }
+            (Ty::Pointer(_), Ty::Pointer(_)) => self.convert_pointer(value, to)?,
             (Ty::Pointer(_), Ty::BOOL) => self.nonzero(value),
             (Ty::Pointer(_), _) if to.is_scalar_integer() => {
                 let address = self.op(Op::Cast(Cast::Bits), size_t, &[value]);
@@ -145,6 +147,7 @@ impl Checker<'_> {
         let converted = self.convert_or_explain(value, to)?;
         let doubt = match (self.program.types.pointee(from), self.program.types.pointee(to)) {
             _ if self.is_null(value) || to == Ty::BOOL => None,
+            (Some(from), Some(to)) if from.qualifiers.is_generic && !to.qualifiers.is_generic => Some("needs a cast"),
             (Some(from), Some(to)) if !to.qualifiers.includes(from.qualifiers) => Some("drops a qualifier"),
             (Some(from), Some(to)) if !self.are_alike(from, to) => Some("changes the type that is pointed to"),
             (Some(_), None) | (None, Some(_)) => Some("needs a cast"),

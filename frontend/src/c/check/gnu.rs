@@ -204,9 +204,10 @@ impl Checker<'_> {
             );
         }
         self.sharing(target, |this, target| {
+            let [to, from] = [target, source].map(|pointer| this.marked_if_generic(pointer));
             let effect = match is_copy {
-                true => this.op(Op::Copy { bytes, align: 1 }, Ty::VOID, &[target, source]),
-                false => this.op(Op::Zero { bytes, align: 1 }, Ty::VOID, &[target]),
+                true => this.op(Op::Copy { bytes, align: 1 }, Ty::VOID, &[to, from]),
+                false => this.op(Op::Zero { bytes, align: 1 }, Ty::VOID, &[to]),
             };
             this.sequence(effect, target)
         })

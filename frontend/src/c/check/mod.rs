@@ -7,6 +7,7 @@ mod bits;
 mod call;
 mod constant;
 mod convert;
+mod generic;
 mod gnu;
 mod operator;
 mod overload;
@@ -43,6 +44,8 @@ pub struct Checker<'a> {
     pub has_double: bool,
     /// Whether a pragma has enabled that extension here.
     pub enables_double: bool,
+    /// Whether a pointer that names no space is generic, and not private.
+    pub has_generic: bool,
     /// The state of `FP_CONTRACT`.
     pub contracts: bool,
     /// The program's own functions.
@@ -75,6 +78,7 @@ impl<'a> Checker<'a> {
             is_library: false,
             has_double: false,
             enables_double: false,
+            has_generic: false,
             contracts: true,
             functions: FxHashMap::default(),
             calls: Vec::new(),

@@ -194,7 +194,8 @@ impl Checker<'_> {
             MINUS if self.ty(other).is_pointer() && pointee(self, left) == pointee(self, right) => {
                 let stride = self.stride(pointee(self, left))?.max(1);
                 let ty = self.program.types.ptrdiff_t();
-                let right = self.cast(right, self.ty(left))?;
+                let common = self.common_pointer(left, right);
+                let (left, right) = (self.cast(left, common)?, self.cast(right, common)?);
                 let addresses = [self.cast(left, ty)?, self.cast(right, ty)?];
                 let bytes = self.op(Op::Binary(BinaryOp::Sub), ty, &addresses);
                 let (op, by) =
@@ -221,7 +222,8 @@ impl Checker<'_> {
             _ if self.is_null(left) => self.ty(right),
             (Some(a), Some(b)) => {
                 let ty = if b.ty == Ty::VOID { b.ty } else { a.ty };
-                let mut qualifiers = a.qualifiers.joined(b.qualifiers);
+                let [outer, inner] = if b.qualifiers.is_generic { [b, a] } else { [a, b] };
+                let mut qualifiers = outer.qualifiers.joined(inner.qualifiers);
                 if a.qualifiers.align != b.qualifiers.align {
                     qualifiers.align = types.align(a).min(types.align(b));
                 }

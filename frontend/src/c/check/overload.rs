@@ -3,13 +3,13 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use quadrille_ir::Inlining;
+use quadrille_ir::{Inlining, Space};
 use smallvec::SmallVec;
 
 use super::Checker;
 use super::convert::promoted;
 use crate::builtins::{Overload, Primitive};
-use crate::c::report::Checked;
+use crate::c::report::Reported;
 use crate::c::token::Name;
 use crate::c::tree::{ExprId, Function, FunctionId};
 use crate::c::types::Ty;
@@ -72,10 +72,22 @@ impl Checker<'_> {
                 _ => Fit::Converts,
             },
             (_, Ty::Pointer(_) | Ty::Basic(Primitive::Event, _)) if self.is_null(value) => Fit::Converts,
+            (_, Ty::Basic(Primitive::Sampler, _)) if from.is_scalar_integer() => Fit::Converts,
             (Ty::Pointer(_), Ty::BOOL) => Fit::Converts,
             _ => match (types.pointee(from)?, types.pointee(to)?) {
-                (from, to) if from.qualifiers.space != to.qualifiers.space => return None,
-                (from, to) if from.ty == to.ty && to.qualifiers.includes(from.qualifiers) => Fit::AddsQualifier,
+                (from, _) if from.qualifiers.space() == Space::Constant && self.is_generic(to) => return None,
+                (from, to)
+                    if from.qualifiers.named_space() != to.qualifiers.named_space() && !to.qualifiers.is_generic =>
+                {
+                    return None;
+                }
+                (from, to) if from.ty == to.ty && to.qualifiers.includes(from.qualifiers) => {
+                    if from.qualifiers.is_generic == to.qualifiers.is_generic {
+                        Fit::AddsQualifier
+                    } else {
+                        Fit::Promotes
+                    }
+                }
                 (from, to) if from.ty == to.ty => Fit::DropsQualifier,
                 (from, to) if from.ty == Ty::VOID || to.ty == Ty::VOID => Fit::Converts,
                 (from, to) if from.ty.is_number() && types.ir(from.ty) == types.ir(to.ty) => Fit::ChangesSign,
@@ -134,11 +146,15 @@ impl Checker<'_> {
         Err("is ambiguous for")
     }
 
-    pub(super) fn resolve(&mut self, name: Name, values: &[ExprId]) -> Checked<(FunctionId, u8)> {
-        self.best_overload(name, values).map_err(|problem| {
-            let types: Vec<_> = values.iter().map(|&value| self.spell(self.ty(value))).collect();
-            self.error(format!("`{}` {problem} the arguments `({})`", self.names.text(name), types.join(", ")))
-        })
+    pub(super) fn unresolved(&mut self, name: Name, values: &[ExprId], problem: &str) -> Reported {
+        let types: Vec<_> = values.iter().map(|&value| self.spell(self.ty(value))).collect();
+        self.error(format!("`{}` {problem} the arguments `({})`", self.names.text(name), types.join(", ")))
+    }
+
+    /// Whether any overload from the library has a pointer to this space as the parameter with this index.
+    pub(super) fn library_takes(&mut self, name: Name, index: usize, space: Space) -> bool {
+        let pointer = |candidate: &Candidate| candidate.overload.params.get(index)?.pointer;
+        self.library_candidates(name).iter().filter_map(pointer).any(|pointer| pointer.space == space)
     }
 
     fn choose(&mut self, name: Name, library: &[Candidate], choice: Choice) -> (FunctionId, u8) {

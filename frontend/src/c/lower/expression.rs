@@ -67,6 +67,10 @@ impl Body<'_, '_> {
                 value
             }
             ExprKind::Update { place, value, is_postfix } => self.update(expr, place, value, is_postfix),
+            ExprKind::Marker(marker, pointer) => {
+                let (pointer, output) = (self.value(pointer), &mut *self.unit.output);
+                output.markers.call(&mut output.module, &mut self.builder, marker, pointer)
+            }
             ExprKind::Bound(value) => self.bound[&value],
             ExprKind::Sequence(..) | ExprKind::Let(..) | ExprKind::Block(..) => {
                 let result = self.prelude(expr);

@@ -18,16 +18,18 @@ use super::source::{Location, Sources};
 use super::token::Names;
 use super::tree::{Definition, ExprId, Function, FunctionId, Label, Program, Variable, VariableId};
 use super::types::Ty;
+use crate::generic::Markers;
 
 /// A module that translation units are lowered into.
 pub struct Output {
     pub module: Module,
+    pub markers: Markers,
     by_symbol: FxHashMap<String, FuncId>,
 }
 
 impl Output {
     pub fn new(pointer_bits: u32) -> Self {
-        Self { module: Module::new(pointer_bits), by_symbol: FxHashMap::default() }
+        Self { module: Module::new(pointer_bits), markers: Markers::default(), by_symbol: FxHashMap::default() }
     }
 }
 

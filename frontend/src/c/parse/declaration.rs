@@ -112,8 +112,14 @@ impl Parser<'_> {
     }
 
     fn declare_variable(&mut self, name: Token, specifiers: &Specifiers, declarator: &Declarator) -> Checked<()> {
-        let ty = declarator.ty;
-        let space = ty.qualifiers.space();
+        let mut ty = declarator.ty;
+        let is_static = self.flow.is_none() || specifiers.storage.is_some();
+        if is_static && ty.ty.primitive() == Primitive::Sampler && ty.qualifiers.is_const {
+            ty.qualifiers.space.get_or_insert(Space::Constant);
+        }
+        let Some(space) = ty.qualifiers.named_space() else {
+            return Err(self.error(name.at, "only what a pointer points to can be `generic`"));
+        };
         if let Some(problem) = self.misplaced(specifiers, space) {
             return Err(self.error(name.at, problem));
         }

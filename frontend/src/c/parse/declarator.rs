@@ -60,13 +60,18 @@ impl Parser<'_> {
             }
             match derivation {
                 Derivation::Pointer(qualifiers) => {
-                    declarator.ty = Qualified { ty: self.check.program.types.pointer_to(declarator.ty), qualifiers };
+                    declarator.ty = Qualified { ty: self.declared_pointer(declarator.ty), qualifiers };
                 }
                 Derivation::Array(length) => declarator.ty.ty = self.array_of(declarator.ty, length, declarator.at)?,
                 Derivation::Function(params) => declarator.params = Some(params),
             }
         }
         Ok(declarator)
+    }
+
+    fn declared_pointer(&mut self, Qualified { ty, qualifiers }: Qualified) -> Ty {
+        let qualifiers = if self.check.has_generic { qualifiers.generic() } else { qualifiers };
+        self.check.program.types.pointer_to(Qualified { ty, qualifiers })
     }
 
     pub(super) fn array_of(&mut self, element: Qualified, length: Option<u32>, at: Location) -> Checked<Ty> {
@@ -192,10 +197,10 @@ impl Parser<'_> {
 
     fn param(&mut self, specifiers: &Specifiers) -> Checked<Param> {
         let Declarator { name, at, mut ty, params, .. } = self.declarator(specifiers)?;
-        let types = &mut self.check.program.types;
-        if let Some(array) = types.as_array(ty.ty) {
-            ty = types.pointer_to(Qualified { ty: array.element, ..ty }).into();
+        if let Some(array) = self.check.program.types.as_array(ty.ty) {
+            ty = self.declared_pointer(Qualified { ty: array.element, ..ty }).into();
         }
+        let types = &self.check.program.types;
         let points_to_alias = types.pointee(ty.ty).is_some_and(|pointee| pointee.ty == specifiers.ty.ty);
         let alias = specifiers.alias.filter(|_| points_to_alias || ty.ty == specifiers.ty.ty);
         let problem = match ty.qualifiers.space() {

@@ -171,7 +171,7 @@ impl Parser<'_> {
 
     fn compound_literal(&mut self, mut ty: Qualified, at: Location) -> Checked<ExprId> {
         let is_static = self.is_static_context || ty.qualifiers.space == Some(Space::Constant);
-        ty.qualifiers.space = is_static.then_some(Space::Constant);
+        ty.qualifiers = Qualifiers { space: is_static.then_some(Space::Constant), is_generic: false, ..ty.qualifiers };
         let id = self.add_variable(NOTHING, ty, at);
         let tallest = std::mem::take(&mut self.check.tallest);
         let literal = match self.initialize(id)? {

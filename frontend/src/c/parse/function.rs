@@ -115,12 +115,12 @@ impl Parser<'_> {
             None => pointee.map_or_else(|| self.check.spell(ty), |pointee| self.check.spell(pointee.ty) + "*"),
         };
         let has_device_size = matches!(&*type_name, "size_t" | "ptrdiff_t" | "intptr_t" | "uintptr_t");
-        let kind = match pointee.map(|pointee| (pointee, pointee.qualifiers.space())) {
+        let kind = match pointee.map(|pointee| (pointee, pointee.qualifiers.named_space().unwrap_or(Space::Private))) {
             Some((_, Space::Private)) => {
                 Err("a kernel's pointers must point to `global`, `constant` or `local` memory".into())
             }
             Some((pointee, _)) if pointee.ty.is_pointer() && !self.allows_pointer_to_pointer => {
-                Err("before OpenCL C 3.0, a kernel cannot take a pointer to a pointer".into())
+                Err("before OpenCL C 2.0, a kernel cannot take a pointer to a pointer".into())
             }
             Some((pointee, Space::Local)) if pointee.ty == Ty::VOID => Ok(ParamKind::Local { align: 16 }),
             Some((pointee, Space::Local)) => Ok(ParamKind::Local { align: types.align(pointee) }),
@@ -130,6 +130,9 @@ impl Parser<'_> {
             }
             None if has_device_size || matches!(ty.primitive(), Primitive::Bool | Primitive::Event) => {
                 Err(format!("a kernel cannot take `{type_name}`, whose size the host cannot know"))
+            }
+            None if ty.primitive() == Primitive::Sampler => {
+                Err("images are not supported, so the host has no `sampler_t` to give a kernel".into())
             }
             None => Ok(ParamKind::Value),
         };

@@ -64,7 +64,7 @@ struct Parser<'a> {
     depth: usize,
 }
 
-pub fn parse<'a>(text: &'a Preprocessed, check: Checker<'a>, dialect: Dialect<'a>, is_cl3: bool) -> Checked<Program> {
+pub fn parse<'a>(text: &'a Preprocessed, check: Checker<'a>, dialect: Dialect<'a>, is_cl2: bool) -> Checked<Program> {
     let Preprocessed { tokens, double_switches } = text;
     let mut parser = Parser {
         tokens,
@@ -72,7 +72,7 @@ pub fn parse<'a>(text: &'a Preprocessed, check: Checker<'a>, dialect: Dialect<'a
         position: 0,
         check,
         dialect,
-        allows_pointer_to_pointer: is_cl3,
+        allows_pointer_to_pointer: is_cl2,
         bindings: Scoped::default(),
         tags: Scoped::default(),
         parameter_lists: Vec::new(),

@@ -144,12 +144,13 @@ impl Parser<'_> {
             | "static_cast" | "reinterpret_cast" | "const_cast" | "new" | "delete" | "this" | "public" | "virtual" => {
                 "`{}` is C++, which is not supported".into()
             }
-            _ if is_image || name == "sampler_t" => "images are not supported, so there is no `{}`".into(),
+            _ if is_image => "images are not supported, so there is no `{}`".into(),
             "half2" | "half3" | "half4" | "half8" | "half16" => {
                 "there is no `{}`: `half` is only a storage format".into()
             }
             "asm" => "inline assembly is not supported".into(),
-            "generic" | "__generic" | "pipe" | "queue_t" | "atomic_long" | "atomic_ulong" | "atomic_double" => {
+            "generic" | "__generic" => "`{}` needs `-cl-std=CL2.0` or `CL3.0`".into(),
+            "pipe" | "queue_t" | "atomic_long" | "atomic_ulong" | "atomic_double" => {
                 "`{}` is an optional feature of OpenCL C 3.0 that is not supported".into()
             }
             _ if self.spoiled.contains(&token.name) => return Reported,

@@ -56,7 +56,11 @@ impl TypeWords {
 
 impl Parser<'_> {
     pub(super) fn starts_type(&self, token: Token) -> bool {
-        token.name.is_specifier() || self.typedef(token).is_some()
+        token.name.is_specifier() || self.typedef(token).is_some() || self.is_generic_space(token)
+    }
+
+    fn is_generic_space(&self, token: Token) -> bool {
+        self.check.has_generic && matches!(token.name, GENERIC_SPACE | GENERIC_SPACE_RESERVED)
     }
 
     /// Reads one qualifier, if one comes next.
@@ -66,21 +70,24 @@ impl Parser<'_> {
             VOLATILE => into.is_volatile = true,
             RESTRICT => into.is_restrict = true,
             READ_ONLY => {}
-            GLOBAL => self.set_space(into, Space::Global)?,
-            LOCAL => self.set_space(into, Space::Local)?,
-            CONSTANT => self.set_space(into, Space::Constant)?,
-            PRIVATE => self.set_space(into, Space::Private)?,
+            GLOBAL => self.set_space(into, Some(Space::Global))?,
+            LOCAL => self.set_space(into, Some(Space::Local))?,
+            CONSTANT => self.set_space(into, Some(Space::Constant))?,
+            PRIVATE => self.set_space(into, Some(Space::Private))?,
+            _ if self.is_generic_space(self.peek()) => self.set_space(into, None)?,
             _ => return Ok(false),
         }
         self.advance();
         Ok(true)
     }
 
-    fn set_space(&mut self, qualifiers: &mut Qualifiers, space: Space) -> Checked<()> {
-        match qualifiers.space.replace(space) {
-            Some(other) if other != space => Err(self.error(self.peek().at, "a type has only one address space")),
-            _ => Ok(()),
+    /// `None` is the generic space.
+    fn set_space(&mut self, qualifiers: &mut Qualifiers, space: Option<Space>) -> Checked<()> {
+        if qualifiers.space.is_some() && qualifiers.named_space() != space {
+            return Err(self.error(self.peek().at, "a type has only one address space"));
         }
+        *qualifiers = Qualifiers { space, ..*qualifiers }.generic();
+        Ok(())
     }
 
     pub(super) fn specifiers(&mut self, attributes: Attributes) -> Checked<Specifiers> {
@@ -117,8 +124,8 @@ impl Parser<'_> {
         found.ty = base;
         found.ty.qualifiers = base.qualifiers.joined(qualifiers);
         found.ty.qualifiers.is_restrict |= qualifiers.is_restrict;
-        if let Some(space) = qualifiers.space {
-            self.set_space(&mut found.ty.qualifiers, space)?;
+        if qualifiers.space.is_some() {
+            self.set_space(&mut found.ty.qualifiers, qualifiers.named_space())?;
         }
         found.ty = self.vectorized(found.ty, &found.attributes)?;
         found.attributes.vector = None;
@@ -184,7 +191,15 @@ impl Parser<'_> {
 
     /// The operand of `typeof`.
     fn type_or_expression(&mut self) -> Checked<Qualified> {
-        if self.starts_type(self.peek()) { self.type_name() } else { self.unevaluated(Self::expression) }
+        if self.starts_type(self.peek()) {
+            return self.type_name();
+        }
+        let mut ty = self.unevaluated(Self::expression)?;
+        // So that `typeof(*p)` can declare a variable.
+        if std::mem::take(&mut ty.qualifiers.is_generic) {
+            ty.qualifiers.space = None;
+        }
+        Ok(ty)
     }
 
     pub(super) fn type_name(&mut self) -> Checked<Qualified> {

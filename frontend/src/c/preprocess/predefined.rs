@@ -16,7 +16,7 @@ impl Preprocessor<'_> {
             None => format!("#undef {name}\n"),
         });
         let command_line: String = command_line.collect();
-        let atomics = if self.options.standard == Standard::Cl30 { include_str!("atomics.h") } else { "" };
+        let atomics = if self.options.standard >= Standard::Cl20 { include_str!("atomics.h") } else { "" };
         let built_in = self.device_macros() + include_str!("predefined.h") + atomics;
         for (name, text) in [("<command line>", command_line), ("<built-in>", built_in)] {
             let file = self.sources.add(name, text.as_bytes());
@@ -33,7 +33,7 @@ impl Preprocessor<'_> {
             ("__SIZEOF_SIZE_T__", pointer_bits / 8),
             ("__FINITE_MATH_ONLY__", self.options.float_flags().contains(Flags::FINITE).into()),
         ];
-        let features = features.iter().filter(|_| self.options.standard == Standard::Cl30);
+        let features = features.iter().filter(|_| self.options.standard >= Standard::Cl20);
         let flags = (extensions.iter().chain(features).map(String::as_str))
             .chain(embedded_profile.then_some("__EMBEDDED_PROFILE__"))
             .chain(self.options.fast_relaxed_math.then_some("__FAST_RELAXED_MATH__"));

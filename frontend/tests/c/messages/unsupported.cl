@@ -1,5 +1,5 @@
 kernel void a(read_only image2d_t image) {} // error: images are not supported, so there is no `image2d_t`
-constant sampler_t sampler = 0; // error: images are not supported
+kernel void s(sampler_t sampler) {} // error: the host has no `sampler_t`
 template <typename T> T same(T x) { return x; } // error: `template` is C++
 void b(int &x) {} // error: references are C++
 void c(void) { int x = std::max(1, 2); } // error: `std`
@@ -20,3 +20,5 @@ int odd(int n) { return n && even(n - 1); } // error: recursion is not allowed: 
 int even(int n) { return !n || odd(n - 1); }
 static int absent(void);
 int caller(void) { return absent(); } // error: `absent` is never defined
+// ---
+void older(generic int *p) {} // error: `generic` needs `-cl-std=CL2.0`
