@@ -42,7 +42,7 @@ Counts = dict[str, Count]
 def run_suite(folder: Path, floats: str, library: Path) -> Counts:
     with tempfile.NamedTemporaryFile("r") as stats:
         settings = {"OCL_ICD_VENDORS": str(library), "QUADRILLE_DEVICE": "emulator", "QUADRILLE_STATS": stats.name}
-        settings["QUADRILLE_FLOATS"] = floats
+        settings |= {"QUADRILLE_FLOATS": floats, "QUADRILLE_CACHE": "0"}
         command = [sys.executable, str(HERE / "run.py"), "--suite", str(folder)]
         run = subprocess.run(command, env=os.environ | settings, stdout=subprocess.PIPE, text=True, check=False)
         if run.returncode != 0:

@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
 """Prints the milliseconds from each kernel's source to its first result on the first OpenCL device.
 
-Unlike run.py's build time, this counts code that a driver generates at the first launch. Turn the driver's cache off.
+Unlike run.py's build time, this counts code that a driver generates at the first launch. Our cache is turned off
+here; turn another driver's off yourself.
 """
 
 import argparse
+import os
 import runpy
 import statistics
 import time
@@ -37,6 +39,7 @@ def main() -> None:
     parser.add_argument("--scale", type=int, default=1)
     parser.add_argument("--suite", type=Path, default=Path(__file__).parent, help="holds cases.py and kernels/")
     options = parser.parse_args()
+    os.environ["QUADRILLE_CACHE"] = "0"
     context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
     queue, cases = cl.CommandQueue(context), runpy.run_path(str(options.suite / "cases.py"))
     times = []

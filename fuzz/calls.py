@@ -7,6 +7,7 @@ the earlier ones that use the same memory. Some are held back by user events whi
 are invalid, and must be refused with the right code and change nothing.
 """
 
+import os
 import random
 import sys
 from collections.abc import Callable
@@ -229,6 +230,7 @@ class Sequence:
 
 
 def main(first: int, count: int) -> None:
+    os.environ["QUADRILLE_CACHE"] = "0"
     platform = next(platform for platform in cl.get_platforms() if platform.name == "Quadrille")
     context = cl.Context(platform.get_devices())
     for seed in range(first, first + count):

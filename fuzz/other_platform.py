@@ -83,7 +83,7 @@ class Worker:
 
 def main() -> int:
     # No kernel comes twice, so caches would only cost time and fill the disk.
-    os.environ.update(PYOPENCL_NO_CACHE="1", POCL_KERNEL_CACHE="0")
+    os.environ.update(PYOPENCL_NO_CACHE="1", POCL_KERNEL_CACHE="0", QUADRILLE_CACHE="0")
     worker = Worker()
     worker.start()
     tally: Counter[str] = Counter()

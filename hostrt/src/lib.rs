@@ -8,6 +8,7 @@
 //! ```
 
 mod buffer;
+mod cache;
 mod context;
 mod cuda;
 mod device;

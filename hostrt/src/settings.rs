@@ -19,6 +19,8 @@ pub struct Settings {
     pub stats_file: Option<PathBuf>,
     /// A file that gets the assembly, PTX or OpenCL C of each variant as it is compiled: `QUADRILLE_LISTING`.
     pub listing_file: Option<PathBuf>,
+    /// The directory that keeps generated code between runs: `QUADRILLE_CACHE`. [`Settings::default`] has none.
+    pub cache: Option<PathBuf>,
     /// Runs every verifier and checker of the compiler: `QUADRILLE_VERIFY`.
     pub verify: bool,
     /// Fails a launch on the emulator for any out-of-bounds load, however near its buffer. `verify` does so too.
@@ -41,6 +43,7 @@ impl Default for Settings {
             timeout: None,
             stats_file: None,
             listing_file: None,
+            cache: None,
             verify: false,
             strict_loads: false,
             check_loads: true,
@@ -59,6 +62,7 @@ impl Settings {
             timeout: variable("QUADRILLE_TIMEOUT", "a positive number of seconds", seconds)?,
             stats_file: path("QUADRILLE_STATS"),
             listing_file: path("QUADRILLE_LISTING"),
+            cache: crate::cache::directory(path("QUADRILLE_CACHE")),
             verify: switch("QUADRILLE_VERIFY")?.unwrap_or(false),
             profile_lines: switch("QUADRILLE_PROFILE")?.unwrap_or(false),
             check_loads: switch("QUADRILLE_CHECK_LOADS")?.unwrap_or(true),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// The index space of a launch. Unused dimensions have size 1 and offset 0, and `local` divides `global`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct NdRange {
     pub dimensions: u32,
     pub global: [u64; 3],

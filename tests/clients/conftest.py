@@ -17,6 +17,7 @@ if not LIBRARY.is_file():
 # Clients cache program binaries, which would hide the compiler from the tests.
 CACHE = tempfile.TemporaryDirectory()
 os.environ.update(OCL_ICD_VENDORS=str(LIBRARY), XDG_CACHE_HOME=CACHE.name, OPENCV_OPENCL_CACHE_ENABLE="0")
+os.environ["QUADRILLE_CACHE"] = "0"
 os.environ.setdefault("QUADRILLE_DEVICE", "emulator")
 
 

@@ -7,6 +7,7 @@ exceptions.toml does not list.
 
 import argparse
 import collections
+import os
 import random
 import re
 import subprocess
@@ -23,7 +24,10 @@ EXCEPTIONS = tomllib.loads((Path(__file__).parent / "exceptions.toml").read_text
 def outcome(root: Path, test: Path, seconds: float) -> str:
     command = [root / "bin/cl-program-tester", test]
     try:
-        run = subprocess.run(command, check=False, capture_output=True, errors="replace", timeout=seconds, cwd=root)
+        env = os.environ | {"QUADRILLE_CACHE": "0"}
+        run = subprocess.run(
+            command, check=False, capture_output=True, errors="replace", timeout=seconds, cwd=root, env=env
+        )
     except subprocess.TimeoutExpired:
         return "timeout"
     results = re.findall(r'PIGLIT: \{"result": "(\w+)"', run.stdout)

@@ -33,7 +33,7 @@ def outcome(root: Path, test: Path, variables: dict[str, str], verbose: bool) ->
             errors="replace",
             timeout=300,
             cwd=root,
-            env=os.environ | variables,
+            env=os.environ | variables | {"QUADRILLE_CACHE": "0"},
         )
     except subprocess.TimeoutExpired:
         return "timeout"

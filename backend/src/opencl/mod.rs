@@ -20,6 +20,7 @@ use crate::pipeline::{BuildError, Prepared, prepare_with};
 use crate::text::{self, Namer, Options, line};
 
 /// A program with one kernel.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Kernel {
     pub text: String,
     pub symbol: String,

@@ -30,6 +30,7 @@ pub const LOCAL_ALIGNMENT: u32 = 128;
 const STOP_FLAG: &str = "__stop";
 
 /// A module with one kernel.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Kernel {
     pub text: String,
     pub symbol: String,
@@ -38,10 +39,11 @@ pub struct Kernel {
     /// Each needs dynamic shared memory of its own, in a multiple of [`LOCAL_ALIGNMENT`].
     pub groups_in_block: u32,
     /// The symbol of a byte. While it is set, threads end early.
-    pub stop_flag: Option<&'static str>,
+    pub stop_flag: Option<String>,
 }
 
 /// What a kernel is compiled for.
+#[derive(Debug)]
 pub struct Gpu {
     pub multiprocessors: u32,
     /// Whether the host must be able to stop it. That slows its loops.
@@ -84,7 +86,7 @@ pub fn compile(
     let (mut text, stop_flag) = (header(gpu.starts_early), gpu.can_stop.then_some(STOP_FLAG));
     text.extend(stop_flag.map(|flag| format!(".visible .global .u8 {flag};\n")));
     text += &write_kernel(prepared, &symbol, grid, layout, Some(gpu), options, &mut namer);
-    Ok(Kernel { text, symbol, threads, groups_in_block, stop_flag })
+    Ok(Kernel { text, symbol, threads, groups_in_block, stop_flag: stop_flag.map(String::from) })
 }
 
 /// How the host starts a kernel.

@@ -165,3 +165,24 @@ fn a_stored_object_still_runs() {
     folder.write("saxpy.o", include_bytes!("../stored/saxpy-format-1.o"));
     assert_eq!(folder.ok("run saxpy.o y=ones:4 x=range:4 a=2.5"), "y = [1.0, 3.5, 6.0, 8.5]\n");
 }
+
+#[test]
+fn processes_share_the_users_cache() {
+    let folder = Folder::new();
+    let start = |variable, value: &str| {
+        let mut command = folder.command("run saxpy.cl y=ones:4 x=range:4 a=2.5");
+        command.env("HOME", folder.path("")).env(variable, value).stdout(std::process::Stdio::piped()).spawn().unwrap()
+    };
+    let finish = |child: std::process::Child| {
+        assert_eq!(child.wait_with_output().unwrap().stdout, b"y = [1.0, 3.5, 6.0, 8.5]\n");
+    };
+    let entries = |directory| -> usize {
+        folder.path(directory).read_dir().unwrap().map(|it| it.unwrap().path().read_dir().unwrap().count()).sum()
+    };
+    finish(start("QUADRILLE_CACHE", "0"));
+    assert_eq!(folder.path("").read_dir().unwrap().count(), 1);
+    [(); 8].map(|()| start("QUADRILLE_CACHE", "")).into_iter().for_each(finish);
+    finish(start("QUADRILLE_CACHE", "here"));
+    finish(start("XDG_CACHE_HOME", folder.path("xdg").to_str().unwrap()));
+    assert_eq!([".cache/quadrille", "here", "xdg/quadrille"].map(entries), [1; 3]);
+}

@@ -178,7 +178,9 @@ impl Backend for Arc<Gpu> {
             starts_early: self.can_start_early,
             tile: None,
         };
-        let code = ptx::compile(kernel.module, kernel.id, facts, &gpu, &settings.text_options())?;
+        let options = settings.text_options();
+        let entry = crate::cache::Entry::new(settings, kernel, &("ptx", facts, &gpu, options));
+        let code = entry.get_or_generate(|| ptx::compile(kernel.module, kernel.id, facts, &gpu, &options))?;
         settings.list(&|| code.text.clone());
         Ok(Box::new(kernel::Loaded::new(self, code)?))
     }

@@ -167,7 +167,13 @@ impl Backend for Arc<Foreign> {
     }
 
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {
-        let code = opencl::compile(kernel.module, kernel.id, facts, &settings.text_options())?;
+        // Another driver's buffers may have any 32-bit address, even one that looks like a tag.
+        if kernel.module.pointer_bits == 32 && quadrille_backend::pipeline::tests_pointer_tags(kernel.module) {
+            return Err(Error::Build("error: on this device each generic pointer must keep to one space\n".into()));
+        }
+        let options = settings.text_options();
+        let entry = crate::cache::Entry::new(settings, kernel, &("opencl", facts, options));
+        let code = entry.get_or_generate(|| opencl::compile(kernel.module, kernel.id, facts, &options))?;
         settings.list(&|| code.text.clone());
         Ok(Box::new(kernel::Built::new(self, code)?))
     }

@@ -10,6 +10,7 @@ use super::launch::Code;
 use super::machine::Machine;
 use super::twin::Twin;
 use super::workspace::Workspace;
+use crate::cache::Entry;
 use crate::device::{Backend, Executable, KernelIr, Mapped, Memory};
 use crate::sync::lock;
 use crate::{BUFFER_ALIGNMENT, Device, DeviceInfo, DeviceKind, Error, Result, Settings};
@@ -58,7 +59,9 @@ impl Chip {
     ) -> Box<dyn Executable> {
         let checks = settings.check_loads && self.machine.info().kind == DeviceKind::Emulator;
         let source = checks.then(|| qpu::TwinSource::of(&kernel, ir.module, ir.id, facts, &options(settings)));
-        Box::new(Code { chip: self.clone(), kernel: Arc::new(kernel), twin: source.flatten().map(Twin::new) })
+        let inputs = ("twin", facts, options(settings), kernel.quirks());
+        let twin = source.flatten().map(|source| Twin::new(source, Entry::new(settings, ir, &inputs)));
+        Box::new(Code { chip: self.clone(), kernel: Arc::new(kernel), twin })
     }
 
     /// A workspace that is only kept for later gives way to a buffer.
@@ -90,7 +93,9 @@ impl Backend for Arc<Chip> {
 
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {
         let quirks = self.machine.tolerated_quirks(settings.qpu.quirks)?;
-        let code = qpu::compile(kernel.module, kernel.id, facts, &qpu::Options { quirks, ..options(settings) })?;
+        let options = qpu::Options { quirks, ..options(settings) };
+        let entry = Entry::new(settings, kernel, &("qpu", facts, options));
+        let code = entry.get_or_generate(|| qpu::compile(kernel.module, kernel.id, facts, &options))?;
         settings.list(&|| code.listing());
         Ok(self.executable(kernel, code, facts, settings))
     }

@@ -12,7 +12,7 @@ use quadrille_ir::NdRange;
 use super::emulated::joined;
 use super::launch::buffers;
 use crate::device::{DeviceArg, Dispatch};
-use crate::{Error, Outcome, Result};
+use crate::{Error, Outcome, Result, cache};
 
 /// Below the emulator's own memory.
 const WORKSPACE_ADDRESS: u32 = 0xC000_0000;
@@ -22,6 +22,7 @@ const PATIENCE: u64 = 8;
 
 pub(super) struct Twin {
     source: TwinSource,
+    cached: cache::Entry,
     /// Compiled beside the first launch.
     code: OnceLock<Result<Option<qpu::Kernel>, BuildError>>,
 }
@@ -44,8 +45,8 @@ impl qpu::Workspace for Region {
 }
 
 impl Twin {
-    pub fn new(source: TwinSource) -> Self {
-        Self { source, code: OnceLock::new() }
+    pub fn new(source: TwinSource, cached: cache::Entry) -> Self {
+        Self { source, cached, code: OnceLock::new() }
     }
 
     pub fn may_find_faults(&self) -> bool {
@@ -64,7 +65,7 @@ impl Twin {
         let range = &dispatch.range;
         let (result, found) = std::thread::scope(|scope| {
             let twin = std::thread::Builder::new().spawn_scoped(scope, || {
-                let code = self.code.get_or_init(|| self.source.compile());
+                let code = self.code.get_or_init(|| self.cached.get_or_generate(|| self.source.compile()));
                 find_fault(code.as_ref().ok()?.as_ref()?, range, args, copies, &budget, deadline)
             });
             let result = launch();

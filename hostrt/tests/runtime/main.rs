@@ -1,6 +1,7 @@
 //! The runtime through its public API, on the emulator.
 
 mod buffers;
+mod cache;
 mod kernels;
 mod queues;
 mod stored;
