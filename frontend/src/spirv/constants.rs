@@ -217,7 +217,7 @@ impl Body<'_, '_> {
             let base = self.address_of(target);
             let address = self.advance(base, offset as u64);
             return match self.types().pointee(type_id) {
-                Ok(_) if self.types().is_generic(type_id) => Ok(self.to_generic(address)),
+                Ok(_) if self.types().is_generic(type_id) => Ok(self.make_generic(address)),
                 Ok(_) => Ok(address),
                 Err(_) => Ok(self.pointer_to_integer(address, self.types().ir(type_id)?)),
             };

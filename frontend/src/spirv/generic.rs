@@ -29,7 +29,7 @@ impl Body<'_, '_> {
     }
 
     /// A constant expression keeps the pointer's own space until it is used.
-    pub fn to_generic(&mut self, pointer: Value) -> Value {
+    pub fn make_generic(&mut self, pointer: Value) -> Value {
         let space = self.type_of(pointer).space().filter(|_| !self.is_constant_expression);
         space.map_or(pointer, |space| self.mark(Marker::From(space), pointer))
     }
@@ -47,7 +47,7 @@ impl Body<'_, '_> {
     pub fn generic_operation(&mut self, instruction: &Instruction) -> Result<Value> {
         let (pointer, ty) = (self.operand(instruction, 0)?, self.types().ir(instruction.ty)?);
         Ok(match (instruction.opcode, ty.space()) {
-            (Op::PtrCastToGeneric, _) => self.to_generic(pointer),
+            (Op::PtrCastToGeneric, _) => self.make_generic(pointer),
             _ if self.is_constant_expression => pointer,
             (Op::GenericPtrMemSemantics, _) => {
                 let semantics = [MemorySemantics::WORKGROUP_MEMORY, MemorySemantics::CROSS_WORKGROUP_MEMORY];
