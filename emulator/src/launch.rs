@@ -57,6 +57,18 @@ impl Emulator {
         &self.chip.config
     }
 
+    /// From now on, keeps what stores overwrite for [`undo`](Self::undo).
+    pub fn keep_overwritten(&mut self) {
+        self.chip.overwritten.get_or_insert_default();
+    }
+
+    /// Puts back what has been kept, wherever `memory` has it mapped, and keeps no more.
+    pub fn undo(&mut self, memory: &mut Memory) {
+        for (address, old) in self.chip.overwritten.take().into_iter().flatten().rev() {
+            memory.bytes_mut(address, old.len()).into_iter().for_each(|bytes| bytes.copy_from_slice(&old));
+        }
+    }
+
     /// Runs the programs until all have ended. After an error, memory holds the stores made until then.
     pub fn run(&mut self, memory: &mut Memory, entries: &[Entry], options: &RunOptions) -> Result<Report, Error> {
         if !(1..=QPUS).contains(&entries.len()) {

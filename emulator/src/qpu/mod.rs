@@ -39,6 +39,8 @@ pub struct Chip {
     pub last_interrupt: Time,
     /// By the index of the op.
     pub profile: Option<Vec<Sample>>,
+    /// The address and the earlier bytes of each row that has been stored, if they are kept.
+    pub overwritten: Option<Vec<(u32, Vec<u8>)>>,
 }
 
 impl Chip {
@@ -57,6 +59,7 @@ impl Chip {
             interrupts: 0,
             last_interrupt: 0,
             profile: None,
+            overwritten: None,
             config,
         }
     }

@@ -127,6 +127,10 @@ impl Transfer {
             }
             None => {}
         }
+        if let Some(overwritten) = &mut chip.overwritten {
+            let rows = (0..self.rows).map(|row| self.address_of(row));
+            overwritten.extend(rows.filter_map(|at| Some((at, memory.bytes(at, self.row_bytes as usize)?.to_vec()))));
+        }
         self.copy(&mut chip.vpm, memory);
         if self.element_bytes < 4 && !chip.config.quirks.allows_narrow_stores() {
             (0..self.rows).for_each(|row| chip.spoil_narrow_store(memory, self.address_of(row), self.row_bytes));

@@ -1,4 +1,8 @@
-//! Runs a kernel's checked twin beside a launch on the emulator, on another thread and a copy of the buffers.
+//! Runs a kernel's checked twin for a launch on the emulator.
+//!
+//! It first runs on the buffers themselves, for about as long as copying them would take, and its stores are then
+//! undone. Only a launch that outlasts that has them copied, so that the twin can run beside it on another thread.
+#![allow(unsafe_code)]
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,14 +15,20 @@ use quadrille_ir::NdRange;
 
 use super::emulated::joined;
 use super::launch::buffers;
-use crate::device::{DeviceArg, Dispatch};
+use crate::device::{DeviceArg, Dispatch, Mapped};
 use crate::{Error, Outcome, Result, cache};
 
 /// Below the emulator's own memory.
 const WORKSPACE_ADDRESS: u32 = 0xC000_0000;
 /// A twin starts no piece after this many times the instructions of the launch. Its groups may run in another order,
 /// in which a kernel that waits for other groups never ends.
-const PATIENCE: u64 = 8;
+const PATIENCE: u64 = 64;
+/// The instructions that it gets if the launch faults, to find a load that is to blame.
+const INQUEST: u64 = 100_000_000;
+/// Copying this many bytes takes about as long as emulating a slot.
+const BYTES_A_SLOT: u64 = 256;
+/// Buffers that take fewer slots than this to copy are not worth a trial.
+const LEAST_TRIAL_SLOTS: u64 = 1024;
 
 pub(super) struct Twin {
     source: TwinSource,
@@ -26,6 +36,9 @@ pub(super) struct Twin {
     /// Compiled beside the first launch.
     code: OnceLock<Result<Option<qpu::Kernel>, BuildError>>,
 }
+
+/// A twin's first fault, or why it did not get to the end.
+type Verdict = Result<Option<qpu::Fault>, String>;
 
 /// Bytes at a bus address.
 struct Region(u32, Vec<u8>);
@@ -53,29 +66,26 @@ impl Twin {
         matches!(self.code.get(), None | Some(Ok(Some(_))))
     }
 
-    /// The result of `launch`, and what the twin found. A twin that cannot run finds nothing.
+    /// The result of `launch`, and what the twin found. The result has a warning if the twin did not get to the end.
     pub fn run_beside(
         &self,
         dispatch: &Dispatch,
         args: &[qpu::Arg],
         launch: impl FnOnce() -> Result<Outcome>,
     ) -> Result<(Result<Outcome>, Option<qpu::Fault>)> {
-        let (copies, budget) = (copy_buffers(dispatch, args)?, AtomicU64::new(u64::MAX));
         let deadline = dispatch.settings.timeout.and_then(|timeout| dispatch.started.checked_add(timeout));
-        let range = &dispatch.range;
-        let (result, found) = std::thread::scope(|scope| {
-            let twin = std::thread::Builder::new().spawn_scoped(scope, || {
-                let code = self.code.get_or_init(|| self.cached.get_or_generate(|| self.source.compile()));
-                find_fault(code.as_ref().ok()?.as_ref()?, range, args, copies, &budget, deadline)
-            });
-            let result = launch();
-            let stats = result.as_ref().ok().and_then(|outcome| outcome.stats.as_ref());
-            budget.store(stats.map_or(0, |stats| PATIENCE * stats.instructions), Ordering::Relaxed);
-            (result, twin.ok().and_then(|twin| twin.join().ok()?))
-        });
-        match self.code.get() {
-            Some(Err(error)) if dispatch.settings.verify => Err(Error::from(error.clone())),
-            _ => Ok((result, found)),
+        let check = Check { twin: self, range: &dispatch.range, args, deadline };
+        let (result, verdict) = match check.try_in_place(dispatch)? {
+            Some(verdict) => (launch(), verdict),
+            None => check.run_on_copies(copy_buffers(dispatch, args)?, launch),
+        };
+        match (self.code.get(), verdict) {
+            (Some(Err(error)), _) if dispatch.settings.verify => Err(Error::from(error.clone())),
+            (_, Ok(found)) => Ok((result, found)),
+            (_, Err(reason)) => {
+                let warning = Some(format!("some loads were not checked against their bounds, because {reason}"));
+                Ok((result.map(|outcome| Outcome { warning: outcome.warning.or(warning), ..outcome }), None))
+            }
         }
     }
 }
@@ -94,33 +104,109 @@ fn copy_buffers(dispatch: &Dispatch, args: &[qpu::Arg]) -> Result<Vec<Region>> {
     Ok(copies)
 }
 
-fn find_fault(
-    kernel: &qpu::Kernel,
-    range: &NdRange,
-    args: &[qpu::Arg],
-    mut copies: Vec<Region>,
-    budget: &AtomicU64,
+/// The twin's part in one launch.
+struct Check<'a> {
+    twin: &'a Twin,
+    range: &'a NdRange,
+    args: &'a [qpu::Arg<'a>],
     deadline: Option<Instant>,
-) -> Option<qpu::Fault> {
-    let mut launch = qpu::Launch::new(kernel, range, args).ok()?;
-    let mut workspace = Region(WORKSPACE_ADDRESS, vec![0; launch.workspace_bytes() as usize]);
-    let is_late = || deadline.is_some_and(|deadline| Instant::now() > deadline);
-    let options = RunOptions { stop: Some(&is_late), ..RunOptions::default() };
-    let (mut emulator, mut spent, mut goes_on) = (Emulator::new(Config::default()), 0, true);
-    loop {
-        let entries: Vec<Entry> = match launch.step(&mut workspace) {
-            Ok(Step::Run(entries)) if goes_on => {
-                entries.iter().map(|entry| Entry { code: entry.code, uniforms: entry.uniforms }).collect()
-            }
-            step => return step.err(),
-        };
-        let mut memory = Memory::new();
-        for Region(address, bytes) in copies.iter_mut().chain([&mut workspace]) {
-            memory.map(*address, bytes).ok()?;
+}
+
+impl Check<'_> {
+    /// `None` if the buffers are small, or the twin needs longer.
+    fn try_in_place(&self, dispatch: &Dispatch) -> Result<Option<Verdict>> {
+        let ranges = joined(&Vec::from_iter(buffers(self.args)));
+        let slots = ranges.iter().map(|range| range.len() as u64).sum::<u64>() / BYTES_A_SLOT;
+        if slots < LEAST_TRIAL_SLOTS {
+            return Ok(None);
         }
-        // A QPU that has recorded a fault leaves its team in a deadlock, so an error needs one more step too.
-        let report = emulator.run(&mut memory, &entries, &options);
-        spent += report.as_ref().map_or(0, |report| report.instructions);
-        goes_on = report.is_ok() && spent <= budget.load(Ordering::Relaxed);
+        let mut regions = Vec::new();
+        for arg in &dispatch.args {
+            let DeviceArg::Buffer { memory, .. } = arg else { continue };
+            let memory = memory.downcast::<Mapped>()?;
+            for range in &ranges {
+                let offset = range.start.wrapping_sub(memory.address()) as usize;
+                if offset < memory.len() && regions.iter().all(|&(start, _)| start != range.start) {
+                    let cells = memory.cells(offset, range.len().min(memory.len() - offset));
+                    // SAFETY: cells may be written, each is taken once, and this thread has the buffers to itself.
+                    let bytes =
+                        unsafe { std::slice::from_raw_parts_mut(cells.as_ptr().cast_mut().cast(), cells.len()) };
+                    regions.push((range.start, bytes));
+                }
+            }
+        }
+        let mut emulator = Emulator::new(Config::default());
+        emulator.keep_overwritten();
+        let verdict = self.run(&mut emulator, &mut regions, Some(slots), &AtomicU64::new(0));
+        emulator.undo(&mut mapped(&mut regions));
+        Ok(Some(verdict).filter(|verdict| verdict.is_ok() || !self.twin.may_find_faults()))
     }
+
+    fn run_on_copies(
+        &self,
+        mut copies: Vec<Region>,
+        launch: impl FnOnce() -> Result<Outcome>,
+    ) -> (Result<Outcome>, Verdict) {
+        let budget = AtomicU64::new(u64::MAX);
+        std::thread::scope(|scope| {
+            let twin = std::thread::Builder::new().spawn_scoped(scope, || {
+                let mut regions = Vec::from_iter(copies.iter_mut().map(|Region(at, bytes)| (*at, &mut bytes[..])));
+                self.run(&mut Emulator::new(Config::default()), &mut regions, None, &budget)
+            });
+            let result = launch();
+            let instructions = match &result {
+                Ok(outcome) => outcome.stats.as_ref().map_or(0, |stats| PATIENCE * stats.instructions),
+                Err(Error::Fault(_)) => INQUEST,
+                Err(_) => 0,
+            };
+            budget.store(instructions, Ordering::Relaxed);
+            let twin = twin.map_err(|error| format!("the check could not get a thread: {error}"));
+            (result, twin.and_then(|twin| twin.join().unwrap_or_else(|_| Err("the check failed".into()))))
+        })
+    }
+
+    /// Starts no piece after `budget` instructions.
+    fn run(
+        &self,
+        emulator: &mut Emulator,
+        regions: &mut [(u32, &mut [u8])],
+        max_slots: Option<u64>,
+        budget: &AtomicU64,
+    ) -> Verdict {
+        let cannot_run = |error: &dyn std::fmt::Display| format!("the check could not run: {error}");
+        let code = self.twin.code.get_or_init(|| self.twin.cached.get_or_generate(|| self.twin.source.compile()));
+        let Some(kernel) = code.as_ref().map_err(|error| cannot_run(error))? else { return Ok(None) };
+        let mut launch = qpu::Launch::new(kernel, self.range, self.args).map_err(|error| cannot_run(&error))?;
+        let mut workspace = Region(WORKSPACE_ADDRESS, vec![0; launch.workspace_bytes() as usize]);
+        let is_late = || self.deadline.is_some_and(|deadline| Instant::now() > deadline);
+        let options = RunOptions { stop: Some(&is_late), max_slots, ..RunOptions::default() };
+        let (mut spent, mut failure) = (0, None);
+        loop {
+            // A QPU that has recorded a fault leaves its team in a deadlock, so a failure needs one more step too.
+            let entries = match (launch.step(&mut workspace), failure) {
+                (Err(fault), _) => return Ok(Some(fault)),
+                (_, Some(error)) => return Err(format!("the check stopped early: {error}")),
+                (Ok(Step::Done), _) => return Ok(None),
+                _ if spent > budget.load(Ordering::Relaxed) => {
+                    return Err(format!("the check stopped early, at {PATIENCE} times the launch's instructions"));
+                }
+                (Ok(Step::Run(entries)), _) => entries,
+            };
+            let entries =
+                Vec::from_iter(entries.iter().map(|entry| Entry { code: entry.code, uniforms: entry.uniforms }));
+            let mut memory = mapped(regions);
+            memory.map(WORKSPACE_ADDRESS, &mut workspace.1).map_err(|error| cannot_run(&error))?;
+            let report = emulator.run(&mut memory, &entries, &options);
+            spent += report.as_ref().map_or(0, |report| report.instructions);
+            failure = report.err();
+        }
+    }
+}
+
+fn mapped<'a>(regions: &'a mut [(u32, &mut [u8])]) -> Memory<'a> {
+    let mut memory = Memory::new();
+    for (address, bytes) in regions {
+        memory.map(*address, bytes).expect("the buffers' ranges are disjoint and aligned");
+    }
+    memory
 }

@@ -182,6 +182,42 @@ fn checking_loads_changes_nothing_in_the_launch() {
     );
 }
 
+#[test]
+fn a_check_that_stops_early_says_so() {
+    // Only the twin has its constants at such an address.
+    let body = "constant uint a[] = {1, 2, 3}; uint x = a[in[id] % 2 + 2 * (in[0] == in[1])];
+        while ((size_t)(a + x) >> 24 == 0xc0) out[id]++;";
+    let (sender, messages) = std::sync::mpsc::channel();
+    let qpu = Options { fuel: 100_000, ..Options::default() };
+    let settings = Settings { qpu, ..Settings::default() };
+    run_and_report(body, settings, move |text| sender.send(text.to_owned()).unwrap()).0.unwrap();
+    assert!(messages.try_recv().unwrap().contains("not checked against their bounds, because the check stopped early"));
+}
+
+/// A copy would bring every page of the buffer into this process's memory.
+#[test]
+fn a_short_launch_is_checked_without_a_copy_of_its_buffers() {
+    const BYTES: usize = 128 << 20;
+    let peak_bytes = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        1024 * line.trim().trim_end_matches("kB").trim().parse::<usize>().unwrap()
+    };
+    let context = Context::with_settings(&Device::emulator(0).unwrap(), ways()[0].clone());
+    context.on_fault(|_| {});
+    let source = "kernel void k(global int *out) { int id = get_global_id(0), own[3] = {1, 2, id};
+        out[id] += own[out[id]]; out[id + 16] = own[out[id] - 1]; }";
+    let kernel = Program::build(&context, source, "").unwrap().kernel("k").unwrap();
+    let (out, before) = (Buffer::new(&context, BYTES).unwrap(), peak_bytes());
+    let launch = || Queue::new(&context)?.run(kernel.launch(&Geometry::new(&[16]), &[Arg::from(&out)])?, &[]);
+    for sum in [1, 3] {
+        launch().unwrap();
+        assert_eq!(out.sub_buffer(0, 64).unwrap().to_vec::<i32>().unwrap(), [sum; 16]);
+    }
+    assert!(launch().map(drop).unwrap_err().to_string().contains(".cl:2:"));
+    assert!(peak_bytes() - before < 3 * BYTES / 4);
+}
+
 /// Runs `body` on 16 × 48 work-items, with the words of `input` in `in`, which is null if there are none.
 fn run_rows(body: &str, input: &[u32], settings: Settings) -> Result<Vec<u32>> {
     let context = Context::with_settings(&Device::emulator(0).unwrap(), settings);
