@@ -56,9 +56,11 @@ impl TwinSource {
         guarded(|| {
             let (source, split) = analyse(&self.module, FuncId::from_u32(0), &self.facts, KEEPS_LOADS, &self.options)?;
             let mut is_needed = self.hides_loads;
+            // The loads that stand in for a tile may be held to their buffers.
+            let may_have_tiles = source.local_bytes() != Some(0);
             source.for_each_inst(|id, value, inst| {
                 is_needed |= matches!(inst.op, Op::Load { .. })
-                    && is_array_space(source.space_of(id, value))
+                    && (may_have_tiles || is_array_space(source.space_of(id, value)))
                     && !source.accesses.get(id, value).in_bounds;
             });
             let generated = is_needed.then(|| search::generate(&source, &self.options, true)).transpose()?;

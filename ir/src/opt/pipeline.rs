@@ -159,13 +159,14 @@ fn optimize_function(function: &mut Function, scope: &Scope) {
     }
     if may_have_tiles(function, scope) {
         fold(function, scope, Effort::Thorough);
-        if forward_tiles(function, scope) {
-            specialize_function(function, scope.context);
-            refold(function, scope);
-        }
+        remove_tiles(function, scope);
     }
     if has_loops(function) {
         unroll_and_promote(function, scope);
+    }
+    // A tile may be filled from a private array, or from another tile.
+    if may_have_tiles(function, scope) {
+        remove_tiles(function, scope);
     }
     // A forwarded pointer or index may be all that kept a slot in memory.
     if forward_memory(function, scope) && !function.slots.is_empty() {
@@ -201,6 +202,13 @@ fn optimize_function(function: &mut Function, scope: &Scope) {
     remove_dead_code(function, &flow.cfg, scope);
     sink_into_arms(function, &flow);
     relieve_pressure(function, &flow, scope.tuning().registers as usize);
+}
+
+fn remove_tiles(function: &mut Function, scope: &Scope) {
+    if forward_tiles(function, scope) {
+        specialize_function(function, scope.context);
+        refold(function, scope);
+    }
 }
 
 /// Unrolling makes indices constant, which frees arrays, which may make more loops countable.

@@ -4,6 +4,7 @@ mod fuel;
 mod locks;
 mod resident;
 mod safety;
+mod staging;
 
 use quadrille_backend::qpu::Options;
 use quadrille_hostrt::{Context, Device, DeviceKind, Quirks, Settings};
@@ -55,4 +56,4 @@ macro_rules! matches_the_interpreter {
     )*};
 }
 
-matches_the_interpreter!(calls control floats geometry groups integers memory pressure tiles);
+matches_the_interpreter!(calls control floats geometry groups integers memory pressure staging tiles);

@@ -1,229 +1,174 @@
-//! The steps by which one work-item can compute what another one stored.
+//! The steps by which a work-item can compute what was stored in any cell of a tile.
 
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::analysis::{Flow, Homes, Object, steps};
+use super::digits::{Cell, Formula};
+use super::take_apart;
+use crate::analysis::{Linear, Object, Term};
 use crate::opt::context::Scope;
-use crate::opt::edit::{Emit, edge};
-use crate::opt::memory::{Action, Memory};
-use crate::{ArgFact, BinaryOp, Block, Builder, Function, Inst, Op, Query, Terminator, Type, Value};
+use crate::opt::edit::{Emit, int_type};
+use crate::opt::memory::{build_address, build_sum};
+use crate::{BinaryOp, Builder, Cast, Comparison, Flags, Function, Inst, Op, Query, Type, Value};
 
-/// The most work, and the most loads, that may stand in for one load.
-const MOST_COST: u32 = 32;
-const MOST_LOADS: usize = 2;
-/// How many values are looked at.
-const FUEL: usize = 256;
+/// The index of a step.
+pub type Operand = usize;
 
-/// What is known of the kernel, and the block of the store, which the whole group runs in step.
-pub struct Sharing<'a> {
-    pub function: &'a Function,
-    pub flow: &'a Flow,
-    pub homes: &'a Homes,
-    pub memory: &'a Memory<'a>,
-    pub scope: &'a Scope<'a>,
-    pub store: Block,
-}
-
-/// An earlier step, or a value that the whole group shares.
-#[derive(Clone, Copy, PartialEq)]
-enum Operand {
-    Step(usize),
-    Shared(Value),
-}
-
-enum Step {
-    LocalId(u8),
-    GlobalId(u8),
+pub enum Step {
+    /// A value that the loading work-item has.
+    Own(Value),
+    /// An integer of the pointer's width, or a pointer.
+    Sum {
+        terms: Vec<(Operand, i64)>,
+        /// The factors of the global id of the group's first work-item.
+        corner: [i64; 3],
+        formula: Formula,
+    },
     Inst(Inst, SmallVec<[Operand; 4]>),
+    Load(Load),
+    /// Whether a formula is at most a limit.
+    AtMost(Formula, i64),
+}
+
+pub struct Load {
+    pub inst: Inst,
+    pub pointer: Operand,
+    /// The kernel made this load for every cell that has a store.
+    pub is_sure: bool,
+    /// What it loads from, and the last offset at which it can.
+    pub bounds: Option<(Object, u64)>,
 }
 
 pub struct Recipe {
-    steps: Vec<Step>,
-    result: Operand,
-    pointer_bits: u32,
-}
-
-struct Writer<'a> {
-    sharing: &'a Sharing<'a>,
-    steps: Vec<Step>,
-    /// `None` while a value is being looked at.
-    operands: FxHashMap<Value, Option<Operand>>,
-    /// The condition under which each arm of a branch runs, and whether it must hold or fail.
-    arms: FxHashMap<Block, (Operand, bool)>,
-}
-
-impl Writer<'_> {
-    fn push(&mut self, op: Op, ty: Type, operands: &[Operand]) -> Operand {
-        self.steps.push(Step::Inst(Inst::new(op, ty, &[]), operands.into()));
-        Operand::Step(self.steps.len() - 1)
-    }
-
-    fn operand(&mut self, value: Value) -> Option<Operand> {
-        if let Some(&known) = self.operands.get(&value) {
-            return known;
-        }
-        self.operands.insert(value, None);
-        let operand = (self.operands.len() < FUEL).then(|| self.derive(value))??;
-        self.operands.insert(value, Some(operand));
-        Some(operand)
-    }
-
-    fn derive(&mut self, value: Value) -> Option<Operand> {
-        let Sharing { function, flow, homes, memory, store, .. } = *self.sharing;
-        let (inst, home) = (&function.values[value], homes.of(value));
-        let step = match (inst.op, memory.action(function, inst)) {
-            (Op::Param, _) if home == Function::ENTRY => return Some(Operand::Shared(value)),
-            (Op::Param, _) if flow.loops.headed_by(home).is_some() => return self.loop_param(value, home),
-            (Op::Param, _) => return self.choice(value, home),
-            (Op::Query(Query::LocalId, dimension), _) => Step::LocalId(dimension),
-            (Op::Query(Query::GlobalId, dimension), _) => Step::GlobalId(dimension),
-            (Op::SlotAddr(_), _) | (_, Action::Store(_) | Action::Other { .. }) => return None,
-            (Op::Call(_) | Op::Map(_), _) => return None,
-            (_, Action::Load(at))
-                if at.classes & memory.changing != 0
-                    || function.type_of(at.root).space() == Some(crate::Space::Private) =>
-            {
-                return None;
-            }
-            _ => {
-                let mut operands =
-                    inst.args.iter().map(|&arg| self.operand(arg)).collect::<Option<SmallVec<[Operand; 4]>>>()?;
-                let is_at_hand = flow.dominators.dominates(home, store);
-                if is_at_hand
-                    && !inst.ty.is_vector()
-                    && operands.iter().all(|operand| matches!(operand, Operand::Shared(_)))
-                {
-                    return Some(Operand::Shared(value));
-                }
-                if matches!(inst.op, Op::Load { .. }) && !is_at_hand {
-                    operands[0] = self.guard(inst, operands[0], home)?;
-                }
-                Step::Inst(inst.clone(), operands)
-            }
-        };
-        self.steps.push(step);
-        Some(Operand::Step(self.steps.len() - 1))
-    }
-
-    /// The address of a load that only one arm makes, or the start of its buffer where the arm does not run.
-    fn guard(&mut self, load: &Inst, pointer: Operand, arm: Block) -> Option<Operand> {
-        let Sharing { function, memory, scope, .. } = *self.sharing;
-        let Some(Object::Param(index)) = memory.provenance.base(load.args[0]).single() else { return None };
-        let needed = u64::from(load.ty.bytes(scope.pointer_bits()));
-        let is_readable =
-            matches!(scope.context.facts.arg(index), ArgFact::Memory { bytes: Some(bytes), .. } if *bytes >= needed);
-        let (test, holds) = *self.arms.get(&arm).filter(|_| is_readable)?;
-        let start = Operand::Shared(function.blocks[Function::ENTRY].params[index]);
-        let operands = if holds { [test, pointer, start] } else { [test, start, pointer] };
-        Some(self.push(Op::Select, function.type_of(load.args[0]), &operands))
-    }
-
-    /// A counter of a loop around the store differs among work-items by as much as its first values did.
-    fn loop_param(&mut self, param: Value, header: Block) -> Option<Operand> {
-        let Sharing { function, flow, store, .. } = *self.sharing;
-        let (&[entry, back], id) = (&flow.edges_to(function, header)[..], flow.loops.headed_by(header)?) else {
-            return None;
-        };
-        let index = function.blocks[header]
-            .params
-            .iter()
-            .position(|&other| other == param)
-            .filter(|_| flow.loops.contains(id, store))?;
-        let [first, next] = [entry, back].map(|way_in| edge(function, way_in).args[index]);
-        for step in steps(function, param, next)? {
-            let Operand::Shared(_) = self.operand(step.amount)? else { return None };
-        }
-        let (theirs, ty) = (self.operand(first)?, function.type_of(param));
-        if theirs == Operand::Shared(first) {
-            return Some(Operand::Shared(param));
-        }
-        let progress = ty
-            .scalar
-            .is_int()
-            .then(|| self.push(Op::Binary(BinaryOp::Sub), ty, &[param, first].map(Operand::Shared)))?;
-        Some(self.push(Op::Binary(BinaryOp::Add), ty, &[progress, theirs]))
-    }
-
-    /// The result of a branch whose arms are single blocks, or missing.
-    fn choice(&mut self, param: Value, join: Block) -> Option<Operand> {
-        let Sharing { function, flow, .. } = *self.sharing;
-        let head = flow.dominators.parent(join).filter(|_| flow.cfg.predecessors(join).len() == 2)?;
-        let Terminator::Branch(test, edges) = &function.blocks[head].terminator else { return None };
-        let index = function.blocks[join].params.iter().position(|&other| other == param)?;
-        let test = self.operand(*test)?;
-        let mut operands = [test; 3];
-        for (side, mut way_in) in edges.iter().enumerate() {
-            if way_in.target != join {
-                let Terminator::Jump(onward) = &function.blocks[way_in.target].terminator else { return None };
-                self.arms.insert(way_in.target, (test, side == 0));
-                way_in = Some(onward)
-                    .filter(|onward| onward.target == join && flow.cfg.predecessors(way_in.target).len() == 1)?;
-            }
-            operands[1 + side] = self.operand(way_in.args[index])?;
-        }
-        Some(self.push(Op::Select, function.type_of(param), &operands))
-    }
+    pub steps: Vec<Step>,
+    pub result: Operand,
 }
 
 impl Recipe {
-    /// `None` if the value depends on more than ids and what the group shares, or costs too much.
-    pub fn of(sharing: &Sharing, stored: Value) -> Option<Self> {
-        let mut writer =
-            Writer { sharing, steps: Vec::new(), operands: FxHashMap::default(), arms: FxHashMap::default() };
-        let result = writer.operand(stored)?;
-        let insts =
-            || writer.steps.iter().filter_map(|step| if let Step::Inst(inst, _) = step { Some(inst) } else { None });
-        let cost = |inst: &Inst| {
-            if inst.op.is_pure() && !inst.args.is_empty() {
-                sharing.scope.context.cost(sharing.function, inst)
-            } else {
-                1
+    /// The steps that the result needs.
+    fn needed(&self) -> impl Iterator<Item = &Step> {
+        let mut is_needed = vec![false; self.result + 1];
+        is_needed[self.result] = true;
+        (0..=self.result).rev().filter_map(move |index| {
+            let step = is_needed[index].then(|| &self.steps[index])?;
+            match step {
+                Step::Sum { terms, .. } => terms.iter().for_each(|term| is_needed[term.0] = true),
+                Step::Inst(_, operands) => operands.iter().for_each(|&operand| is_needed[operand] = true),
+                Step::Load(load) => is_needed[load.pointer] = true,
+                Step::Own(_) | Step::AtMost(..) => {}
             }
-        };
-        let is_cheap = insts().map(cost).sum::<u32>() <= MOST_COST
-            && insts().filter(|inst| !inst.op.is_pure()).count() <= MOST_LOADS;
-        is_cheap.then_some(Self { steps: writer.steps, result, pointer_bits: sharing.scope.pointer_bits() })
+            Some(step)
+        })
     }
 
-    /// Computes, as a `ty`, the elements from `first` on of what the work-item with this local id stored.
-    pub fn follow(&self, builder: &mut Builder, ids: [Value; 3], first: u8, ty: Type) -> Value {
-        let mut results = Vec::new();
-        let value = |results: &[Value], operand| match operand {
-            Operand::Step(index) => results[index],
-            Operand::Shared(value) => value,
+    pub fn loads(&self) -> impl Iterator<Item = &Load> {
+        self.needed().filter_map(|step| if let Step::Load(load) = step { Some(load) } else { None })
+    }
+
+    pub fn cost(&self, function: &Function, scope: &Scope) -> u32 {
+        let cost = |step: &Step| match step {
+            Step::Own(_) => 0,
+            Step::Sum { terms, formula, .. } => terms.len() as u32 + formula.cost(),
+            Step::Inst(inst, _) if !inst.args.is_empty() => scope.context.cost(function, inst),
+            _ => 1,
         };
-        for step in &self.steps {
-            results.push(match step {
-                Step::LocalId(dimension) => ids[usize::from(*dimension)],
-                Step::GlobalId(dimension) => global_id(builder, ids[usize::from(*dimension)], *dimension),
-                Step::Inst(inst, operands) => {
-                    let args: SmallVec<[Value; 4]> = operands.iter().map(|&operand| value(&results, operand)).collect();
-                    let copy = builder.push_with(inst.op, inst.ty, &args, inst.flags - crate::Flags::NO_SIGNED_WRAP);
-                    builder.function.values[copy].position =
-                        if inst.position.is_known() { inst.position } else { builder.position };
-                    copy
-                }
-            });
-        }
-        let stored = value(&results, self.result);
-        let mut elements: SmallVec<[Value; 16]> =
-            (first..first + ty.width).map(|index| builder.element(stored, index)).collect();
-        elements
-            .iter_mut()
-            .for_each(|element| *element = builder.reinterpret(*element, ty.element(), self.pointer_bits));
-        builder.gather(&elements)
+        self.needed().map(cost).sum()
+    }
+
+    /// Computes a cell's value. Unless it `has_store` for sure, each load is held to its object.
+    pub fn follow(&self, builder: &mut Builder, cell: &Cell, has_store: bool, scope: &Scope) -> Value {
+        Cook { recipe: self, builder, cell, has_store, scope, results: vec![None; self.steps.len()] }.value(self.result)
     }
 }
 
-fn global_id(builder: &mut Builder, local_id: Value, dimension: u8) -> Value {
-    let ty = builder.function.type_of(local_id);
-    if builder.function.values[local_id].op == Op::Query(Query::LocalId, dimension) {
-        return builder.push(Op::Query(Query::GlobalId, dimension), ty, &[]);
+struct Cook<'a, 'f> {
+    recipe: &'a Recipe,
+    builder: &'a mut Builder<'f>,
+    cell: &'a Cell,
+    has_store: bool,
+    scope: &'a Scope<'a>,
+    results: Vec<Option<Value>>,
+}
+
+impl Cook<'_, '_> {
+    fn value(&mut self, operand: Operand) -> Value {
+        if let Some(known) = self.results[operand] {
+            return known;
+        }
+        let bits = self.scope.pointer_bits();
+        let value = match &self.recipe.steps[operand] {
+            Step::Own(value) => *value,
+            Step::Sum { terms, corner, formula } => {
+                let mut sum = formula.at(self.builder, self.cell, bits);
+                terms.iter().for_each(|&(term, factor)| sum.add_term(Term::Value(self.value(term)), factor));
+                (0..).zip(corner).for_each(|(dimension, &factor)| self.add_corner(&mut sum, dimension, factor));
+                sum.normalize(bits);
+                build_address(self.builder, &sum, &|_| 0, bits).unwrap_or_else(|| build_sum(self.builder, &sum, bits))
+            }
+            Step::Inst(inst, operands) => {
+                let args: SmallVec<[Value; 4]> = operands.iter().map(|&operand| self.value(operand)).collect();
+                self.copy(inst, &args)
+            }
+            Step::Load(load) => {
+                let pointer = self.value(load.pointer);
+                let bounds = load.bounds.filter(|_| !(load.is_sure && self.has_store));
+                let pointer = bounds.map_or(pointer, |(object, last)| self.held(&load.inst, pointer, object, last));
+                self.copy(&load.inst, &[pointer])
+            }
+            Step::AtMost(formula, limit) => {
+                let sum = formula.at(self.builder, self.cell, bits);
+                let (number, limit) =
+                    (build_sum(self.builder, &sum, bits), self.builder.constant(int_type(bits), *limit as u64));
+                self.builder.compare(Comparison::SLe, number, limit)
+            }
+        };
+        *self.results[operand].insert(value)
     }
-    let [group, size, offset] = [Query::GroupId, Query::LocalSize, Query::GlobalOffset]
-        .map(|query| builder.push(Op::Query(query, dimension), ty, &[]));
-    let start = builder.binary(BinaryOp::Mul, group, size);
-    let start = builder.binary(BinaryOp::Add, start, offset);
-    builder.binary(BinaryOp::Add, start, local_id)
+
+    fn copy(&mut self, inst: &Inst, args: &[Value]) -> Value {
+        let copy = self.builder.push_with(inst.op, inst.ty, args, inst.flags - Flags::NO_SIGNED_WRAP);
+        if inst.position.is_known() {
+            self.builder.function.values[copy].position = inst.position;
+        }
+        copy
+    }
+
+    /// Together with the local id it makes the global id, which may leave the kernel with no need of its groups.
+    fn add_corner(&mut self, sum: &mut Linear, dimension: u8, factor: i64) {
+        if factor == 0 {
+            return;
+        }
+        let (ty, values) = (int_type(self.scope.pointer_bits()), &self.builder.function.values);
+        let is_local_id = |term: Term| values[term.value()].op == Op::Query(Query::LocalId, dimension);
+        let local_id = sum.terms.iter().position(|&(term, own)| own == factor && is_local_id(term));
+        let mut query = |query| Term::Value(self.builder.push(Op::Query(query, dimension), ty, &[]));
+        match local_id {
+            Some(at) => sum.terms[at].0 = query(Query::GlobalId),
+            None => {
+                let size = self.scope.context.facts.local_size[usize::from(dimension)].unwrap_or(1);
+                sum.add_term(query(Query::GroupId), factor.wrapping_mul(size.into()));
+                sum.add_term(query(Query::GlobalOffset), factor);
+            }
+        }
+    }
+
+    /// The pointer if the load can be made there, and else another at which it can.
+    fn held(&mut self, load: &Inst, pointer: Value, object: Object, last: u64) -> Value {
+        let (bits, ty): (u32, Type) = (self.scope.pointer_bits(), self.builder.function.type_of(pointer));
+        let base = match object {
+            Object::Param(index) => self.builder.function.blocks[Function::ENTRY].params[index],
+            Object::Global(global) => self.builder.push(Op::GlobalAddr(global), ty, &[]),
+            Object::Slot(..) => unreachable!("a recipe loads no private memory"),
+        };
+        let offset = match take_apart(self.builder.function, pointer, bits) {
+            Some(offset) => build_sum(self.builder, &offset, bits),
+            None => {
+                let [to, from] = [pointer, base].map(|pointer| self.builder.cast(Cast::Bits, int_type(bits), pointer));
+                self.builder.binary(BinaryOp::Sub, to, from)
+            }
+        };
+        let align = if let Op::Load { align } = load.op { u64::from(align) } else { 1 };
+        let inside = self.builder.with_constant(BinaryOp::UMin, offset, last);
+        let aligned = self.builder.with_constant(BinaryOp::And, inside, !(align - 1));
+        self.builder.ptr_add(base, aligned)
+    }
 }
