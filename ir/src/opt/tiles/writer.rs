@@ -30,15 +30,18 @@ pub struct Fill<'a> {
     pub cells: Vec<i64>,
 }
 
+/// Values with their factors.
+type Terms = Vec<(Value, i64)>;
+
 /// A value at one store, as a sum.
 #[derive(Default)]
 struct Parts {
     /// In each run.
     known: Vec<i64>,
     corner: [i64; 3],
-    /// Values of the loading work-item, and values of the storing one, with their factors.
-    own: Vec<(Value, i64)>,
-    theirs: Vec<(Value, i64)>,
+    /// Values of the loading work-item, and values of the storing one.
+    own: Terms,
+    theirs: Terms,
 }
 
 /// Some of the stores, and a value at each.
@@ -129,7 +132,7 @@ impl Writer<'_, '_> {
         parts
     }
 
-    fn terms(&self, value: Value) -> (i64, Vec<(Value, i64)>) {
+    fn terms(&self, value: Value) -> (i64, Terms) {
         let Phase { function, scope, .. } = *self.phase;
         let opens = &|value| !matches!(function.values[value].op, Op::Cast(_));
         let sum = Decomposer { function, pointer_bits: scope.pointer_bits(), ranges: None, opens }.decompose(value);
@@ -198,7 +201,7 @@ impl Writer<'_, '_> {
     }
 
     /// For a loop's parameter that only has amounts added to it: the loop, its first value, and those with their signs.
-    fn counter(&self, param: Value) -> Option<(Loop, Value, Vec<(Value, i64)>)> {
+    fn counter(&self, param: Value) -> Option<(Loop, Value, Terms)> {
         let Phase { function, flow, homes, .. } = *self.phase;
         let header = homes.of(param);
         let index = function.blocks[header].params.iter().position(|&own| own == param)?;
