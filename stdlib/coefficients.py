@@ -48,6 +48,12 @@ def power(name: str, base: mp.mpf, lift: float, terms: int = 5) -> Fit:
     return Fit(name, meaning, 0, high, (terms, 0), lambda x: (base**x - 1) / x + lift * 2**-23 / high, abs)
 
 
+def centred_power(name: str, base: mp.mpf) -> Fit:
+    """Half a binade of base^x on each side of zero, for sums that round to nearest."""
+    high = 0.51 * float(mp.log(2, base))
+    return Fit(f"centred_{name}", f"({name}(x) - 1) / x", -high, high, (6, 0), lambda x: (base**x - 1) / x, abs)
+
+
 def scaled_erfc(x: mp.mpf) -> mp.mpf:
     t = x + 0.5
     a = 3 / t - 3
@@ -66,6 +72,9 @@ FITS = [
     power("exp10", mp.mpf(10), 1.5),
     power("fine_exp", mp.e, 1.5, terms=6),
     power("fine_exp10", mp.mpf(10), 1.5, terms=6),
+    centred_power("exp", mp.e),
+    centred_power("exp2", mp.mpf(2)),
+    centred_power("exp10", mp.mpf(10)),
     Fit("sinh", "sinh(r) = r + r^3 p(r^2)", 0, 0.121, (3, 5), odd_tail(mp.sinh), abs),
     Fit("cosh", "cosh(r) = 1 + r^2 p(r^2)", 0, 0.121, (3, 6), even_tail(mp.cosh), abs),
     Fit("log", "log(1 + x) = x + x^2 p(x)", LOG_LOW, LOG_HIGH, (8, 0), lambda x: (mp.log1p(x) - x) / x**2, abs),

@@ -6,3 +6,4 @@ pub mod pipeline;
 pub mod ptx;
 pub mod qpu;
 pub mod text;
+pub mod v3d;

@@ -10,6 +10,8 @@ use crate::{BinaryOp, Flags, Inst, Op, Scalar, UnaryOp};
 pub struct FloatEnv {
     /// The value of [`TargetFact::IeeeFloat`](crate::TargetFact::IeeeFloat).
     pub is_ieee: bool,
+    /// The value of [`TargetFact::FullFloatUnit`](crate::TargetFact::FullFloatUnit).
+    pub has_full_unit: bool,
     pub add: fn(u32, u32) -> u32,
     pub sub: fn(u32, u32) -> u32,
     pub mul: fn(u32, u32) -> u32,
@@ -24,6 +26,7 @@ pub struct FloatEnv {
 impl FloatEnv {
     pub const IEEE: Self = Self {
         is_ieee: true,
+        has_full_unit: true,
         add: |a, b| (f32::from_bits(a) + f32::from_bits(b)).to_bits(),
         sub: |a, b| (f32::from_bits(a) - f32::from_bits(b)).to_bits(),
         mul: |a, b| (f32::from_bits(a) * f32::from_bits(b)).to_bits(),

@@ -205,12 +205,15 @@ pub enum Query {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum TargetFact {
-    /// `F32` arithmetic is IEEE 754: to nearest, with denormals and NaN, a quick `Fma`, and exact `FDiv` and `Sqrt`.
+    /// `F32` arithmetic is IEEE 754: to nearest, with denormals and NaN.
     IeeeFloat,
     /// The program was built with `-cl-fast-relaxed-math` or `-cl-unsafe-math-optimizations`.
     RelaxedMath,
     /// The program was built for OpenCL's full profile.
     FullProfile,
+    /// The target is IEEE, and also has `F64`, a quick `Fma`, exact `FDiv` and `Sqrt`, and approximations within two
+    /// units.
+    FullFloatUnit,
 }
 
 bitflags! {

@@ -7,7 +7,10 @@
 // Large or rarely run: the QPU's instruction cache holds only 512 instructions.
 #define OUTLINE __attribute__((noinline))
 
+// Float sums and products round to nearest, with denormals and NaN. The VideoCore IV's do not.
 #define IEEE __ir_ieee_float()
+// There are also double, fma, division, square root, and approximations within two units. No QPU has them.
+#define FULL_UNIT __ir_full_float_unit()
 #define RELAXED __ir_relaxed_math()
 #define FULL_PROFILE __ir_full_profile()
 // Results are to be those of a PC. Otherwise `ieee` has no effect.

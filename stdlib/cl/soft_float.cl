@@ -1,4 +1,4 @@
-// The float operations that the QPU lacks. They rely on its rounding toward zero; only fma serves IEEE targets too.
+// The float operations that the QPU lacks. Unless they ask for IEEE, they rely on rounding toward zero.
 // Those named ieee are correctly rounded, and the native quotient and root are within three units.
 
 #include "common.h"
@@ -22,6 +22,11 @@ INLINE static float moderate_quotient(float x, float y) {
 // The full profile bounds even a quotient so small that its correction would flush, so the divisor's exponent is
 // applied last.
 INLINE float __soft_relaxedfdiv_f32(float x, float y) {
+    if (IEEE) {
+        // Where the correction overflows or is NaN, as for a divisor of zero, the estimate is the better.
+        float result = moderate_quotient(x, y);
+        return fabs(result) < INFINITY ? result : x * __ir_approx_recip(y);
+    }
     float scale = as_float(~as_int(y) & INFINITY_float);
     return FULL_PROFILE ? moderate_quotient(x, y * scale) * scale : moderate_quotient(x, y);
 }
@@ -45,6 +50,7 @@ OUTLINE static float extreme_quotient(float x, float y) {
 }
 
 INLINE float __soft_fdiv_f32(float x, float y) {
+    if (IEEE) return __nearest_quotient(x, y);
     float result = moderate_quotient(x, y), estimate = estimated_quotient(x, y);
     // Bit 30 of the sum is set for magnitudes from 2^-63 to 2^65.
     bool moderate = (as_uint(x) + 0x20000000) & (as_uint(estimate) + 0x20000000) & 0x40000000;
@@ -91,6 +97,7 @@ INLINE static float root_of(float x, float positive, bool to_nearest) {
         return IN_RANGE(as_int(x), MIN_NORMAL_float, INFINITY_float) ? result : as_float(special); \
     } \
     INLINE float __soft_##name##_f32(float x) { \
+        if (IEEE) return __nearest_root(x); \
         int positive = as_int(x) == 0 ? ONE_float : as_int(x); \
         float result = root_of(x, as_float(positive), to_nearest); \
         return IN_RANGE(positive, binade(-100), binade(126)) ? result : extreme_##name(x); \
@@ -113,7 +120,7 @@ INLINE static float sticky_sum(float x, float y) {
 // x * y + z is exactly sum + error + product.y. Truncating the two lesser terms first cannot carry the whole across a
 // representable number.
 INLINE float __soft_fma_f32(float x, float y, float z) {
-    if (IEEE) return __integer_fma(x, y, z);
+    if (IEEE) return __nearest_fma(x, y, z);
     float2 product = __exact_product(x, y);
     float sum = ieee(product.x + z), error = sum_error(product.x, z, sum);
     float result = ieee(sum + (STRICT ? sticky_sum(error, product.y) : error + product.y));
@@ -160,6 +167,8 @@ INLINE uint __soft_floattounsigned_f32_i32(float x) { return (int)(as_int(x) >= 
 
 float __soft_unsignedtofloat_i64_f32(ulong x) {
     int zeros = clz(x);
+    // The lowest bit stands for all that the upper word leaves out.
+    if (IEEE) return (float)((uint)(x << zeros >> 32) | ((uint)(x << zeros) != 0)) * as_float(binade(32 - zeros));
     return as_float(x ? binade(62 - zeros) + (int)(x << zeros >> 40) : 0);
 }
 

@@ -4,6 +4,7 @@
 
 // Within 2^-23 of x, on either side.
 static float estimate(uint x) {
+    if (IEEE) return x;
     float wrapped = (float)(int)x, unwrapped = wrapped + 0x1p32f;
     return (int)x < 0 ? unwrapped : wrapped;
 }
@@ -14,14 +15,15 @@ INLINE float __low_reciprocal(float x) {
     return r * ((2.0f - 0x1p-20f) - x * r);
 }
 
-// The quotient and the remainder. The upper 24 bits of the quotient come first: their product with d fits in 24 bits.
+// The quotient and the remainder. Where a whole product is dear, the upper 24 bits of the quotient come first: their
+// product with d fits in 24 bits.
 INLINE static uint2 divide(uint n, uint d) {
     float r = __low_reciprocal(estimate(d));
-    uint upper = (int)((float)(int)(n >> 8) * r);
-    n -= MUL24(upper, d) << 8;
+    uint upper = IEEE ? (uint)(estimate(n) * r) : (int)((float)(int)(n >> 8) * r);
+    n -= IEEE ? upper * d : MUL24(upper, d) << 8;
     uint lower = (int)(estimate(n) * r);
-    n -= (lower & 0xffffffu) * d;
-    uint quotient = (upper << 8) + lower;
+    n -= (IEEE ? lower : lower & 0xffffffu) * d;
+    uint quotient = (IEEE ? upper : upper << 8) + lower;
     return (uint2)(n >= d ? quotient + 1 : quotient, n >= d ? n - d : n);
 }
 

@@ -3,8 +3,16 @@
 use quadrille_ir::{BinaryOp, Cast, FloatEnv, Op, Scalar, Type, UnaryOp};
 use quadrille_qpu_asm::{Sfu, alu};
 
-pub const FLOAT_ENV: FloatEnv =
-    FloatEnv { is_ieee: false, add: alu::fadd, sub: alu::fsub, mul: alu::fmul, from_int, approximate, seed: 0 };
+pub const FLOAT_ENV: FloatEnv = FloatEnv {
+    is_ieee: false,
+    has_full_unit: false,
+    add: alu::fadd,
+    sub: alu::fsub,
+    mul: alu::fmul,
+    from_int,
+    approximate,
+    seed: 0,
+};
 
 /// Toward zero, as `itof` rounds: all but the top 24 bits are dropped.
 fn from_int(value: i128) -> u32 {

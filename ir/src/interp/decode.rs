@@ -147,7 +147,9 @@ impl Decoder<'_> {
                 Op::Undef => self.constant(&[0; 16]),
                 Op::SlotAddr(slot) => self.constant(&slots[slot]),
                 Op::GlobalAddr(global) => self.constant(&self.globals[global]),
-                Op::Target(fact) => self.constant(&[(fact == TargetFact::IeeeFloat && self.env.is_ieee).into()]),
+                Op::Target(TargetFact::IeeeFloat) => self.constant(&[self.env.is_ieee.into()]),
+                Op::Target(TargetFact::FullFloatUnit) => self.constant(&[self.env.has_full_unit.into()]),
+                Op::Target(_) => self.constant(&[0]),
                 _ if inst.ty == Type::VOID => 0,
                 _ => self.allocate(count),
             };

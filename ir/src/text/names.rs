@@ -101,6 +101,7 @@ pub fn find_op(word: &str) -> Option<Op> {
             queries.into_iter().flat_map(|query| (0..3).map(move |dimension| Op::Query(query, dimension)))
         });
         ops.extend([TargetFact::IeeeFloat, TargetFact::RelaxedMath, TargetFact::FullProfile].map(Op::Target));
+        ops.push(Op::Target(TargetFact::FullFloatUnit));
         ops.into_iter().flat_map(|op| [op, op.ieee()]).map(|op| (mnemonic(op), op)).collect()
     });
     OPS.get(word).copied()

@@ -60,6 +60,18 @@ POLYNOMIAL(fine_exp, 0x1.019708p-9f, THEN(0x1.fc7d38p-8f) THEN(0x1.5792a6p-5f) T
 POLYNOMIAL(fine_exp10, 0x1.2ba862p-2f, THEN(0x1.01419ep-1f) THEN(0x1.2dc912p+0f) THEN(0x1.0456d2p+1f)
            THEN(0x1.53537ep+1f) THEN(0x1.26bb1cp+1f))
 
+// (exp(x) - 1) / x, on [-0.3535, 0.3535], within 2^-28.0.
+POLYNOMIAL(centred_exp, 0x1.6d8a82p-10f, THEN(0x1.12457ep-7f) THEN(0x1.5554b2p-5f) THEN(0x1.555482p-3f) THEN(0x1p-1f)
+           THEN(0x1p+0f))
+
+// (exp2(x) - 1) / x, on [-0.51, 0.51], within 2^-28.1.
+POLYNOMIAL(centred_exp2, 0x1.444cacp-13f, THEN(0x1.5f18e2p-10f) THEN(0x1.3b2a24p-7f) THEN(0x1.c6af64p-5f)
+           THEN(0x1.ebfbep-3f) THEN(0x1.62e43p-1f))
+
+// (exp10(x) - 1) / x, on [-0.1535, 0.1535], within 2^-28.2.
+POLYNOMIAL(centred_exp10, 0x1.a95b08p-3f, THEN(0x1.157442p-1f) THEN(0x1.2bd72ap+0f) THEN(0x1.046f92p+1f)
+           THEN(0x1.53524cp+1f) THEN(0x1.26bb1cp+1f))
+
 // sinh(r) = r + r^3 p(r^2), on [0, 0.121], within 2^-34.3.
 POLYNOMIAL(sinh, 0x1.a2dd92p-13f, THEN(0x1.110fcp-7f) THEN(0x1.555556p-3f))
 

@@ -14,6 +14,7 @@ ELEMENTWISE F fma(F x, F y, F z) {
 #if SINGLE
     // The operation would be folded to nearest and with denormals, which the QPU's need not be.
     if (TRUNCATES) return RELAXED ? x * y + z : __soft_fma_f32(x, y, z);
+    if (ROUGH && RELAXED) return x * y + z;
 #endif
     return __ir_fma(x, y, z);
 }

@@ -30,11 +30,26 @@ INLINE static F limited(F x, F low, F high) { return from_bits(min((U)min(bits(x
 #define SHIFTER (0x1.8p23f + BIAS)
 #define shifted_power(sum) from_bits((U)bits(sum) << FRACTION_BITS)
 
-// On the QPU the sum with SHIFTER is the floor, so the polynomial lies in [1, 2) and the scale is zero or infinity
+// A truncated sum with SHIFTER is the floor, so the polynomial lies in [1, 2) and the scale is zero or infinity
 // just when the result is.
 #define TRUNCATING_EXPONENTIAL(polynomial, x, low, high, doublings, reduced) \
     F a = limited(x, low, high), sum = doublings + SHIFTER, count = sum - SHIFTER, r = reduced; \
     return nan_if(is_nan(x), mul_add(r, polynomial, 1) * shifted_power(sum));
+
+// Like SHIFTER, but the exponent is that of a product of two factors, which reach the denormals and infinity.
+#define WIDE_SHIFTER (SHIFTER + BIAS)
+
+INLINE static F widely_scaled(F x, F sum) {
+    U both = (U)bits(sum) << FRACTION_BITS, first = both >> 1 & INF;
+    return x * from_bits(first) * from_bits(both - first);
+}
+
+// For sums that round to nearest.
+#define CENTRED_EXPONENTIAL(polynomial, x, low, high, doublings, reduced) \
+    { \
+        F a = clamp(x, low, high), sum = doublings + WIDE_SHIFTER, count = sum - WIDE_SHIFTER, r = reduced; \
+        return x == x ? widely_scaled(mul_add(r, polynomial, 1), sum) : x; \
+    }
 
 // 2^(x * factor + low) with the target's own exp2, which is given as small an argument as the scale's range allows.
 INLINE static F fused_exponential(F x, F factor, F y, F low) {
@@ -43,27 +58,42 @@ INLINE static F fused_exponential(F x, F factor, F y, F low) {
 }
 
 ELEMENTWISE F exp2(F x) {
-    if (IEEE) return __ir_approx_exp2(x);
+    if (FULL_UNIT) return __ir_approx_exp2(x);
+    if (IEEE && RELAXED) {
+        // Below 2^-126 it gives some denormal, and then zero.
+        F a = clamp(x, -127.0f, 128.0f), sum = a + 0x1.8p23f, r = a - (sum - 0x1.8p23f);
+        return from_bits(bits(mul_add(r, centred_exp2_polynomial(r), 1)) + bits(shifted_power(sum)));
+    }
+    if (IEEE) CENTRED_EXPONENTIAL(centred_exp2_polynomial(r), x, -152.0f, 128.0f, a, a - count)
     TRUNCATING_EXPONENTIAL(exp2_polynomial(r), x, -127, 128, a, a - count)
 }
 
 ELEMENTWISE F exp(F x) {
     if (RELAXED) return exp2(x * LOG2_E);
-    if (IEEE) return fused_exponential(x, LOG2_E, x, LOG2_E_LOW);
+    if (FULL_UNIT) return fused_exponential(x, LOG2_E, x, LOG2_E_LOW);
+    if (IEEE) CENTRED_EXPONENTIAL(centred_exp_polynomial(r), x, -105.0f, 89.0f, a * LOG2_E,
+                                  a - count * LN2_A - count * LN2_B)
     TRUNCATING_EXPONENTIAL(STRICT ? fine_exp_polynomial(r) : exp_polynomial(r), x, -88, 89, a * LOG2_E,
                            a - count * LN2_A - count * LN2_B)
 }
 
 INLINE static F power_of_ten(F x) {
     if (RELAXED) return exp2(x * LOG2_10);
-    if (IEEE) return fused_exponential(x, LOG2_10, x, LOG2_10_LOW);
+    if (FULL_UNIT) return fused_exponential(x, LOG2_10, x, LOG2_10_LOW);
+    if (IEEE) CENTRED_EXPONENTIAL(centred_exp10_polynomial(r), x, -46.0f, 39.0f, a * LOG2_10,
+                                  a - count * LOG10_2_A - count * LOG10_2_B)
     TRUNCATING_EXPONENTIAL(STRICT ? fine_exp10_polynomial(r) : exp10_polynomial(r), x, -38, 38.75f, a * LOG2_10,
                            a - count * LOG10_2_A - count * LOG10_2_B)
 }
 
 // For a finite pair whose second part is under a thousandth of its first.
 INLINE static F exp2_of_pair(F2 p) {
-    if (IEEE) return fused_exponential(p.x, 1, p.y, 1);
+    if (FULL_UNIT) return fused_exponential(p.x, 1, p.y, 1);
+    if (IEEE) {
+        F whole = p.x + p.y, sum = whole + WIDE_SHIFTER, r = p.x - (sum - WIDE_SHIFTER) + p.y;
+        F result = widely_scaled(mul_add(r, centred_exp2_polynomial(r), 1), sum);
+        return whole > 129 ? from_bits(INF) : whole < -152 ? 0 : result;
+    }
     F whole = p.x + p.y, sum = whole + SHIFTER, r = p.x - (sum - SHIFTER) + p.y;
     F result = mul_add(r, exp2_polynomial(r), 1) * shifted_power(sum);
     return bits(whole) >= bits(128) ? from_bits(INF) : (U)bits(whole) > (U)bits(-127) ? 0 : result;

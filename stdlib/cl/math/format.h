@@ -11,7 +11,9 @@
 #define MIN_NORMAL JOIN(MIN_NORMAL_, F)
 #define FRACTION JOIN(FRACTION_, F)
 
-// The QPU's float arithmetic: toward zero, with no fma, denormals, NaN or negative zero.
+// Any QPU's floats: there is no fma, and the approximations have 13 bits and may flush denormals.
+#define ROUGH (SINGLE && !FULL_UNIT)
+// The VideoCore IV's, which also round toward zero and have no denormals, NaN or negative zero.
 #define TRUNCATES (SINGLE && !IEEE)
 // Relaxed math leaves double alone.
 #define QUICK (SINGLE && RELAXED)
@@ -27,7 +29,7 @@
 #define is_finite(x) (magnitude(x) < INF)
 #define is_between(x, low, high) ((U)(x) - (U)(low) < (U)(high) - (U)(low))
 
-INLINE static F mul_add(F x, F y, F z) { return TRUNCATES ? x * y + z : __ir_fma(x, y, z); }
+INLINE static F mul_add(F x, F y, F z) { return ROUGH ? x * y + z : __ir_fma(x, y, z); }
 
 // Horner's rule, from the highest coefficient down.
 #define POLYNOMIAL(name, highest, steps) \
@@ -48,10 +50,14 @@ INLINE static F magnitude_up_to(F x, F limit) { return from_bits(min(magnitude(x
 // The bits of |x| as if the exponent field went on below 1, so that a denormal looks like any other number.
 INLINE static S normal_bits(F x) {
     if (TRUNCATES) return magnitude(x);
-    if (IEEE) return magnitude(x) < MIN_NORMAL ? bits(fabs(x) * 0x1p64f) - ((S)64 << FRACTION_BITS) : magnitude(x);
+    if (SINGLE ? IEEE : FULL_UNIT) return magnitude(x) < MIN_NORMAL ? bits(fabs(x) * 0x1p64f) - ((S)64 << FRACTION_BITS) : magnitude(x);
     S shift = max(clz(magnitude(x)) - (BITS(F) - 1 - FRACTION_BITS), (S)0);
     return (magnitude(x) << shift) - (shift << FRACTION_BITS);
 }
+
+#if SINGLE
+INLINE S __normal_bits(F x) { return normal_bits(x); }
+#endif
 
 INLINE static int exponent_of(F x) { return (int)(normal_bits(x) >> FRACTION_BITS) - BIAS; }
 

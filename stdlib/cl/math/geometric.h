@@ -36,11 +36,11 @@ INLINE static F4 direction(F4 v, int count) {
     F2 length = wide_length(scaled, count);
     F r = reciprocal(length.x + length.y);
     // On the QPU the remainder of a tiny element would underflow.
-    F lift = TRUNCATES ? 0x1p32f : 1;
+    F lift = ROUGH ? 0x1p32f : 1;
     F4 x = scaled * lift, q = x * r;
-    if (TRUNCATES) q = (F4)(upper_half(q.x), upper_half(q.y), upper_half(q.z), upper_half(q.w));
+    if (ROUGH) q = (F4)(upper_half(q.x), upper_half(q.y), upper_half(q.z), upper_half(q.w));
 #define ELEMENT(e) last_sum(q.e, mul_add(-q.e, length.y, mul_add(-q.e, length.x, x.e)) * r)
-    return copysign((F4)(ELEMENT(x), ELEMENT(y), ELEMENT(z), ELEMENT(w)) * (F)(TRUNCATES ? 0x1p-32f : 1), v);
+    return copysign((F4)(ELEMENT(x), ELEMENT(y), ELEMENT(z), ELEMENT(w)) * (F)(ROUGH ? 0x1p-32f : 1), v);
 }
 
 OUTLINE static F4 extreme_direction(F4 v) {

@@ -31,9 +31,9 @@ INLINE static F with_log_edges(F x, F result) {
     return is_zero(x) ? -from_bits(INF) : result;
 }
 
-// Relaxed math on an IEEE target uses its own log2.
+// Relaxed math uses the target's own log2 where that is good enough.
 #define RETURN_IF_NATIVE(x, factor) \
-    if (QUICK && IEEE) return __ir_approx_log2((float)x) * factor
+    if (QUICK && FULL_UNIT) return __ir_approx_log2((float)x) * factor
 
 ELEMENTWISE F log(F x) {
     RETURN_IF_NATIVE(x, LN2);

@@ -15,11 +15,19 @@ INLINE static F last_sum(F x, F y) {
     return TRUNCATES && STRICT ? sum.x + 2 * sum.y : sum.x;
 }
 
-INLINE F2 __exact_product(F x, F y) {
-    F product = x * y;
-    if (!TRUNCATES) return (F2)(product, __ir_fma(x, y, -product));
-    F x1 = upper_half(x), x0 = x - x1, y1 = upper_half(y), y0 = y - y1;
+#if SINGLE
+INLINE F2 __split_product(F x, F y) {
+    F product = x * y, x1 = upper_half(x), x0 = x - x1, y1 = upper_half(y), y0 = y - y1;
     return (F2)(product, x1 * y1 - product + x1 * y0 + x0 * y1 + x0 * y0);
+}
+#endif
+
+INLINE F2 __exact_product(F x, F y) {
+#if SINGLE
+    if (ROUGH) return __split_product(x, y);
+#endif
+    F product = x * y;
+    return (F2)(product, __ir_fma(x, y, -product));
 }
 
 static F2 pair_sum(F2 a, F2 b) {
@@ -38,7 +46,7 @@ static F2 pair_product(F2 a, F2 b) {
 INLINE static F reciprocal(F x) {
 #if SINGLE
     F r = __ir_approx_recip(x);
-    return IEEE ? r : r * (2 - x * r);
+    return FULL_UNIT ? r : r * (2 - x * r);
 #else
     return 1 / x;
 #endif
@@ -50,8 +58,8 @@ INLINE static F residue(F x, F y, F q) { return x - q * upper_half(y) - q * (y -
 // Within one unit, where the QPU's operator has nearly three. Both operands are of moderate size, or x is zero.
 INLINE static F quotient(F x, F y) {
 #if SINGLE
-    F r = reciprocal(y), q = IEEE ? x * r : __short_float(x * r);
-    return mul_add(IEEE ? mul_add(-q, y, x) : residue(x, y, q), r, q);
+    F r = reciprocal(y), q = FULL_UNIT ? x * r : __short_float(x * r);
+    return mul_add(FULL_UNIT ? mul_add(-q, y, x) : residue(x, y, q), r, q);
 #else
     return x / y;
 #endif
@@ -63,7 +71,7 @@ INLINE F __quotient(F x, F y) { return quotient(x, y); }
 
 // The second parts matter only where they hold a whole unit, as on the QPU.
 INLINE static F pair_quotient(F2 a, F2 b) {
-    if (!TRUNCATES) return quotient(a.x, b.x);
+    if (!ROUGH) return quotient(a.x, b.x);
     F r = reciprocal(b.x), q = upper_half(a.x * r);
     return q + (residue(a.x, b.x, q) + (a.y - q * b.y)) * r;
 }

@@ -5,7 +5,7 @@ INLINE static F2 wide_log2(F x) {
     Logarithm l = split_logarithm(normal_bits(x));
     F f = l.f, r = reciprocal(2 + f), exponent = l.exponent;
 #if SINGLE
-    if (TRUNCATES) {
+    if (ROUGH) {
         F s1 = upper_half(f * r), f1 = upper_half(f), s0 = (f - (s1 + s1) - s1 * f1 - s1 * (f - f1)) * r;
         F s = s1 + s0, square = s * s, lead = s1 * TWICE_LOG2_E_A;
         F tail = s * square * atanh2_polynomial(square) + (s * TWICE_LOG2_E_B + s0 * TWICE_LOG2_E_A);
@@ -26,7 +26,7 @@ INLINE static F2 wide_log2(F x) {
 // y * log2|x|, for a finite x other than zero and |y| below HUGE_POWER.
 INLINE static F2 log2_of_power(F x, F y) {
     F2 l = wide_log2(x);
-    if (TRUNCATES) return (F2)(upper_half(y) * l.x, (y - upper_half(y)) * l.x + y * l.y);
+    if (ROUGH) return (F2)(upper_half(y) * l.x, (y - upper_half(y)) * l.x + y * l.y);
     F2 product = __exact_product(y, l.x);
     return (F2)(product.x, mul_add(y, l.y, product.y));
 }

@@ -3,7 +3,6 @@
 ELEMENTWISE float native_recip(float x) { return __ir_approx_recip(x); }
 ELEMENTWISE float native_divide(float x, float y) { return x * __ir_approx_recip(y); }
 ELEMENTWISE float native_rsqrt(float x) { return __ir_approx_rsqrt(x); }
-ELEMENTWISE float native_sqrt(float x) { return IEEE ? __ir_sqrt(x) : x * __ir_approx_rsqrt(x); }
 ELEMENTWISE float native_exp2(float x) { return __ir_approx_exp2(x); }
 ELEMENTWISE float native_exp(float x) { return __ir_approx_exp2(x * LOG2_E); }
 ELEMENTWISE float native_exp10(float x) { return __ir_approx_exp2(x * LOG2_10); }
@@ -14,6 +13,12 @@ ELEMENTWISE float native_powr(float x, float y) { return __ir_approx_exp2(y * __
 ELEMENTWISE float native_sin(float x) { return __ir_approx_sin(x); }
 ELEMENTWISE float native_cos(float x) { return __ir_approx_cos(x); }
 ELEMENTWISE float native_tan(float x) { return native_divide(native_sin(x), native_cos(x)); }
+
+ELEMENTWISE float native_sqrt(float x) {
+    if (FULL_UNIT) return __ir_sqrt(x);
+    // The tiny terms keep zero from meeting infinity, which would make a NaN.
+    return x * (IEEE ? __ir_approx_rsqrt(x + FLT_MIN) + FLT_MIN : __ir_approx_rsqrt(x));
+}
 
 // The half_ functions may be 8192 units out, which the SFU meets but for its logarithm near 1. They keep their special
 // values.
@@ -41,7 +46,7 @@ ELEMENTWISE float half_rsqrt(float x) {
 }
 
 ELEMENTWISE float half_sqrt(float x) {
-    if (IEEE) return sqrt(x);
+    if (FULL_UNIT) return sqrt(x);
     return is_zero(x) ? from_bits(bits(x) & SIGN) : nan_if((uint)bits(x) > INF, native_recip(native_rsqrt(x)));
 }
 

@@ -4,7 +4,7 @@
 INLINE static F2 wide_root(F2 a, bool has_low) {
     F x = has_low ? a.x + a.y : a.x;
 #if SINGLE
-    if (TRUNCATES) {
+    if (ROUGH) {
         F r = __ir_approx_rsqrt(from_bits(max(bits(x), MIN_NORMAL))), slope = 0.5f * r;
         F s = __short_float(x * r), rest = has_low ? a.x - s * s + a.y : x - s * s, step = rest * slope;
         return (F2)(s, step + (rest - step * (s + s + step)) * slope);
@@ -17,7 +17,7 @@ INLINE static F2 wide_root(F2 a, bool has_low) {
 // Within one unit, where the QPU's native sqrt has over three.
 INLINE static F root(F x) {
     F2 s = wide_root((F2)(x, 0), false);
-    return TRUNCATES ? s.x + s.y : s.x;
+    return ROUGH ? s.x + s.y : s.x;
 }
 
 #if SINGLE
@@ -28,7 +28,7 @@ INLINE F __root(F x) { return root(x); }
 INLINE static F inverse_root(F x) {
 #if SINGLE
     F r = __ir_approx_rsqrt(x);
-    return IEEE ? r : r + r * (0.5f - (x * r) * (0.5f * r));
+    return FULL_UNIT ? r : r + r * (0.5f - (x * r) * (0.5f * r));
 #else
     return 1 / __ir_sqrt(x);
 #endif
@@ -37,6 +37,11 @@ INLINE static F inverse_root(F x) {
 ELEMENTWISE F sqrt(F x) {
 #if SINGLE
     if (TRUNCATES && RELAXED) return __moderate_root(x, x);
+    if (ROUGH && RELAXED) {
+        // Halving first keeps the square from overflowing.
+        F inverse = __ir_approx_rsqrt(fmax(x, FLT_MIN)), estimate = __short_float(x * inverse);
+        return estimate + (0.5f * x - estimate * (0.5f * estimate)) * inverse;
+    }
 #endif
     return ieee(__ir_sqrt(x));
 }
@@ -56,6 +61,18 @@ ELEMENTWISE F rsqrt(F x) {
             r *= 1.5f - (x * r) * (0.5f * r);
         }
         return !RELAXED & (bits(x) < (SIGN | MIN_NORMAL)) ? -from_bits(INF) : nan_if((U)bits(x) > INF, r);
+    }
+    if (ROUGH && !RELAXED) {
+        bool small = bits(x) < binade(-64);
+        F scaled = small ? x * 0x1p64f : x, r = __short_float(__ir_approx_rsqrt(scaled)), error = 1 - scaled * (r * r);
+        r += r * (error * (0.5f + 0.375f * error));
+        F special = from_bits(x >= 0 ? bits(x) ^ INF : QUIET_NAN);
+        return is_between(bits(x), 1, INF) ? (small ? r * 0x1p32f : r) : special;
+    }
+    if (ROUGH) {
+        // The step would turn the SFU's infinity for zero into NaN.
+        F r = inverse_root(x);
+        return r > 0 ? r : __ir_approx_rsqrt(x);
     }
 #endif
     return inverse_root(x);

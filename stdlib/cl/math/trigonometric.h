@@ -8,13 +8,13 @@ typedef struct {
 } Angle;
 
 // Below this, a few multiples of the parts of pi / 2 reduce an angle accurately.
-#define MODERATE_ANGLE bits(TRUNCATES ? 6400 : SINGLE ? 0x1p15f : 0x1p30f)
+#define MODERATE_ANGLE bits(ROUGH ? 6400 : SINGLE ? 0x1p15f : 0x1p30f)
 
 INLINE static Angle reduce_moderate(F a) {
     int quadrant = (int)mul_add(a, 2 * INVERSE_PI, 0.5f);
     F n = quadrant;
 #if SINGLE
-    if (TRUNCATES) return (Angle){quadrant, a - n * HALF_PI_A - n * HALF_PI_B - n * HALF_PI_C, n * -HALF_PI_D};
+    if (ROUGH) return (Angle){quadrant, a - n * HALF_PI_A - n * HALF_PI_B - n * HALF_PI_C, n * -HALF_PI_D};
 #endif
     return (Angle){quadrant, mul_add(n, -HALF_PI_LOW, mul_add(n, -HALF_PI, a)), n * -HALF_PI_LOWEST};
 }
@@ -115,9 +115,9 @@ ELEMENTWISE F tanpi(F x) {
 
 #if SINGLE
 
-// The QPU's native_sin and native_cos: -cos(2 pi turns), within 2^-19. Its sum with SHIFTER is a floor.
+// The QPU's native_sin and native_cos: -cos(2 pi turns), within 2^-19. A truncated sum with SHIFTER is a floor.
 INLINE static F wave(F turns) {
-    F r = 0.25f - fabs(turns - (turns + SHIFTER - SHIFTER) - 0.5f);
+    F r = 0.25f - fabs(turns - (IEEE ? floor(turns) : turns + SHIFTER - SHIFTER) - 0.5f);
     return r * rough_sin_polynomial(r * r);
 }
 

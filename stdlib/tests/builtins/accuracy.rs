@@ -14,7 +14,10 @@ fn check_bounds(ty: Number, count: usize) {
             ("the emulator", Machine::QPU, trial.worst_emulated()),
             ("IEEE arithmetic", Machine::IEEE, trial.worst(Machine::IEEE)),
         ];
-        results.extend((ty == Number::Float).then(|| ("native floats", Machine::NATIVE, trial.worst(Machine::NATIVE))));
+        if ty == Number::Float {
+            results
+                .extend([Machine::NATIVE, Machine::V3D].map(|machine| (machine.name, machine, trial.worst(machine))));
+        }
         for (place, machine, worst) in results {
             let line = format!("{ty} {} on {place}: {worst}", function.call);
             println!("{line}");
@@ -47,12 +50,12 @@ fn sample(machine: Machine, call: &str, (low, high): (f64, f64)) -> Vec<(f64, f6
 type Approximation = (&'static str, fn(f64, f64) -> f64, (f64, f64), f64);
 
 fn check_approximations(options: &'static str, cases: &[Approximation]) {
-    for machine in Machine::BOTH {
+    for machine in Machine::FULL_PROFILE {
         for &(call, reference, domain, bound) in cases {
             for (x, y, actual) in sample(machine.with_options(options), call, domain) {
                 let expected = reference(x, y);
                 let error = (actual - expected).abs() / expected.abs().max(1.0);
-                assert!(error <= bound, "{call} for {:?} at {x}, {y}: {actual}, not {expected}", machine.target);
+                assert!(error <= bound, "{call} for {} at {x}, {y}: {actual}, not {expected}", machine.name);
             }
         }
     }
@@ -132,7 +135,7 @@ fn common_functions_follow_their_formulas() {
 #[test]
 fn second_results_and_steps_are_exact() {
     for (machine, ty) in
-        Machine::BOTH.into_iter().flat_map(|machine| [(machine, Number::Float), (machine, Number::Double)])
+        Machine::FULL_PROFILE.into_iter().flat_map(|machine| [(machine, Number::Float), (machine, Number::Double)])
     {
         let calls = [
             (ty, "fract(x, &part), part"),

@@ -53,8 +53,8 @@ fn check(machine: Machine, from: Number, to: Number, width: usize) {
         for (&input, result) in inputs[0].iter().zip(results) {
             let expected = convert(from, to, *saturates, *mode, input).unwrap_or(result);
             let is_flushed = machine.flushes(from) && from.is_denormal(from.real(input)) && result == 0;
-            let target = machine.target;
-            assert!(to.same(result, expected) || is_flushed, "{call} of {from} {input:#x} for {target:?}: {result:#x}");
+            let target = machine.name;
+            assert!(to.same(result, expected) || is_flushed, "{call} of {from} {input:#x} for {target}: {result:#x}");
         }
     }
 }
@@ -64,7 +64,7 @@ fn conversions_are_exact_in_every_mode() {
     let mut widths = [1, 2, 1, 3, 1, 4, 1].into_iter().cycle();
     for from in Number::all() {
         for to in Number::all() {
-            Machine::BOTH.into_iter().for_each(|machine| check(machine, from, to, widths.next().unwrap()));
+            Machine::FULL_PROFILE.into_iter().for_each(|machine| check(machine, from, to, widths.next().unwrap()));
         }
     }
 }
@@ -87,7 +87,7 @@ fn half_value(bits: u64) -> f64 {
 fn every_half_loads_exactly() {
     let source = "kernel void test(global const half *in, global float *out) {
         vstore4(vload_half4(get_global_id(0), in), get_global_id(0), out); }";
-    for machine in Machine::BOTH {
+    for machine in Machine::FULL_PROFILE {
         let mut buffers = [(USHORT, (0..1 << 16).collect()), (Number::Float, vec![0; 1 << 16])];
         machine.prepare(source).run(&Prepared::line(1 << 14), &mut buffers);
         for (half, &float) in buffers[1].1.iter().enumerate() {
@@ -99,7 +99,7 @@ fn every_half_loads_exactly() {
 #[test]
 fn halves_store_in_every_mode() {
     for (machine, ty) in
-        Machine::BOTH.into_iter().flat_map(|machine| [(machine, Number::Float), (machine, Number::Double)])
+        Machine::FULL_PROFILE.into_iter().flat_map(|machine| [(machine, Number::Float), (machine, Number::Double)])
     {
         let mut values = columns(&[ty], samples(1000)).remove(0);
         // At and beside the midpoints between halves.

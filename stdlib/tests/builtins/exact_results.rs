@@ -6,7 +6,7 @@ use crate::support::{Machine, Number, Random, samples};
 type Rows<'a> = &'a dyn Fn(i32) -> Vec<[f64; 3]>;
 
 fn check(calls: &[&str], rows: Rows) {
-    for (machine, ty) in Machine::BOTH.into_iter().flat_map(|it| [(it, Number::Float), (it, Number::Double)]) {
+    for (machine, ty) in Machine::FULL_PROFILE.into_iter().flat_map(|it| [(it, Number::Float), (it, Number::Double)]) {
         let is_held = |value: &f64| ty.real(ty.nearest(*value)) == *value && !ty.is_denormal(*value);
         let rows: Vec<_> = rows(ty.format().0).into_iter().filter(|row| row.iter().all(is_held)).collect();
         // Software doubles are slow to interpret.
@@ -20,7 +20,7 @@ fn check(calls: &[&str], rows: Rows) {
             for seed in 0..3 {
                 prepared.float_env.seed = seed;
                 for ([x, y, expected], &bits) in rows.iter().zip(&prepared.map(&[ty; 2], &inputs, &[ty], 1)[0]) {
-                    assert_eq!(ty.real(bits), *expected, "{call} of {ty} at {x:?}, {y:?} for {:?}", machine.target);
+                    assert_eq!(ty.real(bits), *expected, "{call} of {ty} at {x:?}, {y:?} for {}", machine.name);
                 }
             }
         }

@@ -22,7 +22,7 @@ fn queries_take_any_dimension() {
         }
         vstore3((uint3)(get_work_dim(), get_local_linear_id(), get_global_linear_id()), 0, linear); }";
     let range = NdRange { dimensions: 3, global: [8, 6, 2], local: [4, 3, 2], offset: [10, 20, 30] };
-    for machine in Machine::BOTH {
+    for machine in Machine::FULL_PROFILE {
         let mut buffers = [(UINT, vec![0, 1, 2, 7]), (UINT, vec![9; 32]), (UINT, vec![0; 3])];
         machine.with_options("-cl-std=CL3.0").prepare(source).run(&range, &mut buffers);
         let expected = [
@@ -136,7 +136,7 @@ fn collectives_combine_a_whole_group_in_order() {
                 *out++ = work_group_all(x > 9) != 0; }}",
             calls.concat()
         );
-        let prepared = Machine::BOTH[index % 2].with_options("-cl-std=CL3.0").prepare(&source);
+        let prepared = Machine::FULL_PROFILE[index % 3].with_options("-cl-std=CL3.0").prepare(&source);
         let limits = [f64::INFINITY, -f64::INFINITY]
             .map(|limit| if ty.is_float() { ty.nearest(limit) } else { ty.wrap(ty.saturate(limit as i128)) });
         for local in [[1, 1, 1], [5, 2, 1], [17, 1, 1], [256, 1, 1], [10, 11, 5]] {

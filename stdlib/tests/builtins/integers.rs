@@ -57,7 +57,7 @@ fn check(machine: Machine, ty: Number, width: usize, functions: &[(&str, Referen
 #[test]
 fn integer_functions_match_wide_arithmetic() {
     for (ty, width) in Number::integers().zip([4, 3, 2].into_iter().cycle()) {
-        check(Machine::QPU, ty, 1, FUNCTIONS);
+        Machine::QPUS.into_iter().for_each(|machine| check(machine, ty, 1, FUNCTIONS));
         check(Machine::IEEE, ty, width, FUNCTIONS);
     }
 }
@@ -90,10 +90,16 @@ fn division_is_exact_for_any_error_of_the_sfu() {
             inputs[0][row] = ty.wrap(i128::from(multiple) + row as i128 % 3 - 1);
         }
         let expected: Vec<u64> = inputs[0].iter().zip(&inputs[1]).map(|(x, y)| x / y).collect();
-        let mut prepared = Machine::QPU.prepare(&Machine::source(&[ty; 2], &[(ty, "x / y".into())], 1));
-        for seed in 0..3 {
-            prepared.float_env.seed = seed;
-            assert!(prepared.map(&[ty; 2], &inputs, &[ty], 1)[0] == expected, "{ty} with seed {seed}");
+        for machine in Machine::QPUS {
+            let mut prepared = machine.prepare(&Machine::source(&[ty; 2], &[(ty, "x / y".into())], 1));
+            for seed in 0..3 {
+                prepared.float_env.seed = seed;
+                assert!(
+                    prepared.map(&[ty; 2], &inputs, &[ty], 1)[0] == expected,
+                    "{ty} on {}, seed {seed}",
+                    machine.name
+                );
+            }
         }
     }
 }

@@ -25,7 +25,12 @@ type Operation = (&'static str, fn(f64, f64, f64) -> f64);
 fn check_bits(machine: Machine, ty: Number, operations: &[Operation]) {
     let inputs = cancelling_columns(ty, samples(6000));
     let outputs: Vec<_> = operations.iter().map(|operation| (ty, operation.0.into())).collect();
-    for ((call, reference), results) in operations.iter().zip(machine.evaluate(&[ty; 3], &inputs, &outputs, 1)) {
+    let mut prepared = machine.prepare(&Machine::source(&[ty; 3], &outputs, 1));
+    let runs = (0..if machine.float_env.is_ieee { 3 } else { 1 }).flat_map(|seed| {
+        prepared.float_env.seed = seed;
+        prepared.map(&[ty; 3], &inputs, &vec![ty; operations.len()], 1)
+    });
+    for ((call, reference), results) in operations.iter().cycle().zip(runs) {
         for (row, result) in results.into_iter().enumerate() {
             let [x, y, z] = [0, 1, 2].map(|column| ty.real(inputs[column][row]));
             let (actual, expected) = (ty.real(result), reference(x, y, z));
@@ -39,23 +44,20 @@ fn check_bits(machine: Machine, ty: Number, operations: &[Operation]) {
 
 #[test]
 fn software_double_is_ieee() {
-    check_bits(
-        Machine::QPU,
-        Number::Double,
-        &[
-            ("x + y", |x, y, _| x + y),
-            ("x - y", |x, y, _| x - y),
-            ("x * y", |x, y, _| x * y),
-            ("x / y", |x, y, _| x / y),
-            ("fma(x, y, z)", libm::fma),
-            ("sqrt(x)", |x, _, _| x.sqrt()),
-            ("sqrt(x * x)", |x, _, _| (x * x).sqrt()),
-            ("x == y", |x, y, _| (x == y).into()),
-            ("x != y", |x, y, _| (x != y).into()),
-            ("x < y", |x, y, _| (x < y).into()),
-            ("x >= y", |x, y, _| (x >= y).into()),
-        ],
-    );
+    let operations: &[Operation] = &[
+        ("x + y", |x, y, _| x + y),
+        ("x - y", |x, y, _| x - y),
+        ("x * y", |x, y, _| x * y),
+        ("x / y", |x, y, _| x / y),
+        ("fma(x, y, z)", libm::fma),
+        ("sqrt(x)", |x, _, _| x.sqrt()),
+        ("sqrt(x * x)", |x, _, _| (x * x).sqrt()),
+        ("x == y", |x, y, _| (x == y).into()),
+        ("x != y", |x, y, _| (x != y).into()),
+        ("x < y", |x, y, _| (x < y).into()),
+        ("x >= y", |x, y, _| (x >= y).into()),
+    ];
+    Machine::QPUS.into_iter().for_each(|machine| check_bits(machine, Number::Double, operations));
 }
 
 /// The product is exact in a double, and so is what its sum with `z` leaves out.
@@ -83,6 +85,20 @@ fn fma_rounds_once_to_nearest_on_an_ieee_target_without_it() {
     let machine = Machine { supports: |op, _, _| op != Op::Fma, ..Machine::IEEE };
     check_bits(machine, Number::Float, &[SINGLE_FMA]);
     check_bits(machine, Number::Double, &[("fma(x, y, z)", libm::fma)]);
+}
+
+#[test]
+fn quotients_roots_and_fma_round_once_on_v3d() {
+    // The last two lie beside ties.
+    let operations: &[Operation] = &[
+        SINGLE_FMA,
+        ("x / y", |x, y, _| x / y),
+        ("x * z / z", |x, _, z| (x as f32 * z as f32 / z as f32).into()),
+        ("sqrt(x)", |x, _, _| x.sqrt()),
+        ("sqrt(x * nextafter(x, 0))", |x, _, _| (x as f32 * libm::nextafterf(x as f32, 0.0)).sqrt().into()),
+        ("fma(x, 1 / x, y)", |x, y, _| (x as f32).mul_add(1.0 / x as f32, y as f32).into()),
+    ];
+    check_bits(Machine::V3D, Number::Float, operations);
 }
 
 #[test]

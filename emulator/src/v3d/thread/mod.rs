@@ -39,7 +39,7 @@ pub struct Shared<'a> {
 impl Shared<'_> {
     pub fn new(config: &Config, job: Job, mut noise: Noise, profile: bool) -> Shared<'_> {
         // A chip's arithmetic is the same from job to job.
-        let mut unknowns = Unknowns::new(Noise::new(config.seed).word(), job.propagate_nan);
+        let mut unknowns = Unknowns::of_seed(config.seed, job.propagate_nan);
         if config.allows(Waivers::PRECISE_SFU) {
             unknowns.sfu_error = FAITHFUL_SFU_ERROR;
         }

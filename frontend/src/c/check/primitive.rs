@@ -76,6 +76,7 @@ impl Checker<'_> {
         match &text["__ir_".len()..] {
             "work_dim" => Ok(self.op(Op::WorkDim, Ty::UINT, &[])),
             "ieee_float" => Ok(self.op(Op::Target(TargetFact::IeeeFloat), Ty::BOOL, &[])),
+            "full_float_unit" => Ok(self.op(Op::Target(TargetFact::FullFloatUnit), Ty::BOOL, &[])),
             "relaxed_math" => Ok(self.op(Op::Target(TargetFact::RelaxedMath), Ty::BOOL, &[])),
             "full_profile" => Ok(self.op(Op::Target(TargetFact::FullProfile), Ty::BOOL, &[])),
             "ieee" => {

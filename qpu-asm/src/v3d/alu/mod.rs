@@ -31,6 +31,14 @@ impl Unknowns {
         Unknowns { junk, nan, sfu_error: SFU_ERROR }
     }
 
+    /// The same on every host. Seeds 1 and 2, modulo 4, give a special function its largest error up and down, and the
+    /// rest scatter it. Of seeds 0 to 3, the even ones make it flush denormals.
+    pub fn of_seed(seed: u64, propagate_nan: bool) -> Unknowns {
+        let junk = (seed.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32;
+        let chosen = (seed & 3) << 3 | (!(seed ^ seed >> 2) & 1) << 2;
+        Unknowns::new(junk & !0b11100 | chosen as u32, propagate_nan)
+    }
+
     #[inline(always)]
     fn coin(self, bit: u32) -> bool {
         self.junk >> bit & 1 != 0

@@ -87,13 +87,18 @@ impl Trial {
         self.worst_of(Machine::QPU, emulate(&source, "", Settings::default(), &params, &self.inputs, self.ty).0)
     }
 
+    /// Section 6.12.2 of OpenCL 1.2 makes denormals optional in the `half_` functions.
+    fn may_flush(&self, machine: Machine) -> bool {
+        machine.flushes(self.ty) || (!machine.float_env.has_full_unit && self.function.name().starts_with("half_"))
+    }
+
     /// `results` go through the inputs any number of times.
     fn worst_of(&self, machine: Machine, results: impl IntoIterator<Item = u64>) -> Worst {
         let mut worst = Worst::default();
         for ((args, &expected), bits) in self.rows.iter().zip(&self.expected).cycle().zip(results) {
             let actual = self.ty.real(bits);
             let mut error = self.error(machine, args, expected, actual);
-            if machine.flushes(self.ty) && error > worst.error {
+            if self.may_flush(machine) && error > worst.error {
                 error = error.min(self.error_without_denormals(machine, args, actual));
             }
             if error > worst.error {
@@ -127,7 +132,7 @@ impl Trial {
         let lack = libm::scalbn(lack, libm::ilogb(expected).max(least) - exponent);
         let error = (units(actual) - units(expected) - lack).abs();
         // A result that is denormal, or within the bound of being so, may be flushed.
-        let may_flush = machine.flushes(self.ty) && actual == 0.0 && exponent == least;
+        let may_flush = self.may_flush(machine) && actual == 0.0 && exponent == least;
         if may_flush { (error - libm::scalbn(1.0, precision - 1)).max(0.0) } else { error }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use quadrille_backend::pipeline::{self, Floats, Lowering, Target};
-use quadrille_backend::qpu;
+use quadrille_backend::{qpu, v3d};
 use quadrille_frontend::Options;
 use quadrille_ir::interp::{Arg, Program};
 use quadrille_ir::opt::Tuning;
@@ -17,6 +17,8 @@ pub struct Machine {
     pub floats: Floats,
     pub options: &'static str,
     pub supports: fn(Op, Type, Type) -> bool,
+    pub float_env: FloatEnv,
+    pub name: &'static str,
 }
 
 /// As poor as an IEEE target's approximations may be: within two units. The seed picks the direction.
@@ -27,11 +29,26 @@ fn poor_approximation(op: UnaryOp, input: u32, seed: u64) -> u32 {
 }
 
 impl Machine {
-    pub const QPU: Self = Self { target: Target::Qpu, floats: Floats::Ieee, options: "", supports: qpu::supports };
-    pub const NATIVE: Self = Self { floats: Floats::Native, ..Self::QPU };
-    pub const IEEE: Self = Self { target: Target::Ptx, supports: |_, _, _| true, ..Self::QPU };
-    pub const BOTH: [Self; 2] = [Self::QPU, Self::IEEE];
-    pub const ALL: [Self; 3] = [Self::QPU, Self::NATIVE, Self::IEEE];
+    pub const QPU: Self = Self {
+        target: Target::Qpu,
+        floats: Floats::Ieee,
+        options: "",
+        supports: qpu::supports,
+        float_env: qpu::FLOAT_ENV,
+        name: "the VideoCore IV",
+    };
+    pub const NATIVE: Self = Self { floats: Floats::Native, name: "native floats", ..Self::QPU };
+    pub const V3D: Self = Self { supports: v3d::supports, float_env: v3d::FLOAT_ENV, name: "V3D", ..Self::QPU };
+    pub const IEEE: Self = Self {
+        target: Target::Ptx,
+        supports: |_, _, _| true,
+        float_env: FloatEnv { approximate: poor_approximation, ..FloatEnv::IEEE },
+        name: "a full float unit",
+        ..Self::QPU
+    };
+    pub const QPUS: [Self; 2] = [Self::QPU, Self::V3D];
+    pub const FULL_PROFILE: [Self; 3] = [Self::QPU, Self::V3D, Self::IEEE];
+    pub const ALL: [Self; 4] = [Self::QPU, Self::NATIVE, Self::V3D, Self::IEEE];
 
     pub fn with_options(self, options: &'static str) -> Self {
         Self { options, ..self }
@@ -39,7 +56,7 @@ impl Machine {
 
     /// Whether the type lacks denormals here.
     pub fn flushes(self, ty: Number) -> bool {
-        self.target == Target::Qpu && ty == Number::Float
+        !self.float_env.is_ieee && ty == Number::Float
     }
 
     /// Whether it also rounds toward zero.
@@ -49,13 +66,6 @@ impl Machine {
 
     pub fn rounding(self, ty: Number) -> Mode {
         if self.truncates(ty) { Mode::Zero } else { Mode::Nearest }
-    }
-
-    fn float_env(self) -> FloatEnv {
-        match self.target {
-            Target::Qpu => qpu::FLOAT_ENV,
-            _ => FloatEnv { approximate: poor_approximation, ..FloatEnv::IEEE },
-        }
     }
 
     /// The linked module, and its kernel `test`.
@@ -71,7 +81,7 @@ impl Machine {
     pub fn prepare(self, source: &str) -> Prepared {
         let (module, kernel) = self.build(source);
         let lowering = Lowering {
-            float_env: self.float_env(),
+            float_env: self.float_env,
             tuning: if self.target == Target::Qpu { Tuning::SIMD } else { Tuning::GPU },
             supports: self.supports,
             split_elements: false,
@@ -80,7 +90,7 @@ impl Machine {
         };
         let prepared = pipeline::prepare(&module, kernel, &LaunchFacts::default(), &lowering);
         let prepared = prepared.unwrap_or_else(|error| panic!("{}\n{source}", error.0));
-        Prepared { module: prepared.module, kernel: prepared.kernel, float_env: self.float_env() }
+        Prepared { module: prepared.module, kernel: prepared.kernel, float_env: self.float_env }
     }
 
     /// A kernel that stores each `(type, expression)` of `outputs`, which may use the inputs `x`, `y` and `z`, and
