@@ -30,6 +30,8 @@ struct Cli {
 const ENVIRONMENT: &str = "\
 Environment:
   QUADRILLE_DEVICE      vc4, emulator, cuda, opencl or interpreter. Unset: a Pi's GPU, and elsewhere the emulator
+  QUADRILLE_BOARD       The emulated board: pi1, zero, pi2, pi3b, pi3b+, pi4 or pi5. Unset: pi3b
+  QUADRILLE_MEMORY      The emulated board's memory in MiB
   QUADRILLE_VC4_ROUTE   firmware or cma for memory, and registers or mailbox for launches, such as cma,registers
   QUADRILLE_TIMEOUT     Seconds after which a launch is stopped
   QUADRILLE_STATS       A file that gets one line of JSON for each QPU launch

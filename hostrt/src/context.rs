@@ -30,7 +30,7 @@ impl Context {
     /// A context with the settings that the environment asks for. It fails if the device cannot run kernels.
     pub fn new(device: &Device) -> Result<Self> {
         let (device, settings) = (device.in_this_process()?, Settings::from_environment()?);
-        device.0.machine().map(|machine| machine.tolerated_quirks(settings.qpu.quirks)).transpose()?;
+        device.0.check(&settings)?;
         Ok(Self::with_settings(&device, settings))
     }
 

@@ -10,28 +10,25 @@
 mod buffer;
 mod cache;
 mod context;
-mod cuda;
 mod device;
+mod devices;
 mod error;
 mod event;
 mod fork;
-mod interpreter;
 mod kernel;
 mod mapping;
-mod opencl;
 mod outcome;
 mod program;
-mod qpu;
 mod queue;
 mod rect;
 pub mod selftest;
 mod settings;
 mod sync;
-pub mod vc4;
 
 pub use buffer::{BUFFER_ALIGNMENT, Buffer};
 pub use context::{Context, log};
 pub use device::{Device, DeviceClass, DeviceInfo, DeviceKind};
+pub use devices::{Board, Diagnosis, Emulation, Linux, Obstacle, System, vc4};
 pub use error::{Error, Result};
 pub use event::{Event, Promise, Stage, Timestamps, now};
 #[doc(hidden)]

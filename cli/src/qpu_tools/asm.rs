@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::board::Board;
+use super::board::{self, Board, InstructionSet};
 use super::code_file::{self, Format};
 use crate::{Result, files};
 
@@ -30,8 +30,8 @@ pub struct Arguments {
     /// What to write [default: hex for .hex, else binary]
     #[arg(short, long)]
     format: Option<Format>,
-    /// The board whose instruction set to use [default: this Pi, or else pi3b]
-    #[arg(long, value_parser = Board::parser())]
+    /// The board whose instruction set to use [default: QUADRILLE_BOARD, this Pi, or else pi3b]
+    #[arg(long, value_parser = board::parser())]
     board: Option<Board>,
     /// Accept code that breaks a hazard rule
     #[arg(long)]
@@ -39,7 +39,7 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result {
-    let board = arguments.board.unwrap_or_else(Board::local);
+    let board = arguments.board.map_or_else(board::usual, Ok)?;
     let lines = code_file::assemble(board, &arguments.file, &files::read(&arguments.file)?)?;
     let words: Vec<u64> = lines.iter().map(|&(word, _)| word).collect();
     if !arguments.no_check

@@ -8,7 +8,7 @@ use goblin::elf::{
 };
 use quadrille_qpu_asm::INSTRUCTION_BYTES;
 
-use super::board::Board;
+use super::board::{self, Board, InstructionSet};
 use crate::{Result, files};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -38,8 +38,8 @@ pub struct CodeFile {
     /// What the file holds [default: hex for .hex; asm for .qasm, .asm and .s; else binary]
     #[arg(short, long)]
     format: Option<Format>,
-    /// The board that the code is for [default: this Pi, or else pi3b]
-    #[arg(long, value_parser = Board::parser())]
+    /// The board that the code is for [default: QUADRILLE_BOARD, this Pi, or else pi3b]
+    #[arg(long, value_parser = board::parser())]
     board: Option<Board>,
 }
 
@@ -52,7 +52,7 @@ pub struct Section {
 impl CodeFile {
     /// One section, unless an ELF object has several of code.
     pub fn read(&self) -> Result<(Board, Vec<Section>)> {
-        let (bytes, board) = (files::read(&self.file)?, self.board.unwrap_or_else(Board::local));
+        let (bytes, board) = (files::read(&self.file)?, self.board.map_or_else(board::usual, Ok)?);
         let words = match self.format.unwrap_or(Format::of(&self.file)) {
             Format::Binary if bytes.starts_with(ELFMAG) => {
                 return self.read_elf(board, &bytes).map_err(|error| self.blame(&error));

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use quadrille_qpu_asm::INSTRUCTION_BYTES;
 
+use super::board::InstructionSet;
 use super::code_file::CodeFile;
 use crate::{Result, files};
 

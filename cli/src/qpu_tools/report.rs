@@ -3,7 +3,7 @@
 use quadrille_emulator::{Memory, Report, Sample, Stall, Stalls};
 use serde_json::{Map, Value, json};
 
-use super::board::Board;
+use super::board::{Board, InstructionSet};
 
 fn instruction_at(board: Board, memory: &Memory, address: u32) -> String {
     let word = memory.bytes(address, 8).and_then(|bytes| bytes.try_into().ok()).map(u64::from_le_bytes);

@@ -188,6 +188,13 @@ impl<'a> Memory<'a> {
         self.tail(address).iter().take(4).rev().fold(0, |word, &byte| word << 8 | u32::from(byte))
     }
 
+    /// Writes the bytes of a line that are mapped.
+    pub(crate) fn put_line(&mut self, number: u32, line: &Line) {
+        for (offset, byte) in (0..LINE_BYTES).zip(line.words.iter().flat_map(|word| word.to_le_bytes())) {
+            self.bytes_mut(number * LINE_BYTES + offset, 1).into_iter().for_each(|place| place[0] = byte);
+        }
+    }
+
     pub(crate) fn line(&self, line: u32) -> Line {
         let address = line * LINE_BYTES;
         let whole = self.readable.gap(span(address, LINE_BYTES as usize)).is_none();

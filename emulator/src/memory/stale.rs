@@ -40,6 +40,14 @@ impl StaleLines {
         (page.copied & bit != 0).then(|| page.copies[page.rank(bit)])
     }
 
+    /// The lines that stores have changed since they were fetched, by number.
+    pub fn copies(&self) -> impl Iterator<Item = (u32, Line)> {
+        self.pages.iter().flat_map(|(number, page)| {
+            let lines = (0..PAGE_LINES).filter(|line| page.copied >> line & 1 != 0);
+            lines.map(move |line| number * PAGE_LINES + line).zip(page.copies.iter().copied())
+        })
+    }
+
     pub fn before_store(&mut self, memory: &Memory, address: u32, length: u32) {
         for line in lines(address, length) {
             let (page, bit) = place(line);

@@ -80,7 +80,7 @@ impl L2 {
 pub struct Caches {
     slices: Vec<Slice>,
     pub l2: L2,
-    at_start: StaleLines,
+    pub(super) at_start: StaleLines,
     is_coherent: bool,
 }
 

@@ -8,7 +8,7 @@ use super::dispatch::Dispatcher;
 use super::error::{Checked, broken};
 use super::thread::{Exit, Shared, Thread};
 use super::{Config, Error, Fault, Rule, Waivers};
-use crate::memory::Direction;
+use crate::memory::{Direction, Line};
 use crate::noise::Noise;
 use crate::timing::{SLOT, Time, ticks};
 use crate::{Memory, Report, RunOptions, Stall};
@@ -24,15 +24,27 @@ const PLACES: usize = Threads::Four as usize;
 pub struct Emulator {
     config: Config,
     noise: Noise,
+    /// Each line that a job has changed, as it was before that job.
+    overwritten: Option<Vec<(u32, Line)>>,
 }
 
 impl Emulator {
     pub fn new(config: Config) -> Emulator {
-        Emulator { noise: Noise::new(!config.seed), config }
+        Emulator { noise: Noise::new(!config.seed), config, overwritten: None }
     }
 
     pub fn config(&self) -> &Config {
         &self.config
+    }
+
+    /// From now on, keeps what stores overwrite for [`undo`](Self::undo).
+    pub fn keep_overwritten(&mut self) {
+        self.overwritten.get_or_insert_default();
+    }
+
+    /// Puts back what has been kept, wherever `memory` has it mapped, and keeps no more.
+    pub fn undo(&mut self, memory: &mut Memory) {
+        self.overwritten.take().into_iter().flatten().rev().for_each(|(number, line)| memory.put_line(number, &line));
     }
 
     /// Runs the job that these words describe. As under Linux, it starts with empty caches. After an error, memory
@@ -59,6 +71,7 @@ impl Emulator {
             end: 0,
         };
         let outcome = run.vectorised(memory, options);
+        self.overwritten.iter_mut().for_each(|kept| kept.extend(run.shared.caches.at_start.copies()));
         let stray_load = memory.take_stray_reader();
         outcome.map(|()| Report { stray_load, ..run.report() })
     }

@@ -220,7 +220,7 @@ mod tests {
     /// The host's pointer lies before its memory, so a reference to the whole span would be invalid.
     #[test]
     fn only_the_rows_of_the_host_are_borrowed() {
-        let spy = Spy(crate::qpu::describe(DeviceKind::Interpreter, String::new(), 1 << 20), Arc::default());
+        let spy = Spy(Device::of_kind(DeviceKind::Interpreter).unwrap()[0].info().clone(), Arc::default());
         let context = Context::with_settings(&Device::new(spy.clone()), Settings::default());
         let (buffer, queue) = (Buffer::new(&context, 8).unwrap(), Queue::new(&context).unwrap());
         let mut host = [0u8; 20];

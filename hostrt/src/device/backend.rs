@@ -13,7 +13,7 @@ use quadrille_backend::qpu;
 use quadrille_ir::{FuncId, LaunchFacts, Module, NdRange};
 
 use super::{Copier, DeviceInfo, Ticket};
-use crate::qpu::Machine;
+use crate::devices::qpu::Machine;
 use crate::{Error, Outcome, Result, Settings};
 
 pub(crate) const USEFUL_GROUP: u32 = 256;
@@ -24,6 +24,11 @@ pub(crate) trait Backend: Send + Sync {
     /// The QPUs, if the device has them.
     fn machine(&self) -> Option<&dyn Machine> {
         None
+    }
+
+    /// Fails if the device cannot run kernels. A board may probe its chip here.
+    fn check(&self, _settings: &Settings) -> Result<()> {
+        Ok(())
     }
 
     /// Without one, the host makes all transfers through [`Memory`].

@@ -1,4 +1,4 @@
-//! Finding and describing devices.
+//! What the runtime knows of a device, whatever its kind. The kinds are in `devices`.
 
 mod aligned;
 mod backend;
@@ -7,7 +7,6 @@ mod mapped;
 mod pending;
 mod spare;
 
-use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 
 pub(crate) use backend::{
@@ -16,15 +15,12 @@ pub(crate) use backend::{
 pub use info::{DeviceClass, DeviceInfo, DeviceKind};
 pub(crate) use mapped::Mapped;
 pub(crate) use pending::{Copier, Move, Pending, Ticket};
-use quadrille_backend::pipeline::{Floats, Target, with_default_floats};
-use quadrille_backend::qpu::FLOAT_ENV;
+use quadrille_backend::pipeline::Floats;
 pub(crate) use spare::{Lease, Spare};
 
 use crate::fork::{Origin, PerProcess};
-use crate::settings::{floats_from_environment, quirks, variable};
 use crate::sync::lock;
-use crate::vc4::{self, Linux, Route};
-use crate::{Error, Result, cuda, opencl};
+use crate::{Error, Result};
 
 /// Something that runs kernels. Clones refer to the same device. In a child of `fork`, a new context opens it anew.
 #[derive(Clone)]
@@ -44,43 +40,6 @@ impl Lineage {
 }
 
 impl Device {
-    /// The devices of the kind that `QUADRILLE_DEVICE` names. Without it, the GPU of a Raspberry Pi 0 to 3, and on
-    /// any other machine the emulator.
-    pub fn all() -> Result<Vec<Self>> {
-        let names = DeviceKind::ALL.map(DeviceKind::name).join(", ");
-        let asked = variable("QUADRILLE_DEVICE", &format!("one of {names}"), DeviceKind::from_name)?;
-        Self::of_kind(
-            asked.unwrap_or_else(|| if vc4::is_present(&Linux) { DeviceKind::Vc4 } else { DeviceKind::Emulator }),
-        )
-    }
-
-    /// The first of [`Device::all`].
-    pub fn first() -> Result<Self> {
-        Self::all()?.into_iter().next().ok_or_else(|| Error::Unavailable("there is no device".into()))
-    }
-
-    /// Opens every device of one kind, with the arithmetic that `QUADRILLE_FLOATS` names.
-    pub fn of_kind(kind: DeviceKind) -> Result<Vec<Self>> {
-        let floats = floats_from_environment()?;
-        // The threads that other drivers start inherit the float state.
-        Ok(with_default_floats(|| Self::open(kind))?.iter().map(|device| device.with_floats(floats)).collect())
-    }
-
-    fn open(kind: DeviceKind) -> Result<Vec<Self>> {
-        match kind {
-            DeviceKind::Interpreter => Ok(vec![Self::interpreter(Target::Qpu.profile(), FLOAT_ENV)]),
-            DeviceKind::Vc4 => Ok(vec![Self::vc4(Arc::new(Linux), Route::from_environment()?)?]),
-            DeviceKind::Emulator => Ok(vec![Self::emulator_with_quirks(0, quirks()?)?]),
-            DeviceKind::Cuda => cuda::devices(),
-            DeviceKind::OpenCl => opencl::devices(),
-        }
-    }
-
-    /// The `opencl` devices of the drivers that the `.icd` files in a directory name.
-    pub fn of_opencl_vendors(directory: &Path) -> Result<Vec<Self>> {
-        with_default_floats(|| opencl::devices_in(directory))
-    }
-
     pub(crate) fn new(backend: impl Backend + 'static) -> Self {
         const CANNOT_FORK: &str = "the driver beneath this device was started before `fork`, and cannot run in the \
             child. Fork before the first OpenCL call, or start a new program, as Python's `spawn` method does";

@@ -4,11 +4,8 @@ mod kernels;
 
 use std::time::{Duration, Instant};
 
-use quadrille_emulator::Board;
-
-use crate::qpu::Piece;
-use crate::vc4::probes::{self, Probe, Trial, compare};
-use crate::{Device, DeviceKind, Error, Result};
+use crate::devices::qpu::{Probe, compare};
+use crate::{Board, Device, DeviceKind, Emulation, Error, Result};
 
 /// What one check runs.
 #[derive(Clone, Copy)]
@@ -16,7 +13,7 @@ enum Subject {
     /// A kernel of `kernels.cl`, on this many work-items.
     Kernel(usize),
     /// QPU code that tries an assumption about the chip.
-    Probe(&'static Probe),
+    Probe(&'static dyn Probe),
 }
 
 #[derive(Clone, Copy)]
@@ -34,30 +31,37 @@ pub struct Check {
 pub struct Times {
     /// By the host's clock, or by the device's if it has one. The emulator has none.
     pub measured: Option<Duration>,
-    /// On the emulator's Pi 3B, for devices that run QPU code.
+    /// On the emulator, for devices that run QPU code.
     pub modelled: Option<Duration>,
 }
 
 /// The checks for a device, the safest first. Compiled kernels come after the probes.
 pub fn checks(device: &Device) -> Vec<Check> {
-    let probe = |probe: &'static Probe| Check {
-        name: probe.name,
+    let probe = |probe: &'static dyn Probe| Check {
+        name: probe.name(),
         statement: probe.statement(),
-        fallback: probe.quirk.assumptions().find_map(|assumption| assumption.fallback),
+        fallback: probe.fallback(),
         subject: Subject::Probe(probe),
     };
     let kernel = |(name, items, statement)| Check { name, statement, fallback: None, subject: Subject::Kernel(items) };
-    probes::ALL.iter().filter(|_| device.0.machine().is_some()).map(probe).chain(kernels::ALL.map(kernel)).collect()
+    device
+        .0
+        .machine()
+        .into_iter()
+        .flat_map(|machine| machine.probes())
+        .map(probe)
+        .chain(kernels::ALL.map(kernel))
+        .collect()
 }
 
 impl Check {
     pub fn run(&self, device: &Device) -> Result<Times> {
         let time = self.time(device)?;
-        Ok(match device.info().kind {
-            DeviceKind::Emulator => Times { measured: None, modelled: Some(time) },
-            DeviceKind::Vc4 => {
-                let model = self.time(&Device::emulator(0)?)?;
-                Times { measured: Some(time), modelled: Some(model) }
+        Ok(match device.0.machine() {
+            _ if device.info().kind == DeviceKind::Emulator => Times { measured: None, modelled: Some(time) },
+            Some(machine) => {
+                let model = Device::emulated(Emulation { board: Board::with(machine.gpu()), ..Emulation::default() })?;
+                Times { measured: Some(time), modelled: Some(self.time(&model)?) }
             }
             _ => Times { measured: Some(time), modelled: None },
         })
@@ -72,16 +76,11 @@ impl Check {
 }
 
 /// Gives the modelled time if there is one, and otherwise the host's.
-fn run_probe(device: &Device, probe: &Probe) -> Result<Duration> {
+fn run_probe(device: &Device, probe: &dyn Probe) -> Result<Duration> {
     let device = device.in_this_process()?;
     let machine = device.0.machine().ok_or_else(|| Error::Unavailable("the device has no QPUs".into()))?;
-    let trial = Trial::new(probe, &|bytes| machine.allocate(bytes))?;
-    let piece =
-        Piece { entries: &trial.entries, ranges: &trial.ranges(), excused: &[], is_late: &|| false, profile: false };
+    let trial = probe.prepare(machine.gpu(), &|bytes| machine.allocate(bytes))?;
     let started = Instant::now();
-    let time = match machine.execute(&piece).map_err(|trap| Error::Fault(trap.message))? {
-        Some(report) => Duration::from_secs_f64(Board::Pi3B.timing().seconds(report.slots)),
-        None => started.elapsed(),
-    };
+    let time = trial.run(machine)?.map_or_else(|| started.elapsed(), Duration::from_secs_f64);
     trial.check().map(|()| time)
 }

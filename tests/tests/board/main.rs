@@ -236,7 +236,10 @@ fn the_firmwares_heap_takes_copies_of_any_alignment() {
 
 #[test]
 fn the_driver_does_not_import_the_emulator() {
-    let mut paths = vec![std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../hostrt/src/vc4")];
+    let mut paths = Vec::from(
+        ["vc4", "qpu"]
+            .map(|name| std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../hostrt/src/devices").join(name)),
+    );
     while let Some(path) = paths.pop() {
         match path.read_dir() {
             Ok(entries) => paths.extend(entries.map(|entry| entry.unwrap().path())),

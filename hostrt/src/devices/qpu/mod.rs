@@ -1,0 +1,20 @@
+//! What all devices that run QPU code share: workspaces, running a launch in pieces, the backlog and statistics.
+//!
+//! Each of them is a [`Machine`].
+
+mod backlog;
+mod device;
+mod gpu;
+mod heap;
+mod launch;
+mod machine;
+mod probe;
+mod tally;
+mod workspace;
+
+pub(crate) use gpu::Gpu;
+pub(super) use heap::Heap;
+pub(super) use launch::{Code, buffers, is_strict};
+pub(crate) use machine::{Machine, Piece, Reach, Start, Trap};
+pub(crate) use probe::{Probe, Trial, compare};
+pub(crate) use tally::{Counts, InstructionCounts};
