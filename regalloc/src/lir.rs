@@ -4,11 +4,11 @@
 use std::ops::RangeInclusive;
 
 use cranelift_entity::{EntityRef, PrimaryMap};
-use quadrille_qpu_asm::SmallImmediate;
+use quadrille_qpu_asm::{Sfu, SmallImmediate};
 use smallvec::SmallVec;
 
 use crate::Cause;
-use crate::mir::{Alu, Flag, FuncId, Reg, Sfu, Spread};
+use crate::mir::{Alu, Flag, FuncId, Reg, Spread};
 use crate::registers::Register;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -1,12 +1,12 @@
 //! Machine IR to the working form: drops copies, joins straight-line blocks, and makes the calling convention
 //! explicit.
 
-use cranelift_entity::EntityRef;
+use cranelift_entity::{EntityRef, EntitySet};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::lir::{Block, FlagsId, Function, Guard, Inst, Kind, Sink, Slot, Src, Sync, Tests};
-use crate::mir::{self, Alu, Condition, Flag, Op, Operand, Reg, Spread, Terminator};
+use crate::mir::{self, Alu, Chain, Condition, Flag, Op, Operand, Reg, Relation, Spread, Terminator, Test, Vc4Op};
 use crate::{Cause, fold, frequency, tidy};
 
 /// Arguments and results past the first `register_args` travel through RAM.
@@ -14,6 +14,7 @@ pub fn lower(source: &mir::Function, is_main: bool, register_args: usize) -> Fun
     let mut lowering = Lowering {
         function: Function { regs: source.regs.clone(), ..Function::default() },
         values: source.regs.keys().map(Src::Reg).collect(),
+        computed: EntitySet::new(),
         known_flags: FxHashMap::default(),
         block: Block::default(),
         origin: source.blocks.values().next().map_or(0, |block| block.origin),
@@ -37,6 +38,8 @@ struct Lowering {
     function: Function,
     /// What each register of the input stands for.
     values: Vec<Src>,
+    /// The results of ALU operations.
+    computed: EntitySet<Reg>,
     known_flags: FxHashMap<(Tests, SmallVec<[Src; 4]>), FlagsId>,
     block: Block,
     origin: u32,
@@ -179,21 +182,30 @@ impl Lowering {
     }
 
     fn guarded(&mut self, kind: Kind, srcs: [Src; 3], defs: &[Reg], condition: &Condition, invert: bool) {
-        let carry = condition.flag == Flag::Carry;
+        let Chain { steps, flag, set } = match condition.tests[..] {
+            // The operation that computes a mask can set N itself. Otherwise C is what comparisons chain on.
+            [Test { relation: Relation::Mask, inputs: [mask @ Operand::Reg(reg), _], holds }]
+                if self.computed.contains(reg) =>
+            {
+                Chain { steps: [(Alu::Move, [mask; 2])][..].into(), flag: Flag::Negative, set: holds }
+            }
+            _ => Chain::of(condition).expect("only tests with a flag in common are joined"),
+        };
+        let carry = flag == Flag::Carry;
         let mut tests = Tests { ops: SmallVec::new(), chain: None, carry, prefix: None };
         let mut inputs = SmallVec::<[Src; 4]>::new();
         let mut flags = 0;
-        for test in &condition.tests {
-            let (op, pair) = fold::simplify(test.op, test.inputs.map(|input| self.src(&input)), carry);
+        for (op, pair) in steps {
+            let (op, pair) = fold::simplify(op, pair.map(|input| self.src(&input)), carry);
             tests.ops.push(op);
             inputs.extend(pair);
             let entry = self.known_flags.entry((tests.clone(), inputs.clone()));
             flags = *entry.or_insert_with(|| self.function.add_flags(tests.clone()));
-            (tests.chain, tests.prefix) = (Some((condition.flag, condition.set)), Some(flags));
+            (tests.chain, tests.prefix) = (Some((flag, set)), Some(flags));
         }
         let inst = self.push(kind, &srcs, defs);
         inst.srcs.extend(inputs);
-        inst.guard = Some(Guard { flags, flag: condition.flag, set: condition.set != invert });
+        inst.guard = Some(Guard { flags, flag, set: set != invert });
     }
 
     /// A request, then the instruction that takes its result. A token ties the two together.
@@ -206,6 +218,7 @@ impl Lowering {
     fn inst(&mut self, inst: &mir::Inst) {
         self.origin = inst.origin;
         let defs = &inst.results[..];
+        self.computed.extend(defs.iter().copied().filter(|_| matches!(inst.op, Op::Alu(..))));
         let (kind, srcs): (Kind, SmallVec<[Src; 2]>) = match &inst.op {
             Op::Alu(op, inputs) => match fold::simplify(*op, inputs.map(|input| self.src(&input)), false) {
                 (Alu::Move, [value, _]) => return self.values[defs[0].index()] = value,
@@ -221,8 +234,10 @@ impl Lowering {
                 let old = self.in_register(old);
                 return self.guarded(Kind::Alu(Alu::Move), [new, Src::None, old], defs, condition, invert);
             }
-            Op::Sfu(function, input) => return self.request(Sink::Sfu(*function), input, Kind::SfuResult, defs),
-            Op::TmuLoad(address) => return self.request(Sink::Tmu(0), address, Kind::TmuResult(0), defs),
+            Op::Sfu(function, input) => {
+                return self.request(Sink::Sfu(mir::special_function(*function)), input, Kind::SfuResult, defs);
+            }
+            Op::Chip(Vc4Op::TmuLoad(address)) => return self.request(Sink::Tmu(0), address, Kind::TmuResult(0), defs),
             Op::Rotate { value, by } => match (self.src(value), self.src(by)) {
                 (value, by) if self.is_uniform(value) || matches!(by, Src::Const(by) if by % 16 == 0) => {
                     return self.values[defs[0].index()] = value;
@@ -237,26 +252,30 @@ impl Lowering {
                 let srcs = [self.src(value), Src::None];
                 return self.push(Kind::Alu(Alu::Move), &srcs, &[]).sink = Sink::Shown;
             }
-            Op::UniformSeek(address) => {
+            Op::Chip(Vc4Op::UniformSeek(address)) => {
                 let srcs = [self.src(address), Src::None];
                 return self.push(Kind::Alu(Alu::Move), &srcs, &[]).sink = Sink::UniformAddress;
             }
-            Op::UniformRead => (Kind::Alu(Alu::Move), [Src::Uniform, Src::None].into()),
-            Op::VpmWrite { setup, values } => (Kind::VpmWrite, self.srcs([setup].into_iter().chain(values)).into()),
-            Op::VpmRead { setup } => (Kind::VpmRead, self.srcs([setup]).into()),
-            Op::DmaStore { setup, stride, address } => (Kind::DmaStore, self.srcs([setup, stride, address]).into()),
-            Op::DmaLoad { setup, pitch, address } => {
+            Op::Chip(Vc4Op::UniformRead) => (Kind::Alu(Alu::Move), [Src::Uniform, Src::None].into()),
+            Op::Chip(Vc4Op::VpmWrite { setup, values }) => {
+                (Kind::VpmWrite, self.srcs([setup].into_iter().chain(values)).into())
+            }
+            Op::Chip(Vc4Op::VpmRead { setup }) => (Kind::VpmRead, self.srcs([setup]).into()),
+            Op::Chip(Vc4Op::DmaStore { setup, stride, address }) => {
+                (Kind::DmaStore, self.srcs([setup, stride, address]).into())
+            }
+            Op::Chip(Vc4Op::DmaLoad { setup, pitch, address }) => {
                 (Kind::DmaLoad, self.srcs(pitch.iter().chain([setup, address])).into())
             }
-            Op::DmaStoreWait => (Kind::Sync(Sync::StoreWait), SmallVec::new()),
-            Op::DmaLoadWait => (Kind::Sync(Sync::LoadWait), SmallVec::new()),
-            Op::MutexAcquire => (Kind::Sync(Sync::Acquire), SmallVec::new()),
-            Op::MutexRelease => (Kind::Sync(Sync::Release), SmallVec::new()),
+            Op::Chip(Vc4Op::DmaStoreWait) => (Kind::Sync(Sync::StoreWait), SmallVec::new()),
+            Op::Chip(Vc4Op::DmaLoadWait) => (Kind::Sync(Sync::LoadWait), SmallVec::new()),
+            Op::Chip(Vc4Op::MutexAcquire) => (Kind::Sync(Sync::Acquire), SmallVec::new()),
+            Op::Chip(Vc4Op::MutexRelease) => (Kind::Sync(Sync::Release), SmallVec::new()),
             Op::Call { callee, args } => {
                 let args = self.send(self.srcs(args));
                 return self.receive(Kind::Call(*callee), &args, None, defs);
             }
-            Op::CallRoutine(address) => (Kind::CallRoutine, self.srcs([address]).into()),
+            Op::Chip(Vc4Op::CallRoutine(address)) => (Kind::CallRoutine, self.srcs([address]).into()),
         };
         self.push(kind, &srcs, defs);
     }

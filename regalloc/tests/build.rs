@@ -2,7 +2,7 @@
 
 use quadrille_qpu_asm::setup::{DmaStore, DmaStoreStride, VpmAccess};
 use quadrille_regalloc::mir::*;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use Operand::Const;
 
@@ -22,8 +22,8 @@ pub struct Io {
     pub input: Operand,
 }
 
-pub fn test(op: Alu, a: Operand, b: Operand, flag: Flag, set: bool) -> Condition {
-    Condition { tests: smallvec![Test { op, inputs: [a, b] }], flag, set }
+pub fn test(relation: Relation, a: Operand, b: Operand) -> Condition {
+    Test::new(relation, a, b).into()
 }
 
 pub fn program(functions: impl IntoIterator<Item = Function>) -> Program {
@@ -39,7 +39,7 @@ impl Builder {
 
     pub fn main() -> (Builder, Io) {
         let (mut builder, _) = Builder::new(&[]);
-        let [row, output, input] = [(); 3].map(|()| builder.value(Op::UniformRead, Spread::Uniform));
+        let [row, output, input] = [(); 3].map(|()| builder.value(Op::Chip(Vc4Op::UniformRead), Spread::Uniform));
         (builder, Io { row, output, input })
     }
 
@@ -103,24 +103,24 @@ impl Builder {
         let offset = self.alu(Alu::Shl, lane, Const(2));
         let base = self.alu(Alu::Add, io.input, Const(4 * first));
         let address = self.alu(Alu::Add, base, offset);
-        self.pure(Op::TmuLoad(address))
+        self.pure(Op::Chip(Vc4Op::TmuLoad(address)))
     }
 
     /// Starts to store up to four values at vector `index` of the output.
     pub fn store(&mut self, io: Io, index: u32, values: &[Operand]) {
-        self.push(Op::DmaStoreWait, &[]);
+        self.push(Op::Chip(Vc4Op::DmaStoreWait), &[]);
         let setup = self.alu(Alu::Add, io.row, Const(VpmAccess::rows(0, 1).write_word()));
-        self.push(Op::VpmWrite { setup, values: values.into() }, &[]);
+        self.push(Op::Chip(Vc4Op::VpmWrite { setup, values: values.into() }), &[]);
         let row = self.alu(Alu::Shl, io.row, Const(DmaStore::Y_SHIFT));
         let setup = self.alu(Alu::Add, row, Const(DmaStore::rows(0, values.len() as u32, 16).word()));
         let address = self.alu(Alu::Add, io.output, Const(64 * index));
-        self.push(Op::DmaStore { setup, stride: Const(DmaStoreStride::default().word()), address }, &[]);
+        self.push(Op::Chip(Vc4Op::DmaStore { setup, stride: Const(DmaStoreStride::default().word()), address }), &[]);
     }
 
     /// Ends the main function by storing `values` from vector `first` on.
     pub fn end(mut self, io: Io, first: u32, values: &[Operand]) -> Function {
         (first..).step_by(4).zip(values.chunks(4)).for_each(|(index, values)| self.store(io, index, values));
-        self.push(Op::DmaStoreWait, &[]);
+        self.push(Op::Chip(Vc4Op::DmaStoreWait), &[]);
         self.finish(Vec::new())
     }
 
@@ -145,7 +145,7 @@ impl Builder {
         self.jump(again, header, &[&results[..], &[left]].concat());
         self.depth -= 1;
         self.start(&[]);
-        self.branch(latch, test(Alu::Max, left, Const(0), Flag::Carry, true), false, [again, self.block]);
+        self.branch(latch, test(Relation::SignedLess, Const(0), left), false, [again, self.block]);
         results
     }
 }

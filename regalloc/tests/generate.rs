@@ -6,7 +6,7 @@
 use quadrille_qpu_asm::setup::{DmaLoad, VpmAccess};
 use quadrille_regalloc::mir::*;
 
-use crate::build::{Builder, Io, program, test};
+use crate::build::{Builder, Io, program};
 use crate::harness::INPUT_WORDS;
 use Operand::Const;
 
@@ -149,18 +149,21 @@ impl<'a> Generator<'a> {
     }
 
     fn condition(&mut self, builder: &mut Builder, spread: Spread) -> Condition {
-        let flag = self.random.pick(&[Flag::Zero, Flag::Negative, Flag::Negative, Flag::Carry]);
-        let ops = if flag == Flag::Carry { &[Alu::Add, Alu::Sub, Alu::Max, Alu::FMax] } else { OPS };
-        let tests = (0..self.random.pick(&[1, 1, 1, 2, 4]))
-            .map(|_| {
-                let test = Test { op: self.random.pick(ops), inputs: [self.operand(spread), self.operand(spread)] };
-                if flag == Flag::Carry || !self.random.one_in(3) {
-                    return test;
-                }
-                Test { op: Alu::Move, inputs: [builder.alu(test.op, test.inputs[0], test.inputs[1]); 2] }
-            })
-            .collect();
-        Condition { tests, flag, set: self.random.one_in(2) }
+        use Relation::*;
+        let (kind, holds) = (self.random.below(4), self.random.one_in(2));
+        let tests = (0..self.random.pick(&[1, 1, 1, 2, 4])).map(|_| {
+            let (mut op, mut inputs) = (self.random.pick(OPS), [self.operand(spread), self.operand(spread)]);
+            if kind > 0 && self.random.one_in(3) {
+                (op, inputs) = (Alu::Move, [builder.alu(op, inputs[0], inputs[1]); 2]);
+            }
+            let relation = match kind {
+                0 => self.random.pick(&[Carries, UnsignedLess, SignedLess, FlushedLess]),
+                1 => Zero(op),
+                _ => Negative(op),
+            };
+            Test { relation, inputs, holds }
+        });
+        Condition { tests: tests.collect() }
     }
 
     fn address(&mut self, builder: &mut Builder, word: Operand) -> Operand {
@@ -179,7 +182,7 @@ impl<'a> Generator<'a> {
             2 => builder.value(Op::Broadcast(self.operand(Spread::Varying)), Spread::Uniform),
             3 | 4 => {
                 let address = self.address(builder, a);
-                builder.pure(Op::TmuLoad(address))
+                builder.pure(Op::Chip(Vc4Op::TmuLoad(address)))
             }
             5..10 => {
                 let fits = |condition: &Condition| {
@@ -219,7 +222,9 @@ impl<'a> Generator<'a> {
                 4 => self.store(builder),
                 5 => self.reload(builder),
                 6 => self.stream(builder),
-                7 if self.random.one_in(2) => _ = builder.push(Op::CallRoutine(Operand::Parameter(0)), &[]),
+                7 if self.random.one_in(2) => {
+                    _ = builder.push(Op::Chip(Vc4Op::CallRoutine(Operand::Parameter(0))), &[])
+                }
                 8..12 if self.spreads[other] == spread => self.variables.swap(index, other),
                 18 | 19 => {
                     let condition = self.condition(builder, spread);
@@ -270,7 +275,7 @@ impl<'a> Generator<'a> {
             let extra = if defines { [Const(1), results[0]] } else { [Const(0), Operand::UNDEFINED] };
             builder.jump(*last, builder.block, &[&results[..], &extra].concat());
         }
-        let condition = test(Alu::Move, Operand::Reg(ran), Const(0), Flag::Zero, false);
+        let condition = Test::new(Relation::Equal, Operand::Reg(ran), Const(0)).negated().into();
         let defined = builder.pure(Op::Select { condition, if_true: Operand::Reg(value), if_false: Const(5) });
         self.absorb(builder, defined);
     }
@@ -299,27 +304,28 @@ impl<'a> Generator<'a> {
     /// Reads stored vectors back by DMA, with other work while the mutex is held and the DMA runs.
     fn reload(&mut self, builder: &mut Builder) {
         let rows = 1 + self.random.below(4);
-        builder.push(Op::DmaStoreWait, &[]);
-        builder.push(Op::MutexAcquire, &[]);
+        builder.push(Op::Chip(Vc4Op::DmaStoreWait), &[]);
+        builder.push(Op::Chip(Vc4Op::MutexAcquire), &[]);
         let row = builder.alu(Alu::Shl, self.io.row, Const(DmaLoad::Y_SHIFT));
         let setup = builder.alu(Alu::Add, row, Const(DmaLoad::rows(0, rows, 16).word()));
         let address = builder.alu(Alu::Add, self.io.output, Const(64 * self.random.below(SCRATCH_VECTORS - 4)));
         let pitch = self.random.one_in(2).then_some(Const(DmaLoad::pitch_word(64)));
-        builder.push(Op::DmaLoad { setup, pitch, address }, &[]);
+        builder.push(Op::Chip(Vc4Op::DmaLoad { setup, pitch, address }), &[]);
         let value = self.expression(builder, Spread::Varying, 2);
         self.absorb(builder, value);
-        builder.push(Op::DmaLoadWait, &[]);
-        builder.push(Op::MutexRelease, &[]);
+        builder.push(Op::Chip(Vc4Op::DmaLoadWait), &[]);
+        builder.push(Op::Chip(Vc4Op::MutexRelease), &[]);
         let setup = builder.alu(Alu::Add, self.io.row, Const(VpmAccess::rows(0, rows).read_word()));
-        let values = builder.push(Op::VpmRead { setup }, &vec![Spread::Varying; rows as usize]);
+        let values = builder.push(Op::Chip(Vc4Op::VpmRead { setup }), &vec![Spread::Varying; rows as usize]);
         values.into_iter().skip(self.random.below(2) as usize).for_each(|value| self.absorb(builder, value));
     }
 
     fn stream(&mut self, builder: &mut Builder) {
         let word = self.operand(Spread::Uniform);
         let address = self.address(builder, word);
-        builder.push(Op::UniformSeek(address), &[]);
-        let words: Vec<Operand> = (0..self.random.below(5)).map(|_| builder.pure(Op::UniformRead)).collect();
+        builder.push(Op::Chip(Vc4Op::UniformSeek(address)), &[]);
+        let words: Vec<Operand> =
+            (0..self.random.below(5)).map(|_| builder.pure(Op::Chip(Vc4Op::UniformRead))).collect();
         words.into_iter().skip(self.random.below(2) as usize).for_each(|word| self.absorb(builder, word));
     }
 }

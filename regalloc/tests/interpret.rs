@@ -31,17 +31,13 @@ fn holds(regs: &[Vector], condition: &Condition) -> [bool; 16] {
     std::array::from_fn(|lane| {
         condition.tests.iter().all(|test| {
             let [a, b] = test.inputs.map(|input| read(regs, &input)[lane]);
-            let result = test.op.evaluate(a, b);
-            let flag = match (condition.flag, test.op) {
-                (Flag::Zero, _) => result == 0,
-                (Flag::Negative, _) => result >> 31 == 1,
-                (Flag::Carry, Alu::Add) => a.checked_add(b).is_none(),
-                (Flag::Carry, Alu::Sub) => a < b,
-                (Flag::Carry, Alu::Max) => a as i32 > b as i32,
-                (Flag::Carry, Alu::FMax) => alu::add_carry(AddOp::FMax, a, b, result),
-                (Flag::Carry, op) => panic!("no carry for {op:?}"),
+            let holds = match test.relation {
+                Relation::Zero(op) => op.evaluate(a, b) == 0,
+                Relation::Negative(op) => op.evaluate(a, b) >> 31 == 1,
+                Relation::FlushedLess => alu::add_flags(AddOp::FMax, b, a).carry.unwrap(),
+                relation => relation.exact(a, b).unwrap(),
             };
-            flag == condition.set
+            holds == test.holds
         })
     })
 }
@@ -89,40 +85,42 @@ impl Interpreter<'_> {
                 let chosen = holds(regs, condition);
                 return lanes(&|lane| get(if chosen[lane] { if_true } else { if_false })[lane]);
             }
-            Op::Sfu(function, input) => return vec![get(input).map(|word| alu::sfu(*function, word, 0))],
+            Op::Sfu(function, input) => {
+                return vec![get(input).map(|word| alu::sfu(special_function(*function), word, 0))];
+            }
             Op::Rotate { value, by } => return lanes(&|lane| get(value)[lane.wrapping_sub(get(by)[0] as usize) % 16]),
             Op::Broadcast(value) => return vec![[get(value)[0]; 16]],
-            Op::TmuLoad(address) => return vec![get(address).map(|address| self.words(address)[0])],
-            Op::UniformSeek(address) => self.stream = get(address)[0],
-            Op::UniformRead => {
+            Op::Chip(Vc4Op::TmuLoad(address)) => return vec![get(address).map(|address| self.words(address)[0])],
+            Op::Chip(Vc4Op::UniformSeek(address)) => self.stream = get(address)[0],
+            Op::Chip(Vc4Op::UniformRead) => {
                 self.stream += 4;
                 return vec![[self.words(self.stream - 4)[0]; 16]];
             }
-            Op::VpmWrite { setup, values } => {
+            Op::Chip(Vc4Op::VpmWrite { setup, values }) => {
                 let Some(WriteSetup::Vpm(access)) = WriteSetup::decode(get(setup)[0]) else { panic!("bad set-up") };
                 self.vpm[access.address as usize..].iter_mut().zip(values).for_each(|(row, value)| *row = get(value));
             }
-            Op::VpmRead { setup } => {
+            Op::Chip(Vc4Op::VpmRead { setup }) => {
                 let Some(ReadSetup::Vpm(access)) = ReadSetup::decode(get(setup)[0]) else { panic!("bad set-up") };
                 return self.vpm[access.address as usize..][..access.count as usize].to_vec();
             }
-            Op::DmaStore { setup, address, .. } => {
+            Op::Chip(Vc4Op::DmaStore { setup, address, .. }) => {
                 let Some(WriteSetup::Dma(dma)) = WriteSetup::decode(get(setup)[0]) else { panic!("bad set-up") };
                 let words = self.vpm[dma.y as usize..][..dma.rows as usize].concat();
                 self.words(get(address)[0])[..words.len()].copy_from_slice(&words);
             }
-            Op::DmaLoad { setup, address, .. } => {
+            Op::Chip(Vc4Op::DmaLoad { setup, address, .. }) => {
                 let Some(ReadSetup::Dma(dma)) = ReadSetup::decode(get(setup)[0]) else { panic!("bad set-up") };
                 let words = self.words(get(address)[0])[..16 * dma.rows as usize].to_vec();
                 self.vpm[dma.y as usize..].as_flattened_mut()[..words.len()].copy_from_slice(&words);
             }
             Op::Call { callee, args } => return self.call(*callee, args.iter().map(get).collect()),
             Op::Show(_)
-            | Op::DmaStoreWait
-            | Op::DmaLoadWait
-            | Op::MutexAcquire
-            | Op::MutexRelease
-            | Op::CallRoutine(_) => {}
+            | Op::Chip(Vc4Op::DmaStoreWait)
+            | Op::Chip(Vc4Op::DmaLoadWait)
+            | Op::Chip(Vc4Op::MutexAcquire)
+            | Op::Chip(Vc4Op::MutexRelease)
+            | Op::Chip(Vc4Op::CallRoutine(_)) => {}
         }
         Vec::new()
     }

@@ -13,8 +13,8 @@ fn loads_are_complete_before_a_later_store_starts() {
     for count in 1..12 {
         let (mut builder, io) = Builder::main();
         let mut values: Vec<Operand> = (0..count).map(|i| builder.load(io, i, Spread::Varying)).collect();
-        builder.push(Op::UniformSeek(io.input), &[]);
-        values.push(builder.pure(Op::UniformRead));
+        builder.push(Op::Chip(Vc4Op::UniformSeek(io.input)), &[]);
+        values.push(builder.pure(Op::Chip(Vc4Op::UniformRead)));
         builder.store(io, 0, &[Operand::Const(0)]);
         let (code, _) = check(&program([builder.end(io, 1, &values)]), &options(None, 1), "swap");
         let effects = code.words.iter().map(|&word| Effects::of(&Instruction::decode(word).unwrap()));

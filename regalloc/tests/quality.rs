@@ -49,7 +49,7 @@ fn masked_updates_share_one_test() {
     let words = round(&[], 12, |builder, _, left, values| {
         let update = |&old: &Operand| {
             let if_true = builder.alu(Alu::Add, old, Const(3));
-            let condition = test(Alu::Sub, Operand::Lane, left, Flag::Negative, true);
+            let condition = test(Relation::Negative(Alu::Sub), Operand::Lane, left);
             builder.pure(Op::Select { condition, if_true, if_false: old })
         };
         values.iter().map(update).collect()
@@ -64,7 +64,7 @@ fn loads_are_used_straight_from_r4() {
         address = builder.alu(Alu::Add, address, io.input);
         let accumulate = |(i, &sum): (usize, &Operand)| {
             let address = builder.alu(Alu::Add, address, Const(64 * i as u32));
-            let loaded = builder.pure(Op::TmuLoad(address));
+            let loaded = builder.pure(Op::Chip(Vc4Op::TmuLoad(address)));
             let product = builder.alu(Alu::FMul, loaded, left);
             builder.alu(Alu::FAdd, sum, product)
         };
@@ -90,7 +90,7 @@ fn a_call_in_a_cold_block_costs_the_hot_path_only_its_branch() {
         builder.cold = false;
         builder.start(&[]);
         let hot = builder.block;
-        builder.branch(head, test(Alu::Xor, left, Const(1), Flag::Zero, true), false, [cold, hot]);
+        builder.branch(head, test(Relation::Zero(Alu::Xor), left, Const(1)), false, [cold, hot]);
         let merged = builder.start(&[Spread::Varying])[0];
         builder.jump(cold, builder.block, &[result]);
         builder.jump(hot, builder.block, &[values[0]]);

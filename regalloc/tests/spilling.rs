@@ -57,7 +57,7 @@ fn uniform_values_are_parked_in_lanes() {
 fn masks_are_kept_as_bits() {
     let (mut builder, io) = Builder::main();
     let mask = |i: u32| {
-        let condition = test(Alu::Move, builder.load(io, i, Spread::Varying), Const(0), Flag::Negative, true);
+        let condition = test(Relation::Negative(Alu::Move), builder.load(io, i, Spread::Varying), Const(0));
         builder.pure(Op::Select { condition, if_true: Const(u32::MAX), if_false: Const(0) })
     };
     let masks: Vec<Operand> = (0..200).map(mask).collect();
@@ -85,7 +85,7 @@ fn five_hundred_values_cross_a_divergent_loop() {
     let results = builder.repeat(rounds, &values, &[Spread::Varying; 500], |builder, left, values| {
         let update = |i: usize| {
             let if_true = builder.alu(Alu::Add, values[i], values[(i + 7) % 500]);
-            let condition = test(Alu::Max, left, Const(0), Flag::Carry, true);
+            let condition = test(Relation::SignedLess, Const(0), left);
             builder.pure(Op::Select { condition, if_true, if_false: values[i] })
         };
         (0..500).map(update).collect()
@@ -119,7 +119,7 @@ fn values_that_cross_thousands_of_blocks_go_straight_to_memory() {
         let step = |sum: Operand, &value: &Operand| {
             let head = builder.block;
             let arms = [Alu::Add, Alu::Xor].map(|op| (builder.start(&[]), builder.block, builder.alu(op, sum, value)));
-            builder.branch(head, test(Alu::Move, sum, sum, Flag::Negative, true), true, [arms[0].1, arms[1].1]);
+            builder.branch(head, test(Relation::Negative(Alu::Move), sum, sum), true, [arms[0].1, arms[1].1]);
             let sum = builder.start(&[Spread::Varying])[0];
             arms.iter().for_each(|&(_, arm, result)| builder.jump(arm, builder.block, &[result]));
             sum

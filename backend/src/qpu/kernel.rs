@@ -1,15 +1,12 @@
 //! A compiled kernel.
 
 use quadrille_ir::{ParamKind, Position};
+use quadrille_lanes::abi::Parameter;
+use quadrille_lanes::{Analysed, Constants, Isa, Lowered, Site, Tiling};
 use quadrille_qpu_asm::{Quirks, disassemble_with};
-use quadrille_regalloc as regalloc;
 use serde::{Deserialize, Serialize};
 
-use super::abi::Parameter;
-use super::analysed::{Analysed, Constants};
-use super::launch::Footprint;
-use super::plan::Plan;
-use super::search::Generated;
+use crate::vc4;
 
 /// Why an instruction is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -20,13 +17,6 @@ pub enum Cause {
     Barrier,
     /// Making float arithmetic follow IEEE 754.
     Rounding,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Site {
-    pub position: Position,
-    pub mask: u32,
-    pub is_rounding: bool,
 }
 
 /// The source of an instruction.
@@ -51,6 +41,24 @@ impl std::fmt::Display for Origin<'_> {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum ChipData {
+    Vc4(vc4::search::Data),
+}
+
+/// A chip's finished code.
+pub(crate) struct Machine {
+    pub tiling: Tiling,
+    pub words: Vec<u64>,
+    /// Each word's site, and whether it is there for a spill.
+    pub origins: Vec<(u32, bool)>,
+    /// Where each machine IR parameter goes.
+    pub parameters: Vec<(usize, u32)>,
+    pub spills: u32,
+    pub spill_bytes: u32,
+    pub data: ChipData,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Kernel {
     pub name: String,
     /// Position independent, with the entry first.
@@ -61,18 +69,18 @@ pub struct Kernel {
     pub private_bytes: u32,
     /// Local memory other than arguments.
     pub static_local_bytes: u32,
-    pub(super) params: Vec<ParamKind>,
-    pub(super) plan: Plan,
+    pub(crate) params: Vec<ParamKind>,
+    pub(crate) tiling: Tiling,
     /// How many lanes share each work-item's vectors.
-    pub(super) split: u32,
-    pub(super) yields: bool,
-    pub(super) hides_loads: bool,
-    /// Present if its launches can share a start.
-    pub(super) footprint: Option<Footprint>,
-    pub(super) spill_ram_bytes: u32,
-    pub(super) constants: Constants,
-    /// The load-immediates that a launch fills in.
-    pub(super) patches: Vec<(u32, Parameter)>,
+    pub(crate) split: u32,
+    pub(crate) yields: bool,
+    pub(crate) hides_loads: bool,
+    /// For each runner.
+    pub(crate) spill_bytes: u32,
+    pub(crate) constants: Constants,
+    /// What a launch fills in, by the index of the instruction or uniform.
+    pub(crate) patches: Vec<(u32, Parameter)>,
+    pub(crate) data: ChipData,
     /// The site and cause of each instruction.
     origins: Vec<(u32, Cause)>,
     sites: Vec<Site>,
@@ -80,30 +88,25 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub(super) fn new(source: Analysed, generated: Generated, split: u32) -> Self {
-        let footprint = Footprint::of(&source, &generated);
-        let Generated { plan, lowered, code, .. } = generated;
-        let cause = |cause| if cause == regalloc::Cause::Spill { Cause::Spill } else { Cause::Work };
+    pub(crate) fn new(source: Analysed, lowered: Lowered<impl Isa>, machine: Machine) -> Self {
+        let patch = |(index, number): (usize, u32)| (index as u32, lowered.parameters[number as usize]);
+        let origin = |(site, is_spill)| (site, if is_spill { Cause::Spill } else { Cause::Work });
         Self {
             name: source.module.functions[source.kernel].name.clone(),
-            spills: code.spills,
+            code: machine.words,
+            spills: machine.spills,
             private_bytes: source.private_bytes,
             static_local_bytes: source.static_local_bytes,
             params: source.params,
-            plan,
-            split,
-            footprint,
+            tiling: machine.tiling,
+            split: source.split,
             yields: lowered.findings.yields,
             hides_loads: lowered.findings.hides_loads,
-            spill_ram_bytes: code.spill_ram_bytes,
+            spill_bytes: machine.spill_bytes,
             constants: source.constants,
-            patches: code
-                .parameters
-                .iter()
-                .map(|&(word, number)| (word as u32, lowered.parameters[number as usize]))
-                .collect(),
-            origins: code.origins.iter().map(|&(site, why)| (site, cause(why))).collect(),
-            code: code.words,
+            patches: machine.parameters.into_iter().map(patch).collect(),
+            data: machine.data,
+            origins: machine.origins.into_iter().map(origin).collect(),
             sites: lowered.sites,
             files: source.module.files.into_iter().map(|(_, name)| name).collect(),
         }
@@ -111,15 +114,17 @@ impl Kernel {
 
     /// Work-items a batch, and batches in flight.
     pub fn lanes_and_batches(&self) -> (u32, u32) {
-        (self.plan.tiling.lanes, self.plan.tiling.batches)
+        (self.tiling.lanes, self.tiling.batches)
     }
 
     /// The assumptions that it does without.
     pub fn quirks(&self) -> Quirks {
-        self.plan.quirks
+        match &self.data {
+            ChipData::Vc4(data) => data.quirks(),
+        }
     }
 
-    pub(super) fn site(&self, site: u32, cause: Cause) -> Origin<'_> {
+    pub(crate) fn site(&self, site: u32, cause: Cause) -> Origin<'_> {
         let site = self.sites.get(site as usize).copied().unwrap_or(Site {
             position: Position::NONE,
             mask: 0,

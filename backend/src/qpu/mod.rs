@@ -1,40 +1,26 @@
-//! The QPU target: from a kernel's IR to code, and from code to a launch.
+//! What the QPU targets share: from a kernel's IR to code, and from code to a launch.
 //!
 //! `docs/qpu-backend.md` describes the design.
 
-mod abi;
-mod analysed;
-mod emit;
-mod estimate;
-mod fuel;
-mod kernel;
-mod launch;
-mod lower;
-mod memory;
+pub(crate) mod estimate;
+pub(crate) mod kernel;
+pub(crate) mod launch;
 pub mod object;
-mod plan;
-mod search;
-mod target;
+pub(crate) mod search;
 mod twin;
-mod ungroup;
 
 use quadrille_ir::opt::Tuning;
 use quadrille_ir::{FuncId, LaunchFacts, Module};
+use quadrille_lanes::{Analysed, ungroup};
 use quadrille_qpu_asm::Quirks;
 
 use crate::pipeline::{self, BuildError, Lowering};
-use analysed::Analysed;
-pub use fuel::MAX_PIECE_SLOTS;
+use crate::vc4::{self, FLOAT_ENV, supports};
 pub use kernel::{Cause, Kernel, Origin};
-pub use launch::{Arg, Entry, Fault, Launch, LaunchError, Leg, Relay, STRAY_LOAD, Step, Workspace};
-pub use plan::MAX_GROUP_SIZE;
-pub use target::{FLOAT_ENV, supports};
+pub use launch::{Arg, Fault, Launch, LaunchError, STRAY_LOAD, Step, Workspace};
+pub use quadrille_lanes::MAX_GROUP_SIZE;
+pub use quadrille_lanes::abi::{BUFFER_ALIGNMENT, LOAD_MARGIN};
 pub use twin::TwinSource;
-
-/// The alignment of every buffer and of the workspace.
-pub const BUFFER_ALIGNMENT: u32 = 128;
-/// How many bytes before and after a buffer a load may reach. One from further away is moved to that limit.
-pub const LOAD_MARGIN: u32 = 64;
 
 /// The defaults give the best code. The rest is for testing the compiler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +48,7 @@ impl Default for Options {
             register_limit: None,
             lanes: None,
             batches: None,
-            fuel: fuel::DEFAULT_FUEL,
+            fuel: vc4::DEFAULT_FUEL,
             shows_masks: false,
             quirks: Quirks::empty(),
         }
@@ -71,21 +57,20 @@ impl Default for Options {
 
 /// Generates code that is right for every launch that fits `facts`.
 pub fn compile(module: &Module, kernel: FuncId, facts: &LaunchFacts, options: &Options) -> Result<Kernel, BuildError> {
-    pipeline::guarded(|| {
-        let (source, split) = analyse(module, kernel, facts, Tuning::SIMD, options)?;
-        let generated = search::generate(&source, options, false)?;
-        Ok(Kernel::new(source, generated, split))
-    })
+    pipeline::guarded(|| generate(analyse(module, kernel, facts, Tuning::SIMD, options)?, options, false))
 }
 
-/// Also returns how many lanes share each work-item's vectors.
+fn generate(source: Analysed, options: &Options, checks_loads: bool) -> Result<Kernel, BuildError> {
+    vc4::search::generate(source, options, checks_loads)
+}
+
 fn analyse(
     module: &Module,
     kernel: FuncId,
     facts: &LaunchFacts,
     tuning: Tuning,
     options: &Options,
-) -> Result<(Analysed, u32), BuildError> {
+) -> Result<Analysed, BuildError> {
     let verify = options.verify;
     // In two dimensions the instruction cache is better spent on batches, which share loads, than on unrolling.
     let has_rows = facts.global_size[1].is_some_and(|rows| rows > 1);
@@ -95,5 +80,11 @@ fn analyse(
         Some((module, kernel)) => pipeline::prepare(&module, kernel, facts, &lowering)?,
         None => pipeline::prepare(module, kernel, facts, &lowering)?,
     };
-    Ok((Analysed::new(prepared.module, prepared.kernel, prepared.facts)?, prepared.split))
+    Ok(Analysed::new(prepared.module, prepared.kernel, prepared.split, prepared.facts)?)
+}
+
+impl From<quadrille_lanes::Error> for BuildError {
+    fn from(error: quadrille_lanes::Error) -> Self {
+        Self::new(error)
+    }
 }

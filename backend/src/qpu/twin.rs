@@ -7,7 +7,7 @@
 use quadrille_ir::opt::Tuning;
 use quadrille_ir::{FuncId, Function, LaunchFacts, Module, Op, Space, link};
 
-use super::{Kernel, Options, analyse, search};
+use super::{Kernel, Options, analyse, generate};
 use crate::pipeline::{BuildError, guarded};
 
 /// Without the passes that replace the loads of an array, whatever their index, by something else.
@@ -54,7 +54,7 @@ impl TwinSource {
     /// `None` if the twin could find nothing that the emulator does not.
     pub fn compile(&self) -> Result<Option<Kernel>, BuildError> {
         guarded(|| {
-            let (source, split) = analyse(&self.module, FuncId::from_u32(0), &self.facts, KEEPS_LOADS, &self.options)?;
+            let source = analyse(&self.module, FuncId::from_u32(0), &self.facts, KEEPS_LOADS, &self.options)?;
             let mut is_needed = self.hides_loads;
             // The loads that stand in for a tile may be held to their buffers.
             let may_have_tiles = source.local_bytes() != Some(0);
@@ -63,8 +63,7 @@ impl TwinSource {
                     && (may_have_tiles || is_array_space(source.space_of(id, value)))
                     && !source.accesses.get(id, value).in_bounds;
             });
-            let generated = is_needed.then(|| search::generate(&source, &self.options, true)).transpose()?;
-            Ok(generated.map(|generated| Kernel::new(source, generated, split)))
+            is_needed.then(|| generate(source, &self.options, true)).transpose()
         })
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use quadrille_backend::pipeline::{self, Lowering, Options, Target};
-use quadrille_backend::{opencl, qpu, text};
+use quadrille_backend::{opencl, text, vc4};
 use quadrille_hostrt::{Context, Device, DeviceKind, Error, Program, QpuOptions, Quirks, Result, Settings};
 use quadrille_ir::opt::Tuning;
 use quadrille_ir::{FloatEnv, FuncId};
@@ -127,7 +127,7 @@ struct Reference {
 }
 
 fn float_env(target: Target) -> FloatEnv {
-    if target == Target::Qpu { qpu::FLOAT_ENV } else { FloatEnv::IEEE }
+    if target == Target::Qpu { vc4::FLOAT_ENV } else { FloatEnv::IEEE }
 }
 
 fn context(device: &Device, specialize: bool, qpu: QpuOptions) -> Context {
@@ -158,7 +158,7 @@ impl Reference {
         let lowering = Lowering {
             float_env: float_env(self.target),
             tuning: if is_qpu { Tuning::SIMD } else { Tuning::GPU },
-            supports: if is_qpu { qpu::supports } else { |_, _, _| true },
+            supports: if is_qpu { vc4::supports } else { |_, _, _| true },
             split_elements: false,
             scalarize: is_qpu || seed.is_multiple_of(2),
             verify: true,

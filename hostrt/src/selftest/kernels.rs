@@ -48,7 +48,7 @@ fn launch(device: &Device, name: &str, items: usize) -> Result<(Vec<u32>, Durati
 
 pub fn run(device: &Device, name: &str, items: usize) -> Result<Duration> {
     let info = device.info();
-    let float_env = if info.has_ieee_float { FloatEnv::IEEE } else { quadrille_backend::qpu::FLOAT_ENV };
+    let float_env = if info.has_ieee_float { FloatEnv::IEEE } else { quadrille_backend::vc4::FLOAT_ENV };
     let (got, time) = launch(device, name, items)?;
     let (expected, _) = launch(&Device::interpreter(info.profile, float_env), name, items)?;
     super::compare(&got, &expected).map(|()| time)

@@ -7,11 +7,12 @@ use smallvec::SmallVec;
 use super::memory::{self, Home, Memory, SpillCode};
 use super::op::{self, Access, Note, Op};
 use super::{Block, Exit, Function, cleanup, slots};
+use crate::Cause;
 use crate::allocate::{Allocated, register};
 use crate::lir::{self, Guard, Inst, Kind, Sink, Slot, Src, Sync};
+use crate::mir::{self, Opcodes};
 use crate::registers::{Budget, Register};
 use crate::spill::Spills;
-use crate::{Cause, mir};
 
 /// A source with its register known.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use quadrille_qpu_asm::{AddOp, Alu, Cond, Dest, Input, Instruction, MulOp, Opera
 
 use crate::Cause;
 use crate::bits::members;
-use crate::mir;
+use crate::mir::{self, Opcodes};
 use crate::registers::Register;
 
 /// A set of things that order operations: the registers of both files in the low half, and [`Units`] in the high.

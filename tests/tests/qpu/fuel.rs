@@ -1,6 +1,7 @@
 //! How long the pieces of a launch are. On a board, one that outlasts its fuel could outlast the mailbox.
 
-use quadrille_backend::qpu::{MAX_PIECE_SLOTS, Options};
+use quadrille_backend::qpu::Options;
+use quadrille_backend::vc4::MAX_PIECE_SLOTS;
 use quadrille_hostrt::{Arg, Buffer, Context, Device, Geometry, LaunchStats, Program, Queue, Quirks, Result, Settings};
 use quadrille_tests::cases::seeded_words;
 

@@ -7,8 +7,8 @@ use quadrille_ir::{
 };
 use rustc_hash::FxHashSet;
 
-use crate::atomics::identity;
 use crate::ptx::block::{SHARED_BUDGET, shared_bytes};
+use quadrille_lanes::atomics::identity;
 
 const SHARED: Type = Type::ptr(Space::Local);
 

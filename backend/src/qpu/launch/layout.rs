@@ -1,22 +1,19 @@
 //! Where things lie in a launch's workspace.
 
 use quadrille_ir::ParamKind;
-use quadrille_qpu_asm::INSTRUCTION_BYTES;
-use quadrille_qpu_asm::setup::VPM_ROWS;
+use quadrille_lanes::abi::{BUFFER_ALIGNMENT, ContextWord, ROW_BYTES};
+use quadrille_lanes::emit::LANES;
+use quadrille_lanes::local_arg_offset;
 
-use super::{Arg, LaunchError, routines};
-use crate::qpu::BUFFER_ALIGNMENT;
-use crate::qpu::abi::{ContextWord, ROW_BYTES};
-use crate::qpu::analysed::local_arg_offset;
-use crate::qpu::emit::LANES;
-use crate::qpu::kernel::Kernel;
+use super::{Arg, LaunchError};
+use crate::qpu::Kernel;
 
-/// The chip addresses 1 GB.
+/// The VideoCore IV addresses 1 GB.
 const MAX_BYTES: u64 = 1 << 30;
 /// The widest vector, and room for a clamped load on either side.
 const HARMLESS_BYTES: u64 = 3 * BUFFER_ALIGNMENT as u64;
 
-/// One area for each QPU or team.
+/// One area for each runner or team.
 #[derive(Clone, Copy)]
 pub struct Areas {
     first: u32,
@@ -29,6 +26,19 @@ impl Areas {
     }
 }
 
+/// The bytes that a chip needs in the workspace for its own ends.
+#[derive(Default)]
+pub struct Needs {
+    /// For each runner.
+    pub uniforms: u32,
+    /// The kernel and what follows it.
+    pub code: u64,
+    pub has_local_window: bool,
+    /// For what a runner saves when it yields, and for what all do together.
+    pub saved_each: u32,
+    pub saved_shared: u32,
+}
+
 pub struct Layout {
     pub faults: Areas,
     pub uniforms: Areas,
@@ -37,15 +47,14 @@ pub struct Layout {
     /// The offset of each struct argument in the workspace, and of each local one in local memory.
     pub args: Vec<u32>,
     pub harmless: u32,
-    /// The kernel, then the routines. The host writes nothing after them.
+    /// The host writes nothing after this.
     pub code: u32,
     pub spills: Areas,
     pub private: Areas,
     pub local: Areas,
     pub local_bytes: u32,
-    /// The registers of a QPU that has yielded.
     pub saved: Areas,
-    pub saved_vpm: u32,
+    pub saved_shared: u32,
     pub bytes: u32,
 }
 
@@ -66,12 +75,12 @@ impl Cursor {
 }
 
 impl Layout {
-    pub fn new(kernel: &Kernel, args: &[Arg], teams: u32, team_size: u32) -> Result<Self, LaunchError> {
-        let (plan, qpus) = (&kernel.plan, teams * team_size);
+    pub fn new(kernel: &Kernel, args: &[Arg], teams: u32, team_size: u32, needs: Needs) -> Result<Self, LaunchError> {
+        let (tiling, runners) = (kernel.tiling, teams * team_size);
         let mut cursor = Cursor(0);
-        let faults = cursor.areas(qpus, 4);
-        let uniforms = cursor.areas(qpus, ROW_BYTES.into());
-        let contexts = cursor.areas(qpus, ContextWord::LocalIds(plan.tiling.batches).offset().into());
+        let faults = cursor.areas(runners, 4);
+        let uniforms = cursor.areas(runners, needs.uniforms.into());
+        let contexts = cursor.areas(runners, ContextWord::LocalIds(tiling.batches).offset().into());
         let constants = cursor.place(kernel.constants.bytes.len() as u64);
         let mut local_bytes = u64::from(kernel.static_local_bytes);
         let args = kernel.params.iter().zip(args).map(|(kind, arg)| match (*kind, *arg) {
@@ -85,16 +94,14 @@ impl Layout {
         });
         let args = args.collect();
         let harmless = cursor.place(HARMLESS_BYTES) + BUFFER_ALIGNMENT;
-        let words = kernel.code.len() + routines::max_words(kernel, qpus);
-        let code = cursor.place(words as u64 * u64::from(INSTRUCTION_BYTES));
-        let spills = cursor.areas(qpus, kernel.spill_ram_bytes.into());
-        let private = cursor.areas(qpus, u64::from(kernel.private_bytes) * u64::from(LANES * plan.tiling.batches));
+        let code = cursor.place(needs.code);
+        let spills = cursor.areas(runners, kernel.spill_bytes.into());
+        let private = cursor.areas(runners, u64::from(kernel.private_bytes) * u64::from(LANES * tiling.batches));
         // A misaligned private pointer reaches into the row after its own.
         cursor.place(ROW_BYTES.into());
-        let local = cursor.areas(teams, if plan.local_rows == 0 { local_bytes } else { 0 });
-        let if_yields = |rows: u32| if kernel.yields { u64::from(rows * ROW_BYTES) } else { 0 };
-        let saved = cursor.areas(qpus, if_yields(routines::SAVED_REGISTERS));
-        let saved_vpm = cursor.place(if_yields(VPM_ROWS));
+        let local = cursor.areas(teams, if needs.has_local_window { 0 } else { local_bytes });
+        let saved = cursor.areas(runners, needs.saved_each.into());
+        let saved_shared = cursor.place(needs.saved_shared.into());
         // A load that is wider than all of private or local memory is held to its start.
         cursor.place(u64::from(BUFFER_ALIGNMENT * LANES));
         if cursor.0 > MAX_BYTES {
@@ -114,7 +121,7 @@ impl Layout {
             local,
             local_bytes,
             saved,
-            saved_vpm,
+            saved_shared,
             bytes,
         })
     }

@@ -5,20 +5,17 @@
 
 mod layout;
 mod parameters;
-mod relay;
-mod routines;
 
 use quadrille_ir::{NdRange, ParamKind};
+use quadrille_lanes::abi::{ContextWord, FaultCode, FaultKind, POINTER_ORIGIN};
+use quadrille_lanes::emit::LANES;
+use quadrille_lanes::{Grouping, MAX_GROUP_SIZE, Tiling};
 use quadrille_qpu_asm::INSTRUCTION_BYTES;
 
-use super::abi::{ContextWord, FaultCode, FaultKind, POINTER_ORIGIN};
-use super::emit::LANES;
-use super::kernel::{Cause, Kernel, Origin};
-use super::plan::{Grouping, MAX_GROUP_SIZE, Tiling};
+use super::kernel::{Cause, ChipData, Kernel, Origin};
+use crate::vc4;
 use layout::Layout;
-pub(super) use relay::Footprint;
-pub use relay::{Leg, Relay};
-use routines::{Routines, Start};
+pub(crate) use layout::Needs;
 
 /// Ids are below this, and a dimension has at most `MAX_SIZE` of them.
 const MAX_ITEMS_ALONG: u64 = 1 << 32;
@@ -50,16 +47,10 @@ pub trait Workspace {
     fn write(&mut self, offset: u32, bytes: &[u8]);
 }
 
-/// The bus addresses at which one QPU starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Entry {
-    pub code: u32,
-    pub uniforms: u32,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
-    Run(Vec<Entry>),
+    /// On a VideoCore IV.
+    Run(Vec<vc4::Entry>),
     Done,
 }
 
@@ -84,19 +75,19 @@ pub struct Fault {
 }
 
 pub struct Launch<'a> {
-    kernel: &'a Kernel,
+    pub(crate) kernel: &'a Kernel,
     /// In lanes rather than work-items, if the kernel's vectors are split over lanes.
     range: NdRange,
-    args: &'a [Arg<'a>],
-    team_size: u32,
-    teams: u32,
+    pub(crate) args: &'a [Arg<'a>],
+    pub(crate) team_size: u32,
+    pub(crate) teams: u32,
     /// The steps of the teams' walk along each dimension.
     steps: [u32; 3],
-    layout: Layout,
+    pub(crate) layout: Layout,
     /// The workspace's address, from the first step on.
-    base: Option<u32>,
-    /// For each QPU of the last piece, the address of its last four instructions.
-    exits: Vec<u32>,
+    pub(crate) base: Option<u32>,
+    /// A word that the chip keeps for each runner from one step to the next.
+    pub(crate) notes: Vec<u32>,
 }
 
 impl<'a> Launch<'a> {
@@ -120,15 +111,21 @@ impl<'a> Launch<'a> {
             return Err(LaunchError::GroupSize);
         }
 
-        let (plan, tiling) = (&kernel.plan, &kernel.plan.tiling);
+        let tiling = &kernel.tiling;
         let team_size = tiling.team_size(range.local);
         let steps = [0, 1, 2].map(|d| tiling.walk_steps(d, range.global[d], range.local[d]) as u32);
-        let teams = match plan.max_teams(team_size) {
-            0 => return Err(LaunchError::GroupSize),
-            most => steps.into_iter().fold(1, u32::saturating_mul).min(most),
+        let most_teams = match &kernel.data {
+            ChipData::Vc4(data) => data.max_teams(team_size),
         };
-        let layout = Layout::new(kernel, args, teams, team_size)?;
-        Ok(Self { kernel, range, args, team_size, teams, steps, layout, base: None, exits: Vec::new() })
+        if most_teams == 0 {
+            return Err(LaunchError::GroupSize);
+        }
+        let teams = steps.into_iter().fold(1, u32::saturating_mul).min(most_teams);
+        let needs = match &kernel.data {
+            ChipData::Vc4(data) => data.needs(kernel, teams * team_size),
+        };
+        let layout = Layout::new(kernel, args, teams, team_size, needs)?;
+        Ok(Self { kernel, range, args, team_size, teams, steps, layout, base: None, notes: Vec::new() })
     }
 
     /// Takes over from an equal launch that has made its first step, in the workspace at this address.
@@ -140,12 +137,12 @@ impl<'a> Launch<'a> {
         self.layout.bytes
     }
 
-    fn qpus(&self) -> u32 {
+    pub(crate) fn runners(&self) -> u32 {
         self.teams * self.team_size
     }
 
     /// The bus address of an offset in the workspace.
-    fn address(&self, offset: u32) -> u32 {
+    pub(crate) fn address(&self, offset: u32) -> u32 {
         self.base.unwrap_or(0) + offset
     }
 
@@ -157,29 +154,18 @@ impl<'a> Launch<'a> {
 
     /// Prepares the next piece. The workspace must be the same each time.
     pub fn step(&mut self, workspace: &mut dyn Workspace) -> Result<Step, Fault> {
-        let starts = match self.base.replace(workspace.address()) {
-            None => vec![Start::Fresh; self.qpus() as usize],
-            Some(_) => {
-                self.check_faults(workspace)?;
-                (0..self.qpus()).map(|qpu| self.resumption(workspace, qpu)).collect()
-            }
-        };
-        if starts.iter().all(|&start| start == Start::Finished) {
-            return Ok(Step::Done);
+        let is_first = self.base.replace(workspace.address()).is_none();
+        if !is_first {
+            self.check_faults(workspace)?;
         }
-        let routines = Routines::new(self, &starts);
-        self.exits = routines.each.iter().map(|own| own.exit).collect();
-        workspace.write(0, &self.image(&routines, &starts));
-        if self.kernel.yields {
-            (0..self.qpus()).for_each(|qpu| workspace.write(self.layout.saved.of(qpu), &[0; 4]));
+        match &self.kernel.data {
+            ChipData::Vc4(data) => Ok(data.step(self, workspace, is_first)),
         }
-        let entry = |(qpu, &code)| Entry { code, uniforms: self.address(self.layout.uniforms.of(qpu)) };
-        Ok(Step::Run((0..).zip(&routines.entries).map(entry).collect()))
     }
 
     fn check_faults(&self, workspace: &mut dyn Workspace) -> Result<(), Fault> {
-        let mut codes =
-            (0..self.qpus()).filter_map(|qpu| FaultCode::decode(read_word(workspace, self.layout.faults.of(qpu))));
+        let mut codes = (0..self.runners())
+            .filter_map(|runner| FaultCode::decode(read_word(workspace, self.layout.faults.of(runner))));
         let Some(FaultCode(kind, site)) = codes.next() else { return Ok(()) };
         let what = match kind {
             FaultKind::StrayStore => "an out-of-bounds store was dropped",
@@ -189,25 +175,15 @@ impl<'a> Launch<'a> {
         Err(Fault { what, place: self.kernel.site(site, Cause::Work).to_string() })
     }
 
-    /// A QPU that yields saves its return address first.
-    fn resumption(&self, workspace: &mut dyn Workspace, qpu: u32) -> Start {
-        match if self.kernel.yields { read_word(workspace, self.layout.saved.of(qpu)) } else { 0 } {
-            0 => Start::Finished,
-            link => Start::Resume(link),
-        }
-    }
-
-    /// The workspace up to the end of the code.
-    fn image(&self, routines: &Routines, starts: &[Start]) -> Vec<u8> {
+    /// The workspace up to the end of the kernel's code. `own` gives a runner's context words that the chip defines.
+    pub(crate) fn image(&self, own: impl Fn(u32) -> Vec<(ContextWord, u32)>) -> Vec<u8> {
         let layout = &self.layout;
         let mut image = vec![0; layout.code as usize];
         let mut put = |offset: u32, bytes: &[u8]| image[offset as usize..][..bytes.len()].copy_from_slice(bytes);
-        for (qpu, &start) in (0..).zip(starts) {
-            for (index, word) in (0..).zip(routines::uniforms(self, routines, qpu, start)) {
-                put(layout.uniforms.of(qpu) + 4 * index, &word.to_le_bytes());
-            }
-            for (offset, word) in self.context(routines, qpu) {
-                put(layout.contexts.of(qpu) + offset, &word.to_le_bytes());
+        for runner in 0..self.runners() {
+            let own = own(runner).into_iter().map(|(word, value)| (word.offset(), value));
+            for (offset, word) in self.context(runner).into_iter().chain(own) {
+                put(layout.contexts.of(runner) + offset, &word.to_le_bytes());
             }
         }
         put(layout.constants, &self.kernel.constants.placed_at(self.address(layout.constants)));
@@ -216,24 +192,8 @@ impl<'a> Launch<'a> {
                 put(offset, bytes);
             }
         }
-        image.extend(self.kernel.code.iter().chain(&routines.code).flat_map(|word| word.to_le_bytes()));
-        for &(index, parameter) in &self.kernel.patches {
-            let at = (layout.code + index * INSTRUCTION_BYTES) as usize;
-            image[at..at + 4].copy_from_slice(&self.parameter(parameter).to_le_bytes());
-        }
+        image.extend(self.kernel.code.iter().flat_map(|word| word.to_le_bytes()));
         image
-    }
-
-    fn staging_row(&self, qpu: u32) -> u32 {
-        qpu * self.kernel.plan.staging_rows
-    }
-
-    fn spill_row(&self, qpu: u32) -> u32 {
-        self.staging_row(self.qpus()) + qpu * self.kernel.plan.spill_rows
-    }
-
-    fn team_row(&self, team: u32) -> u32 {
-        self.spill_row(self.qpus()) + team * self.kernel.plan.team_rows()
     }
 
     /// The digits of a number of steps along the teams' walk, in its units. The slowest digit has no bound.
@@ -247,34 +207,25 @@ impl<'a> Launch<'a> {
             // The code may watch only some dimensions, and must pass the one tile in those.
             None => [steps; 3],
         };
-        [0, 1, 2].map(|d| digits[d] * self.kernel.plan.tiling.walk_stride(d))
+        [0, 1, 2].map(|d| digits[d] * self.kernel.tiling.walk_stride(d))
     }
 
     /// The place along dimension 0 after a number of steps along a skewed walk.
     fn skewed(&self, steps: u32) -> u32 {
         let row = self.steps[0].max(1);
-        (steps + steps / row) % row * self.kernel.plan.tiling.walk_unit(0)
+        (steps + steps / row) % row * self.kernel.tiling.walk_unit(0)
     }
 
-    /// The words of a QPU's context, with their offsets.
-    fn context(&self, routines: &Routines, qpu: u32) -> Vec<(u32, u32)> {
-        let (layout, plan, tiling) = (&self.layout, &self.kernel.plan, &self.kernel.plan.tiling);
-        let (team, member) = (qpu / self.team_size, qpu % self.team_size);
-        let local_base = match plan.local_rows {
-            0 => self.address(layout.local.of(team)).wrapping_sub(POINTER_ORIGIN),
-            _ => self.team_row(team),
-        };
-        let own = &routines.each[qpu as usize];
+    /// The words of a runner's context that are the same on any chip, with their offsets.
+    fn context(&self, runner: u32) -> Vec<(u32, u32)> {
+        let (layout, tiling) = (&self.layout, &self.kernel.tiling);
+        let (team, member) = (runner / self.team_size, runner % self.team_size);
+        let private = self.address(layout.private.of(runner));
         let mut words = vec![
-            (ContextWord::StagingRow, self.staging_row(qpu)),
-            (ContextWord::BarrierRoutine, own.barrier),
-            (ContextWord::YieldRoutine, own.suspend),
-            (ContextWord::FinishRoutine, own.finish),
-            (ContextWord::FaultAddress, self.address(layout.faults.of(qpu))),
-            (ContextWord::LocalBase, local_base),
-            (ContextWord::PrivateBase, self.address(layout.private.of(qpu)).wrapping_sub(POINTER_ORIGIN * LANES)),
+            (ContextWord::FaultAddress, self.address(layout.faults.of(runner))),
+            (ContextWord::LocalBase, self.address(layout.local.of(team)).wrapping_sub(POINTER_ORIGIN)),
+            (ContextWord::PrivateBase, private.wrapping_sub(POINTER_ORIGIN * LANES)),
             (ContextWord::FirstSkewed, self.skewed(team)),
-            (ContextWord::ControlRow, self.team_row(team) + plan.local_rows),
         ];
         let boxes = digits(member, [0, 1, 2].map(|d| self.range.local[d].div_ceil(tiling.extent(d))));
         let mut first_tile = self.walk_digits(team / tiling.abreast);
@@ -299,7 +250,7 @@ fn digits(number: u32, [x, y, z]: [u32; 3]) -> [u32; 3] {
     [number % x, number / x % y, number / x / y % z]
 }
 
-fn read_word(workspace: &mut dyn Workspace, offset: u32) -> u32 {
+pub(crate) fn read_word(workspace: &mut dyn Workspace, offset: u32) -> u32 {
     let mut bytes = [0; 4];
     workspace.read(offset, &mut bytes);
     u32::from_le_bytes(bytes)

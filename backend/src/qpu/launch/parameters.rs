@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use quadrille_ir::Query;
+use quadrille_lanes::abi::{Extent, POINTER_ORIGIN, Parameter};
 
 use super::{Arg, Launch};
 use crate::pipeline::little_endian;
-use crate::qpu::abi::{Extent, POINTER_ORIGIN, Parameter};
 
 impl Launch<'_> {
-    pub(super) fn parameter(&self, parameter: Parameter) -> u32 {
+    pub(crate) fn parameter(&self, parameter: Parameter) -> u32 {
         let range = &self.range;
         match parameter {
             Parameter::ArgBytes { arg, offset, bytes } => match self.args[arg as usize] {
@@ -23,14 +23,16 @@ impl Launch<'_> {
                 _ => self.extent(Extent::Arg(arg)).start,
             },
             Parameter::Start(extent, addend) => self.extent(extent).start.wrapping_add_signed(addend),
-            Parameter::End(extent, addend) => self.extent(extent).end.wrapping_add_signed(addend),
-            Parameter::Lowest(extent, bytes) | Parameter::Highest(extent, bytes)
+            Parameter::End(extent, addend, multiple) => {
+                self.extent(extent).end.wrapping_add_signed(addend) / multiple * multiple
+            }
+            Parameter::Lowest(extent, bytes) | Parameter::Highest(extent, bytes, _)
                 if self.extent(extent).len() < bytes as usize =>
             {
                 self.address(self.layout.harmless)
             }
             Parameter::Lowest(extent, _) => self.extent(extent).start,
-            Parameter::Highest(extent, bytes) => self.extent(extent).end - bytes,
+            Parameter::Highest(extent, bytes, multiple) => (self.extent(extent).end - bytes) / multiple * multiple,
             Parameter::Harmless => self.address(self.layout.harmless),
             Parameter::Query(query, dimension) => {
                 let d = usize::from(dimension);
@@ -42,16 +44,16 @@ impl Launch<'_> {
                 }
             }
             Parameter::WorkDim => range.dimensions,
-
+            Parameter::Contexts => self.address(self.layout.contexts.of(0)),
             Parameter::TileStep(dimension) => {
-                self.walk_digits(self.teams / self.kernel.plan.tiling.abreast)[usize::from(dimension)]
+                self.walk_digits(self.teams / self.kernel.tiling.abreast)[usize::from(dimension)]
             }
             Parameter::SkewedStep => self.skewed(self.teams),
-            Parameter::TileLimit(d) => self.steps[usize::from(d)] * self.kernel.plan.tiling.walk_unit(d.into()),
+            Parameter::TileLimit(d) => self.steps[usize::from(d)] * self.kernel.tiling.walk_unit(d.into()),
         }
     }
 
-    pub(super) fn extent(&self, extent: Extent) -> Range<u32> {
+    pub(crate) fn extent(&self, extent: Extent) -> Range<u32> {
         let (start, bytes) = match extent {
             Extent::Arg(arg) => match (self.args[arg as usize], self.layout.args[arg as usize]) {
                 (Arg::Buffer { address: 0, .. }, _) => (self.address(self.layout.harmless), 0),

@@ -1,6 +1,6 @@
 //! The emulators of both families behind one face.
 
-use quadrille_backend::qpu::MAX_PIECE_SLOTS;
+use quadrille_backend::vc4::MAX_PIECE_SLOTS;
 use quadrille_emulator::{self as vc4, Entry, Memory, Report, RunOptions, Sample, Stall, v3d};
 
 use super::{Board, Emulation};

@@ -8,7 +8,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use quadrille_backend::qpu::{self, Entry, Leg, Relay, Step, Workspace as _};
+use quadrille_backend::qpu::{self, Step, Workspace as _};
+use quadrille_backend::vc4::{Entry, Leg, Relay};
 use quadrille_ir::NdRange;
 
 use super::device::Chip;

@@ -2,6 +2,7 @@
 
 use quadrille_backend::pipeline::Target;
 use quadrille_backend::qpu::{self, MAX_GROUP_SIZE};
+use quadrille_backend::{v3d, vc4};
 use quadrille_ir::{FloatEnv, LaunchFacts};
 use quadrille_qpu_asm::v3d::{Chip, Version};
 use quadrille_qpu_asm::{LANES, QPUS};
@@ -26,7 +27,7 @@ impl Gpu {
     }
 
     pub fn float_env(self) -> FloatEnv {
-        if self == Self::Vc4 { qpu::FLOAT_ENV } else { FloatEnv::IEEE }
+        if self == Self::Vc4 { vc4::FLOAT_ENV } else { v3d::FLOAT_ENV }
     }
 
     /// At its usual clock, with this much memory.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use quadrille_backend::pipeline::{self, Floats, Lowering, Target};
-use quadrille_backend::{qpu, v3d};
+use quadrille_backend::{v3d, vc4};
 use quadrille_frontend::Options;
 use quadrille_ir::interp::{Arg, Program};
 use quadrille_ir::opt::Tuning;
@@ -33,8 +33,8 @@ impl Machine {
         target: Target::Qpu,
         floats: Floats::Ieee,
         options: "",
-        supports: qpu::supports,
-        float_env: qpu::FLOAT_ENV,
+        supports: vc4::supports,
+        float_env: vc4::FLOAT_ENV,
         name: "the VideoCore IV",
     };
     pub const NATIVE: Self = Self { floats: Floats::Native, name: "native floats", ..Self::QPU };

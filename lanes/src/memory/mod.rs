@@ -1,0 +1,9 @@
+//! What every chip's loads and stores start from: where an access goes, and how it is kept inside the launch's memory.
+//!
+//! Private memory is interleaved, so that one word of every lane makes one row.
+
+mod access;
+mod load;
+mod watch;
+
+pub use access::{Access, Area};
