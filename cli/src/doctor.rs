@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use quadrille_hostrt::vc4::{self, Diagnosis, Linux, Obstacle, Route};
+use quadrille_hostrt::{DeviceKind, Diagnosis, Linux, Obstacle, v3d, vc4};
 
 use crate::{Result, files, install};
 
@@ -14,7 +14,10 @@ pub fn table(findings: &[(&str, String)]) -> String {
 }
 
 pub fn diagnose() -> Result<Diagnosis> {
-    let mut diagnosis = vc4::diagnose(Arc::new(Linux), Route::from_environment()?);
+    let mut diagnosis = match DeviceKind::of_this_pi() {
+        Some(DeviceKind::V3d) => v3d::diagnose(Arc::new(Linux)),
+        _ => vc4::diagnose(Arc::new(Linux), vc4::Route::from_environment()?),
+    };
     let version = format!("{} for {}", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
     diagnosis.findings.insert(0, ("Quadrille", version));
     Ok(diagnosis)

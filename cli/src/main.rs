@@ -19,7 +19,7 @@ use quadrille_backend::pipeline::BuildError;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-/// An OpenCL compiler and driver for the Raspberry Pi's VideoCore IV GPU
+/// An OpenCL compiler and driver for the Raspberry Pi's GPU
 #[derive(Parser)]
 #[command(name = "quadrille", version, after_help = ENVIRONMENT)]
 struct Cli {
@@ -29,7 +29,7 @@ struct Cli {
 
 const ENVIRONMENT: &str = "\
 Environment:
-  QUADRILLE_DEVICE      vc4, emulator, cuda, opencl or interpreter. Unset: a Pi's GPU, and elsewhere the emulator
+  QUADRILLE_DEVICE      vc4, v3d, emulator, cuda, opencl or interpreter. Unset: a Pi's GPU, and elsewhere the emulator
   QUADRILLE_BOARD       The emulated board: pi1, zero, pi2, pi3b, pi3b+, pi4 or pi5. Unset: pi3b
   QUADRILLE_MEMORY      The emulated board's memory in MiB
   QUADRILLE_VC4_ROUTE   firmware or cma for memory, and registers or mailbox for launches, such as cma,registers

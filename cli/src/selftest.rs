@@ -7,6 +7,8 @@ use quadrille_hostrt::{DeviceKind, Error};
 
 use crate::{Result, devices, doctor, files};
 
+const COUNTERS_A_LINE: usize = 5;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Run only these checks
@@ -45,9 +47,11 @@ pub fn main(arguments: Arguments) -> Result {
         // The name comes first, so that it is on the screen if the check hangs the board.
         files::print(format!("{:<25}", check.name))?;
         match check.run(device) {
-            Ok(Times { measured, modelled }) => {
+            Ok(Times { measured, modelled, counters }) => {
                 passed += 1;
                 files::print(format!("{:<8}{:>13}{:>13}\n", "ok", microseconds(measured), microseconds(modelled)))?;
+                let counts = Vec::from_iter(counters.iter().map(|(name, count)| format!("{name}={count}")));
+                counts.chunks(COUNTERS_A_LINE).try_for_each(|line| files::print(format!("  {}\n", line.join(" "))))?;
             }
             Err(error) => {
                 files::print(format!("FAILED\n  Expected: {}\n  Found:    {error}\n", check.statement))?;

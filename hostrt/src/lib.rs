@@ -28,7 +28,7 @@ mod sync;
 pub use buffer::{BUFFER_ALIGNMENT, Buffer};
 pub use context::{Context, log};
 pub use device::{Device, DeviceClass, DeviceInfo, DeviceKind};
-pub use devices::{Board, Diagnosis, Emulation, Linux, Obstacle, System, vc4};
+pub use devices::{Board, Diagnosis, Emulation, Linux, Obstacle, System, v3d, vc4};
 pub use error::{Error, Result};
 pub use event::{Event, Promise, Stage, Timestamps, now};
 #[doc(hidden)]

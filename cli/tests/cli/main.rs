@@ -41,7 +41,7 @@ impl Folder {
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_quadrille"));
         command.args(line.split(' ').map(|word| word.replace('~', " "))).current_dir(self.0.path());
-        command.env_clear().env("QUADRILLE_DEVICE", "emulator");
+        command.env_clear().env("QUADRILLE_DEVICE", "emulator").env("QUADRILLE_MEMORY", "256");
         command
     }
 

@@ -1,7 +1,7 @@
-//! Copies to and from memory that faults on any access but an aligned one.
+//! Copies to and from memory that the host does not cache.
 //!
-//! On 64-bit ARM that is how `/dev/mem` maps the GPU's memory. `memcpy` would raise `SIGBUS` there. No cache lies in
-//! between, so every access waits for the DRAM, and each moves as much as one instruction can.
+//! Every read waits for the DRAM, so each access moves as much as one instruction can. All are aligned: on 64-bit ARM,
+//! `memcpy` would raise `SIGBUS` in memory that `/dev/mem` maps.
 #![allow(unsafe_code)]
 
 const BLOCK_BYTES: usize = 32;
@@ -13,6 +13,10 @@ type Block = [u32; BLOCK_BYTES / 4];
 fn for_each_step(start: *const u8, bytes: usize, mut access: impl FnMut(usize, usize)) {
     let mut at = 0;
     while at < bytes {
+        while (start.addr() + at).is_multiple_of(BLOCK_BYTES) && bytes - at > BLOCK_BYTES {
+            access(at, BLOCK_BYTES);
+            at += BLOCK_BYTES;
+        }
         let suits = |size: &usize| (start.addr() + at).is_multiple_of(*size) && *size <= bytes - at;
         let size = [BLOCK_BYTES, 4].into_iter().find(suits).unwrap_or(1);
         access(at, size);

@@ -6,6 +6,8 @@ use quadrille_backend::pipeline::Profile;
 pub enum DeviceKind {
     /// The GPU of a Raspberry Pi 0 to 3.
     Vc4,
+    /// The GPU of a Raspberry Pi 4 or 5.
+    V3d,
     Emulator,
     Cuda,
     /// A device of another OpenCL platform.
@@ -15,12 +17,13 @@ pub enum DeviceKind {
 }
 
 impl DeviceKind {
-    pub const ALL: [Self; 5] = [Self::Vc4, Self::Emulator, Self::Cuda, Self::OpenCl, Self::Interpreter];
+    pub const ALL: [Self; 6] = [Self::Vc4, Self::V3d, Self::Emulator, Self::Cuda, Self::OpenCl, Self::Interpreter];
 
     /// As `QUADRILLE_DEVICE` spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Vc4 => "vc4",
+            Self::V3d => "v3d",
             Self::Emulator => "emulator",
             Self::Cuda => "cuda",
             Self::OpenCl => "opencl",

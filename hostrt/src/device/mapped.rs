@@ -11,13 +11,23 @@ use super::backend::copy_through_host;
 use super::{Memory, aligned};
 use crate::{Error, Result};
 
+/// How the host may touch device memory. Only for `Any` is a pointer handed out, so maps of the rest are copies.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum HostAccess {
+    Any,
+    /// Writes are quick, but every read waits for the DRAM, so it should be as wide as can be.
+    WriteCombined,
+    /// The same for reads, and any access that is not aligned faults.
+    Aligned,
+}
+
 /// Bytes that both the host and the device reach. Like a [`Cell`], it changes through a shared reference,
 /// and so is not `Sync`: no two threads can touch it at once.
 pub(crate) struct Mapped {
     pointer: NonNull<u8>,
     bytes: usize,
     address: u32,
-    needs_alignment: bool,
+    access: HostAccess,
     _owner: Box<dyn Send + Sync>,
 }
 
@@ -30,12 +40,11 @@ impl Mapped {
     /// # Safety
     /// Until `owner` is dropped, `pointer` must be valid for `bytes` that nothing else on the host uses.
     pub unsafe fn new(pointer: NonNull<u8>, bytes: usize, address: u32, owner: Box<dyn Send + Sync>) -> Self {
-        Self { pointer, bytes, address, needs_alignment: false, _owner: owner }
+        Self { pointer, bytes, address, access: HostAccess::Any, _owner: owner }
     }
 
-    /// For memory that takes only aligned accesses. No pointer to it is handed out.
-    pub fn with_aligned_access(self) -> Self {
-        Self { needs_alignment: true, ..self }
+    pub fn with_access(self, access: HostAccess) -> Self {
+        Self { access, ..self }
     }
 
     /// Zeroed pages of the host's own.
@@ -61,7 +70,7 @@ impl Mapped {
     }
 
     pub fn cells(&self, offset: usize, bytes: usize) -> &[Cell<u8>] {
-        assert!(!self.needs_alignment, "cells allow any access");
+        assert!(self.access == HostAccess::Any, "cells allow any access");
         // SAFETY: `at` checks the bounds, and cells may alias within the one thread that has `self`.
         unsafe { std::slice::from_raw_parts(self.at(offset, bytes).as_ptr().cast(), bytes) }
     }
@@ -75,14 +84,18 @@ impl Mapped {
 
 impl Memory for Mapped {
     fn host_pointer(&self) -> Option<NonNull<u8>> {
-        (!self.needs_alignment).then_some(self.pointer)
+        (self.access == HostAccess::Any).then_some(self.pointer)
     }
 
     fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
         // SAFETY: `at` checks the bounds, and `copy_to` allows the overlap that a mapped destination can bring.
         unsafe {
             let from = self.at(offset, into.len()).as_ptr();
-            if self.needs_alignment { aligned::read(from, into) } else { from.copy_to(into.as_mut_ptr(), into.len()) }
+            if self.access != HostAccess::Any {
+                aligned::read(from, into)
+            } else {
+                from.copy_to(into.as_mut_ptr(), into.len())
+            }
         }
         Ok(())
     }
@@ -91,14 +104,18 @@ impl Memory for Mapped {
         // SAFETY: as in `read`.
         unsafe {
             let to = self.at(offset, bytes.len()).as_ptr();
-            if self.needs_alignment { aligned::write(to, bytes) } else { to.copy_from(bytes.as_ptr(), bytes.len()) }
+            if self.access == HostAccess::Aligned {
+                aligned::write(to, bytes)
+            } else {
+                to.copy_from(bytes.as_ptr(), bytes.len())
+            }
         }
         Ok(())
     }
 
     fn copy_from(&self, offset: usize, source: &dyn Memory, from: Range<usize>) -> Result<()> {
         let source = source.downcast::<Self>()?;
-        if self.needs_alignment || source.needs_alignment {
+        if self.access != HostAccess::Any || source.access != HostAccess::Any {
             return copy_through_host(self, offset, source, from);
         }
         let source = source.at(from.start, from.len());

@@ -13,7 +13,7 @@ pub(crate) use backend::{
     Backend, DeviceArg, Dispatch, Executable, KernelIr, Memory, USEFUL_GROUP, c_text, portable_name,
 };
 pub use info::{DeviceClass, DeviceInfo, DeviceKind};
-pub(crate) use mapped::Mapped;
+pub(crate) use mapped::{HostAccess, Mapped};
 pub(crate) use pending::{Copier, Move, Pending, Ticket};
 use quadrille_backend::pipeline::Floats;
 pub(crate) use spare::{Lease, Spare};

@@ -7,6 +7,7 @@ mod interpreter;
 mod opencl;
 pub(crate) mod qpu;
 mod system;
+pub mod v3d;
 pub mod vc4;
 
 use std::path::Path;
@@ -20,15 +21,20 @@ pub use system::{Linux, Registers, System};
 use crate::settings::{floats_from_environment, variable};
 use crate::{Device, DeviceKind, Error, Result};
 
+impl DeviceKind {
+    /// The kind of this machine's GPU, if it is a Raspberry Pi.
+    pub fn of_this_pi() -> Option<Self> {
+        vc4::is_present(&Linux).then_some(Self::Vc4).or_else(|| v3d::is_present(&Linux).then_some(Self::V3d))
+    }
+}
+
 impl Device {
-    /// The devices of the kind that `QUADRILLE_DEVICE` names. Without it, the GPU of a Raspberry Pi 0 to 3, and on
+    /// The devices of the kind that `QUADRILLE_DEVICE` names. Without it, the GPU of a Raspberry Pi, and on
     /// any other machine the emulator.
     pub fn all() -> Result<Vec<Self>> {
         let names = DeviceKind::ALL.map(DeviceKind::name).join(", ");
         let asked = variable("QUADRILLE_DEVICE", &format!("one of {names}"), DeviceKind::from_name)?;
-        Self::of_kind(
-            asked.unwrap_or_else(|| if vc4::is_present(&Linux) { DeviceKind::Vc4 } else { DeviceKind::Emulator }),
-        )
+        Self::of_kind(asked.or_else(DeviceKind::of_this_pi).unwrap_or(DeviceKind::Emulator))
     }
 
     /// The first of [`Device::all`].
@@ -50,6 +56,7 @@ impl Device {
                 Emulation::from_environment()?.board.gpu().float_env(),
             )]),
             DeviceKind::Vc4 => Ok(vec![Self::vc4(Arc::new(Linux), vc4::Route::from_environment()?)?]),
+            DeviceKind::V3d => Ok(vec![Self::v3d(Arc::new(Linux))?]),
             DeviceKind::Emulator => Ok(vec![Self::emulated(Emulation::from_environment()?)?]),
             DeviceKind::Cuda => cuda::devices(),
             DeviceKind::OpenCl => opencl::devices(),

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use quadrille_ir::FloatEnv;
 
+use super::{Counters, counted};
+use crate::devices::qpu::Gpu;
 use crate::{Arg, Buffer, Context, Device, Geometry, Program, Queue, Result};
 
 const WORDS: usize = 3072;
@@ -31,24 +33,26 @@ pub const ALL: [(&str, usize, &str); 16] = [
 ];
 
 /// The output of a kernel, and the time of its second launch: the first compiles it.
-fn launch(device: &Device, name: &str, items: usize) -> Result<(Vec<u32>, Duration)> {
+fn launch(device: &Device, name: &str, items: usize) -> Result<(Vec<u32>, (Duration, Counters))> {
     let context = Context::new(device)?;
     context.time_launches();
     let kernel = Program::build(&context, include_str!("kernels.cl"), "")?.kernel(name)?;
     let input: Vec<_> = (1..=WORDS as u32).map(|index| index.wrapping_mul(0x9e37_79b9).rotate_left(index)).collect();
     let (input, output) = (Buffer::from_slice(&context, &input)?, Buffer::new(&context, 4 * OUTPUT_WORDS)?);
     let (queue, args) = (Queue::new(&context)?, [Arg::from(&output), Arg::from(&input)]);
-    let mut time = Duration::ZERO;
-    for _ in 0..2 {
+    let run = || {
         let event = queue.run(kernel.launch(&Geometry::new(&[items]).with_local(&[items.min(GROUP)]), &args)?, &[])?;
-        time = event.timestamps().map_or(time, |stamps| Duration::from_nanos(stamps.ended - stamps.started));
-    }
+        Ok(event.timestamps().map_or(Duration::ZERO, |stamps| Duration::from_nanos(stamps.ended - stamps.started)))
+    };
+    let time = run().and_then(|_| counted(device, run))?;
     Ok((output.to_vec()?, time))
 }
 
-pub fn run(device: &Device, name: &str, items: usize) -> Result<Duration> {
+pub fn run(device: &Device, name: &str, items: usize) -> Result<(Duration, Counters)> {
     let info = device.info();
-    let float_env = if info.has_ieee_float { FloatEnv::IEEE } else { quadrille_backend::vc4::FLOAT_ENV };
+    let stand_in = |is_ieee| if is_ieee { FloatEnv::IEEE } else { Gpu::Vc4.float_env() };
+    let float_env =
+        device.0.machine().map_or_else(|| stand_in(info.has_ieee_float), |machine| machine.gpu().float_env());
     let (got, time) = launch(device, name, items)?;
     let (expected, _) = launch(&Device::interpreter(info.profile, float_env), name, items)?;
     super::compare(&got, &expected).map(|()| time)

@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 mod chip;
+pub mod drm;
 mod firmware;
 mod process;
 mod qpus;

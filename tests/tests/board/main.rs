@@ -1,4 +1,4 @@
-//! The `vc4` device on a simulated Raspberry Pi.
+//! The `vc4` and `v3d` devices on simulated boards.
 
 mod caller;
 mod calls;
@@ -6,6 +6,7 @@ mod guesses;
 mod power;
 mod processes;
 mod relays;
+mod render_node;
 
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
@@ -161,11 +162,7 @@ fn the_doctor_finds_a_route_or_each_fix() {
         ),
         (Setup::PI_3, User::Other, &["usermod -aG video"]),
         (Setup { gpu_mebibytes: 31, ..Setup::PI_3 }, User::Root, &["with gpu_mem=31", "set gpu_mem=32"]),
-        (
-            Setup { chip: 2711, ..Setup::PI_3 },
-            User::Root,
-            &["VideoCore VI,", "QUADRILLE_DEVICE=emulator", "has_gpu: false"],
-        ),
+        (Setup { chip: 2711, ..Setup::PI_3 }, User::Root, &["VideoCore VI,", "QUADRILLE_DEVICE=v3d", "has_gpu: false"]),
         (Setup { chip: 2712, ..Setup::PI_3 }, User::Root, &["VideoCore VII"]),
         (Setup { chip: 1, ..Setup::PI_3 }, User::Root, &["not a Raspberry Pi"]),
     ] {
@@ -237,7 +234,7 @@ fn the_firmwares_heap_takes_copies_of_any_alignment() {
 #[test]
 fn the_driver_does_not_import_the_emulator() {
     let mut paths = Vec::from(
-        ["vc4", "qpu"]
+        ["vc4", "v3d", "qpu"]
             .map(|name| std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../hostrt/src/devices").join(name)),
     );
     while let Some(path) = paths.pop() {

@@ -16,7 +16,7 @@ use ram::Ram;
 use twin::Twinned;
 
 use super::qpu::{Code, Counts, Gpu, Machine, Piece, Probe, Trap};
-use super::vc4;
+use super::{v3d, vc4};
 use crate::cache::Entry;
 use crate::device::{Executable, KernelIr, Mapped};
 use crate::settings::{quirks, variable};
@@ -112,7 +112,7 @@ impl Machine for Emulated {
     }
 
     fn probes(&self) -> Vec<&'static dyn Probe> {
-        if self.gpu() == Gpu::Vc4 { vc4::probes::all() } else { Vec::new() }
+        if self.gpu() == Gpu::Vc4 { vc4::probes::all() } else { v3d::probes::all() }
     }
 
     fn allocate(&self, bytes: usize) -> Result<Mapped> {

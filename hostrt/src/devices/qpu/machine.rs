@@ -31,6 +31,17 @@ pub(crate) trait Machine: Send + Sync {
     /// Starts the QPUs with cold caches and waits until all have ended. Calls never overlap. Only an emulator counts.
     fn execute(&self, piece: &Piece) -> Result<Option<Counts>, Trap>;
 
+    /// Gives a board with V3D these jobs back to back, and waits for all. Returns whether each has run undisturbed.
+    fn execute_jobs(&self, jobs: &[Job]) -> Vec<Result<(), Trap>> {
+        vec![Err(Trap::new(Start::FOREIGN)); jobs.len()]
+    }
+
+    /// Runs `work`, and returns what the chip's performance counters saw of it, if they can be read.
+    fn count_during(&self, work: &mut dyn FnMut()) -> Vec<(&'static str, u64)> {
+        work();
+        Vec::new()
+    }
+
     /// Adds the machine's own checks to code that was generated from the other arguments.
     fn checked(&self, code: Code, _: KernelIr, _: &LaunchFacts, _: &Options, _: &Settings) -> Box<dyn Executable> {
         Box::new(code)
@@ -57,7 +68,6 @@ pub(crate) enum Start {
     /// For each QPU of a VideoCore IV, the bus addresses of its code and of its uniforms.
     Programs(Vec<(u32, u32)>),
     /// The words of a compute job for V3D.
-    #[expect(dead_code, reason = "only the back end for V3D and its probes make one")]
     Job([u32; 7]),
 }
 
@@ -72,6 +82,19 @@ impl Start {
             }
             Step::Done => None,
         }
+    }
+}
+
+/// A compute job, with an address in each allocation that it uses.
+pub(crate) struct Job {
+    pub words: [u32; 7],
+    pub addresses: Vec<u32>,
+}
+
+impl Job {
+    pub fn of(start: &Start, ranges: &[Range<u32>]) -> Option<Self> {
+        let &Start::Job(words) = start else { return None };
+        Some(Self { words, addresses: ranges.iter().map(|range| range.start).collect() })
     }
 }
 
@@ -118,6 +141,7 @@ impl Deref for Reach<'_> {
 }
 
 /// Why a piece did not end normally.
+#[derive(Clone)]
 pub(crate) struct Trap {
     pub message: String,
     /// The bus address of the instruction at fault, if it is known.

@@ -8,13 +8,15 @@ mod gpu;
 mod heap;
 mod launch;
 mod machine;
+mod pool;
 mod probe;
 mod tally;
 mod workspace;
 
-pub(crate) use gpu::Gpu;
+pub(crate) use gpu::{Gpu, TAGGED_ADDRESSES};
 pub(super) use heap::Heap;
 pub(super) use launch::{Code, buffers, is_strict};
-pub(crate) use machine::{Machine, Piece, Reach, Start, Trap};
+pub(crate) use machine::{Job, Machine, Piece, Reach, Start, Trap};
+pub(super) use pool::{Chunk, Pool};
 pub(crate) use probe::{Probe, Trial, compare};
 pub(crate) use tally::{Counts, InstructionCounts};

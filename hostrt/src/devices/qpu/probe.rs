@@ -28,9 +28,14 @@ pub(crate) struct Trial {
 }
 
 impl Trial {
+    /// All that it may touch.
+    pub fn ranges(&self) -> Reach<'_> {
+        Reach::of([&self.data, &self.code].map(|memory| (memory, 0..memory.len())))
+    }
+
     /// Gives the modelled seconds, if the machine has a model.
     pub fn run(&self, machine: &dyn Machine) -> Result<Option<f64>> {
-        let ranges = Reach::of([&self.data, &self.code].map(|memory| (memory, 0..memory.len())));
+        let ranges = self.ranges();
         let counts = machine.execute(&Piece::new(&self.start, &ranges)).map_err(|trap| Error::Fault(trap.message))?;
         Ok(counts.map(|counts| counts.slots as f64 * counts.slot_seconds))
     }

@@ -6,27 +6,20 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::ops::Range;
 use std::os::fd::FromRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::MmapOptions;
 
 use super::Obstacle;
 use super::route::Access;
-use crate::BUFFER_ALIGNMENT;
-use crate::device::{Mapped, Memory};
-use crate::devices::qpu::Heap;
+use crate::device::{HostAccess, Mapped};
+use crate::devices::qpu;
 use crate::devices::system::{PAGE_BYTES, System};
-use crate::fork::Owned;
-use crate::sync::lock;
 
-/// Small buffers share a chunk, as each chunk takes a file descriptor and several calls to the firmware.
-const CHUNK_BYTES: usize = 4 << 20;
 const LEDGER: &str = "/run/quadrille";
 /// `_IOR('J', 0x5a, struct vc_sm_cma_ioctl_alloc)`.
 const CMA_ALLOCATE: u32 = 0x8040_4a5a;
@@ -86,7 +79,7 @@ enum Source {
 }
 
 /// Frees its memory when it is dropped.
-struct Lease {
+pub struct Lease {
     shared: Arc<Shared>,
     source: Source,
 }
@@ -99,18 +92,9 @@ impl Drop for Lease {
     }
 }
 
-pub struct Chunk {
-    pages: MmapRaw,
-    address: u32,
-    heap: Mutex<Heap>,
-    lease: Lease,
-}
+pub type Chunk = qpu::Chunk<Lease>;
 
 impl Chunk {
-    fn new(lease: Lease, address: u32, pages: MmapRaw) -> Self {
-        Self { heap: Mutex::new(Heap::new(pages.len())), pages, address, lease }
-    }
-
     fn from_firmware(shared: &Arc<Shared>, mem: &File, bytes: u32) -> io::Result<Self> {
         let Access { mailbox, board, .. } = &shared.access;
         let flags = if board.shares_cache { LEVEL_2_CACHED } else { UNCACHED };
@@ -119,7 +103,7 @@ impl Chunk {
         let lease = Lease { shared: shared.clone(), source: Source::Firmware { handle, _entry } };
         let address = mailbox.lock(handle)?.ok_or(io::ErrorKind::OutOfMemory)?;
         let pages = MmapOptions::new().offset((address & PHYSICAL_MASK).into()).len(bytes as usize).map_raw(mem)?;
-        Ok(Self::new(lease, address, pages))
+        Ok(Self::new(pages, address, HostAccess::Aligned, lease))
     }
 
     fn from_cma(shared: &Arc<Shared>, device: &File, bytes: u32) -> io::Result<Self> {
@@ -137,54 +121,32 @@ impl Chunk {
             File::from_raw_fd(request[12] as i32)
         };
         let pages = MmapOptions::new().len(bytes as usize).map_raw(&buffer)?;
-        Ok(Self::new(Lease { shared: shared.clone(), source: Source::Cma(buffer) }, request[14], pages))
+        Ok(Self::new(
+            pages,
+            request[14],
+            HostAccess::Any,
+            Lease { shared: shared.clone(), source: Source::Cma(buffer) },
+        ))
     }
 
     /// The descriptor that keeps CMA memory allocated.
     pub fn buffer(&self) -> Option<&File> {
         if let Source::Cma(buffer) = &self.lease.source { Some(buffer) } else { None }
     }
-
-    fn take(self: &Arc<Self>, bytes: usize, rounded: usize) -> Option<Mapped> {
-        let range = lock(&self.heap).take(rounded)?;
-        let pointer =
-            NonNull::new(self.pages.as_mut_ptr().wrapping_add(range.start)).expect("no mapping is at address 0");
-        let address = self.address + range.start as u32;
-        let block = Box::new(Owned::new(Block { chunk: self.clone(), range }));
-        // SAFETY: the heap hands out each byte once, and the block keeps the mapping alive.
-        let mapped = unsafe { Mapped::new(pointer, rounded, address, block) };
-        let mapped = if self.buffer().is_some() { mapped } else { mapped.with_aligned_access() };
-        mapped.fill(0..rounded, &[0; 4]).ok()?;
-        Some(mapped.narrow(0..bytes))
-    }
 }
 
-struct Block {
-    chunk: Arc<Chunk>,
-    range: Range<usize>,
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        lock(&self.chunk.heap).give_back(self.range.clone());
-    }
-}
-
-/// A chunk lasts as long as any buffer in it.
 pub struct Pool {
     shared: Arc<Shared>,
-    chunks: Mutex<Vec<Weak<Chunk>>>,
+    chunks: qpu::Pool<Lease>,
 }
 
 impl Pool {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, chunks: Mutex::default() }
+        Self { shared, chunks: qpu::Pool::default() }
     }
 
     pub fn chunks(&self) -> Vec<Arc<Chunk>> {
-        let mut chunks = lock(&self.chunks);
-        chunks.retain(|chunk| chunk.strong_count() > 0);
-        chunks.iter().filter_map(Weak::upgrade).collect()
+        self.chunks.chunks()
     }
 
     pub fn allocate(&self, bytes: usize) -> Result<Mapped, Obstacle> {
@@ -192,20 +154,10 @@ impl Pool {
         if bytes > PHYSICAL_MASK as usize {
             return Err(no_memory());
         }
-        let rounded = bytes.max(1).next_multiple_of(BUFFER_ALIGNMENT);
-        if let Some(mapped) = self.chunks().iter().find_map(|chunk| chunk.take(bytes, rounded)) {
-            return Ok(mapped);
-        }
-        let least = rounded.next_multiple_of(PAGE_BYTES);
-        let chunk =
-            self.grow(least.max(CHUNK_BYTES)).or_else(|_| self.grow(least)).map_err(|error| match error.kind() {
-                io::ErrorKind::OutOfMemory => no_memory(),
-                _ => Obstacle { problem: format!("{}: {error}", no_memory().problem), ..no_memory() },
-            })?;
-        let chunk = Arc::new(chunk);
-        let mapped = chunk.take(bytes, rounded).expect("a new chunk is large enough");
-        lock(&self.chunks).push(Arc::downgrade(&chunk));
-        Ok(mapped)
+        self.chunks.allocate(bytes, PAGE_BYTES, |bytes| self.grow(bytes)).map_err(|error| match error.kind() {
+            io::ErrorKind::OutOfMemory => no_memory(),
+            _ => Obstacle { problem: format!("{}: {error}", no_memory().problem), ..no_memory() },
+        })
     }
 
     /// CMA comes first. The ARM reads it in bursts, and the firmware's heap only one access at a time.

@@ -8,7 +8,7 @@ use crate::devices::diagnosis::config_file;
 use crate::devices::system::{MEM, System, VCIO, VCSM_CMA};
 use crate::{Obstacle, Quirks};
 
-const USE_THE_EMULATOR: &str = "set QUADRILLE_DEVICE=emulator to run kernels here, or use a Pi 0, 1, 2 or 3";
+const USE_THE_EMULATOR: &str = "set QUADRILLE_DEVICE=emulator to run kernels here";
 
 impl Obstacle {
     pub(super) fn no_pi() -> Self {
@@ -16,7 +16,10 @@ impl Obstacle {
     }
 
     pub(super) fn other_gpu(model: &str, gpu: &str) -> Self {
-        Self::new(format!("the {model} has a {gpu}, which cannot run code for the VideoCore IV"), USE_THE_EMULATOR)
+        Self::new(
+            format!("the {model} has a {gpu}, which cannot run code for the VideoCore IV"),
+            "set QUADRILLE_DEVICE=v3d, or unset it",
+        )
     }
 
     pub(super) fn device(system: &dyn System, name: &str, error: &io::Error) -> Self {
