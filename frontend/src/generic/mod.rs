@@ -71,11 +71,12 @@ impl Markers {
     }
 }
 
+/// A Pi 0 to 3 has no memory there. On a Pi 4 or 5 Linux hands out addresses from 0 upwards, and gets there late.
 fn tag(space: Space) -> u64 {
     match space {
         Space::Global => 0,
-        Space::Local => 1,
-        Space::Private => 2,
+        Space::Local => 0xa,
+        Space::Private => 0xb,
         Space::Constant => unreachable!("such a pointer is never tagged"),
     }
 }

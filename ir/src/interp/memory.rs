@@ -73,10 +73,12 @@ impl Layout {
     }
 
     /// Wide addresses of different buffers have the same lower half, so that code which tells them by it fails. Narrow
-    /// ones start at 1 GiB, as on a Pi, which leaves those below to the tags of generic pointers.
+    /// ones start at 1 GiB, and keep clear of the tags of generic pointers.
     pub fn reserve_buffer(&mut self, bytes: u64) -> Result<u64, Error> {
         self.end = if self.last_address > u32::MAX.into() {
             self.end.next_multiple_of(1 << 32)
+        } else if self.end.max(1 << 30) + bytes + SPACING > 0xa000_0000 {
+            self.end.max(0xc000_0000)
         } else {
             self.end.max(1 << 30)
         };
