@@ -43,7 +43,7 @@ def test_piglit(run, program):
 
 
 def test_clpeak_latency_and_transfer(run):
-    output = run("clpeak", "--kernel-latency", "--transfer-bandwidth")
+    output = run("clpeak", "--kernel-latency", "--transfer-bandwidth", QUADRILLE_MEMORY="256")
     assert re.search(r"Kernel launch latency : [\d.]+ us", output), output
     assert re.search(r"enqueueReadBuffer +: [\d.]+", output), output
 

@@ -185,7 +185,7 @@ fn memory_is_zeroed_bounded_and_given_back() {
     pi.driver().free_bytes = 1 << 20;
     assert!(is_refused(8 << 20));
     pi.driver().free_bytes = 1 << 30;
-    pi.driver().lowest_address = 0x0fff_0000;
+    pi.driver().lowest_address = 0x9fff_0000;
     assert!(is_refused(8 << 20), "generic pointers would take it for local memory");
     pi.driver().lowest_address = 0xc000_0000;
     assert_eq!(std::iter::from_fn(|| Buffer::new(&context, 100 << 20).ok()).collect::<Vec<_>>().len(), 7);

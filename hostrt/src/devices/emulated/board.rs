@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use quadrille_emulator::{self as emulator, v3d};
 
-use crate::devices::qpu::Gpu;
+use crate::devices::qpu::{Gpu, TAGGED_ADDRESSES};
 use crate::settings::variable;
 use crate::{Linux, Result, System};
 
@@ -93,7 +93,7 @@ impl Board {
     pub(super) fn addresses(self) -> Range<u32> {
         match self {
             Board::Vc4(_) => 0xC100_0000..0xFF00_0000,
-            Board::V3d(_) => 0x3100_0000..0xA000_0000,
+            Board::V3d(_) => 0x0100_0000..TAGGED_ADDRESSES.start,
         }
     }
 

@@ -11,7 +11,7 @@ use crate::device::KernelIr;
 use crate::{DeviceClass, DeviceInfo, DeviceKind, Error, Result};
 
 /// A generic pointer in this range points to local or private memory, so no buffer may lie there.
-pub(crate) const TAGGED_ADDRESSES: std::ops::Range<u32> = 0x1000_0000..0x3000_0000;
+pub(crate) const TAGGED_ADDRESSES: std::ops::Range<u32> = 0xA000_0000..0xC000_0000;
 
 /// What code is generated for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -110,3 +110,25 @@ pub fn barrier(script: &mut Script) {
         script.expect_of_item(&text, |item| inputs[item ^ distance][0]);
     }
 }
+
+/// As [`barrier`], but threads count themselves in with atomics, and read with an atomic `or` of 0.
+pub fn atomic_reads(script: &mut Script) {
+    const DISTANCE: usize = 0x50;
+    const MOST_POLLS: u32 = 10_000;
+    script.load(random_pair);
+    let (inputs, [add, or]) = (script.inputs.clone(), [Access::Add, Access::Or].map(|it| config(it, Type::Word)));
+    script.plane(|item| (UNWRITTEN, inputs[item][0]));
+    script.emit(&format!(
+        "ldunifrf.rf6${}|xor rf6, rf6, rf9|add rf6, rf6, rf15|mov tmua, rf6; {SWITCH}|ldtmu.rf20\
+         |mov tmud, rf4|add tmua, rf15, rf9|tmuwt -",
+        4 * DISTANCE
+    ));
+    script.plane(|word| (0, if word == 0 { ITEMS as u32 } else { 0 }));
+    let text = format!(
+        "mov tmud, 1|mov tmuau, rf15${add}|{SWITCH}|ldtmu.rf20|ldunifrf.rf7${MOST_POLLS}|ldunifrf.rf8${ITEMS}|ldunifrf.rf11${or}\
+         |poll: mov tmuc, rf11|mov tmud, 0|mov tmua, rf15; {SWITCH}|ldtmu.rf20\
+         |sub rf7, rf7, 1|sub rf20, rf8, rf20|umin.pushz -, rf7, rf20|b.allna poll|nop|nop|nop\
+         |mov tmuc, rf11|mov tmud, 0|mov tmua, rf6; {SWITCH}|ldtmu.rf20"
+    );
+    script.expect_of_item(&text, |item| inputs[item ^ DISTANCE][0]);
+}

@@ -76,6 +76,11 @@ pub static ALL: &[Probe] = &[
         memory::barrier,
         "After a barrier a thread sees others' stores, even to lines that it has read.",
     ),
+    needed(
+        "atomic-reads",
+        memory::atomic_reads,
+        "With no barrier, an atomic sees the stores that others have waited for.",
+    ),
 ];
 
 pub fn all() -> Vec<&'static dyn qpu::Probe> {
