@@ -18,10 +18,25 @@ fn absorb(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
     entries.iter().try_for_each(|entry| absorb(entry, hasher))
 }
 
+/// The directories of this crate and of all ours that it uses, directly or not.
+fn crates() -> io::Result<Vec<String>> {
+    let mut crates = vec![String::from("backend")];
+    let mut next = 0;
+    while let Some(directory) = crates.get(next) {
+        let manifest = fs::read_to_string(format!("../{directory}/Cargo.toml"))?;
+        let dependencies = manifest.split("\n[").filter(|section| !section.starts_with("dev-dependencies"));
+        for line in dependencies.flat_map(str::lines) {
+            let name = line.strip_prefix("quadrille-").and_then(|rest| rest.split(['.', ' ']).next());
+            let used = name.map(|name| name.replace("codegen-", "codegen/"));
+            crates.extend(used.filter(|used| !crates.contains(used)));
+        }
+        next += 1;
+    }
+    Ok(crates)
+}
+
 fn main() -> io::Result<()> {
-    let manifest = fs::read_to_string("Cargo.toml")?;
-    let used = manifest.lines().filter_map(|line| line.strip_prefix("quadrille-")?.split(['.', ' ']).next());
-    let parts = used.chain(["backend"]).flat_map(|name| PARTS.map(|part| format!("../{name}/{part}")));
+    let parts = crates()?.into_iter().flat_map(|name| PARTS.map(|part| format!("../{name}/{part}")));
     let mut hasher = DefaultHasher::new();
     for path in parts.chain(["../Cargo.lock".into()]).filter(|path| Path::new(path).exists()) {
         absorb(path.as_ref(), &mut hasher)?;

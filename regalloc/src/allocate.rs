@@ -1,27 +1,21 @@
-//! Runs regalloc2, with one register class for each bank.
+//! Runs regalloc2 on a function, for a register file that the chip describes.
 
 use cranelift_entity::EntityRef;
+use quadrille_mir::Reg;
 use regalloc2::checker::Checker;
-use regalloc2::{
-    Allocation, Block, Inst, InstRange, MachineEnv, Operand, Output, PReg, PRegSet, RegClass, RegallocOptions, VReg,
-};
+use regalloc2::{Block, Inst, InstRange, MachineEnv, Operand, Output, PReg, PRegSet, RegClass, RegallocOptions, VReg};
 
 use crate::Error;
-use crate::banks::Banks;
-use crate::bits::members;
-use crate::lir::{self, Kind};
-use crate::mir::Reg;
-use crate::registers::{ACCUMULATORS, Bank, Budget, Register, pinned};
+use crate::lir::{self, Chip, Kind};
 
-const CLASSES: [RegClass; 3] = [RegClass::Int, RegClass::Float, RegClass::Vector];
-
-fn physical(register: Register) -> PReg {
-    PReg::new(register.index.into(), CLASSES[register.bank as usize])
-}
-
-/// The register of an allocation, unless it is one of regalloc2's own spill slots.
-pub fn register(allocation: Allocation) -> Option<Register> {
-    allocation.as_reg().map(|reg| Register { bank: Bank::ALL[reg.class() as usize], index: reg.hw_enc() as u8 })
+/// The registers that regalloc2 may hand out in one function, and what instructions demand of them.
+pub trait RegisterFile<C: Chip> {
+    fn environment(&self) -> MachineEnv;
+    fn class(&self, value: Reg) -> RegClass;
+    /// The register that `value` must be in as source or result `i` of an instruction.
+    fn fixed(&self, kind: Kind<C>, i: usize, value: Reg) -> Option<PReg>;
+    /// What the function's `nth` call overwrites, and the temporaries that it needs.
+    fn call(&self, nth: usize, inst: &lir::Inst<C>) -> (PRegSet, Vec<Reg>);
 }
 
 struct BlockView {
@@ -34,38 +28,26 @@ struct BlockView {
 }
 
 struct InstView {
-    kind: Kind,
+    returns: bool,
+    branches: bool,
     operands: std::ops::Range<u32>,
     clobbers: PRegSet,
 }
 
-struct View<'a> {
-    banks: &'a Banks,
+struct View {
+    values: usize,
     blocks: Vec<BlockView>,
     insts: Vec<InstView>,
     operands: Vec<Operand>,
 }
 
-pub struct Allocated {
-    /// An instruction's allocations are those of its operands, then its results, then a call's shelters.
-    pub output: Output,
-    /// As in [`Banks::shelters`].
-    pub shelters: Vec<Vec<(Register, Reg)>>,
-}
-
-pub fn allocate(function: &lir::Function, banks: Banks, budget: &Budget, verify: bool) -> Result<Allocated, Error> {
-    let view = View::new(function, &banks, budget);
-    let mut registers = [PRegSet::empty(); 3];
-    let accumulators = (0..ACCUMULATORS).map(Register::accumulator);
-    for register in (0..banks.window).map(Register::numbered).chain(accumulators) {
-        registers[register.bank as usize].add(physical(register));
-    }
-    let environment = MachineEnv {
-        preferred_regs_by_class: registers,
-        non_preferred_regs_by_class: [PRegSet::empty(); 3],
-        scratch_by_class: [None; 3],
-        fixed_stack_slots: Vec::new(),
-    };
+/// An instruction's allocations are those of its operands, then its results, then a call's temporaries.
+pub fn allocate<C: Chip>(
+    function: &lir::Function<C>,
+    file: &impl RegisterFile<C>,
+    verify: bool,
+) -> Result<Output, Error> {
+    let (view, environment) = (View::new(function, file), file.environment());
     let options = RegallocOptions { validate_ssa: verify, ..RegallocOptions::default() };
     let output = regalloc2::run(&view, &environment, &options).map_err(|error| Error::Allocation(error.to_string()))?;
     if verify {
@@ -73,73 +55,69 @@ pub fn allocate(function: &lir::Function, banks: Banks, budget: &Budget, verify:
         checker.prepare(&output);
         checker.run().map_err(|errors| Error::Check(format!("{errors:?}")))?;
     }
-    Ok(Allocated { output, shelters: banks.shelters })
+    Ok(output)
 }
 
-impl<'a> View<'a> {
-    fn new(function: &lir::Function, banks: &'a Banks, budget: &Budget) -> View<'a> {
-        let mut view = View { banks, blocks: Vec::new(), insts: Vec::new(), operands: Vec::new() };
-        let mut shelters = banks.shelters.iter();
+impl View {
+    fn new<C: Chip>(function: &lir::Function<C>, file: &impl RegisterFile<C>) -> View {
+        let mut view =
+            View { values: function.regs.len(), blocks: Vec::new(), insts: Vec::new(), operands: Vec::new() };
+        let vreg = |reg: Reg| VReg::new(reg.index(), file.class(reg));
+        let mut calls = 0;
         for block in &function.blocks {
             let first = Inst::new(view.insts.len());
             for inst in &block.insts {
-                let shelters = if inst.is_call() { shelters.next().map_or(&[][..], Vec::as_slice) } else { &[] };
-                view.add(inst, shelters, budget);
+                view.add(inst, file, if inst.is_call() { file.call(calls, inst) } else { Default::default() });
+                calls += usize::from(inst.is_call());
             }
             let jump = Some(block.terminator()).filter(|last| last.kind == Kind::Jump);
             view.blocks.push(BlockView {
                 insts: InstRange::new(first, Inst::new(view.insts.len())),
                 succs: block.succs.iter().copied().map(Block::new).collect(),
                 preds: block.preds.iter().copied().map(Block::new).collect(),
-                params: block.params.iter().map(|&param| view.vreg(param)).collect(),
-                args: jump.into_iter().flat_map(lir::Inst::uses).map(|arg| view.vreg(arg)).collect(),
+                params: block.params.iter().map(|&param| vreg(param)).collect(),
+                args: jump.into_iter().flat_map(lir::Inst::uses).map(vreg).collect(),
                 cold: block.cold,
             });
         }
         view
     }
 
-    fn vreg(&self, reg: Reg) -> VReg {
-        VReg::new(reg.index(), CLASSES[self.banks.of[reg.index()] as usize])
-    }
-
-    fn add(&mut self, inst: &lir::Inst, shelters: &[(Register, Reg)], budget: &Budget) {
+    fn add<C: Chip>(
+        &mut self,
+        inst: &lir::Inst<C>,
+        file: &impl RegisterFile<C>,
+        (mut clobbers, temporaries): (PRegSet, Vec<Reg>),
+    ) {
         let start = self.operands.len();
-        let mut clobbered = shelters.iter().fold(budget.clobbered_by(inst), |set, (kept, _)| set & !kept.bit());
-        let banks = self.banks;
-        let fixed = |i: usize, reg: Reg| {
-            pinned(inst.kind, i)
-                .or(banks.fixed[reg.index()].map(|index| Register { bank: banks.of[reg.index()], index }))
-        };
+        let vreg = |reg: Reg| VReg::new(reg.index(), file.class(reg));
+        let fixed = |i: usize, reg: Reg| file.fixed(inst.kind, i, reg);
         let tied = inst.operands().position(|(_, reg)| Some(reg) == inst.old());
         // Two operands for one value could get two registers, and so need two ports.
         for (i, reg) in inst.operands() {
             self.operands.push(match fixed(i, reg).filter(|_| Some(reg) != inst.old()) {
-                Some(register) => Operand::reg_fixed_use(self.vreg(reg), physical(register)),
-                None => Operand::reg_use(self.vreg(reg)),
+                Some(register) => Operand::reg_fixed_use(vreg(reg), register),
+                None => Operand::reg_use(vreg(reg)),
             });
         }
         for (i, &def) in inst.defs.iter().enumerate() {
-            let vreg = self.vreg(def);
+            let vreg = vreg(def);
             self.operands.push(match (tied, fixed(i, def)) {
                 (Some(old), _) => Operand::reg_reuse_def(vreg, old),
                 (None, Some(register)) => {
-                    clobbered &= !register.bit();
-                    Operand::reg_fixed_def(vreg, physical(register))
+                    clobbers.remove(register);
+                    Operand::reg_fixed_def(vreg, register)
                 }
                 (None, None) => Operand::reg_def(vreg),
             });
         }
-        shelters.iter().for_each(|&(_, shelter)| self.operands.push(Operand::reg_temp(self.vreg(shelter))));
-        let lost = (0..ACCUMULATORS)
-            .filter(|&number| inst.is_call() && shelters.iter().all(|kept| kept.0 != Register::accumulator(number)));
-        let clobbers =
-            members(clobbered).map(Register::numbered).chain(lost.map(Register::accumulator)).map(physical).collect();
-        self.insts.push(InstView { kind: inst.kind, operands: start as u32..self.operands.len() as u32, clobbers });
+        self.operands.extend(temporaries.into_iter().map(|temporary| Operand::reg_temp(vreg(temporary))));
+        let (returns, branches) = (inst.kind == Kind::Return, matches!(inst.kind, Kind::Jump | Kind::Branch { .. }));
+        self.insts.push(InstView { returns, branches, operands: start as u32..self.operands.len() as u32, clobbers });
     }
 }
 
-impl regalloc2::Function for View<'_> {
+impl regalloc2::Function for View {
     fn num_insts(&self) -> usize {
         self.insts.len()
     }
@@ -169,11 +147,11 @@ impl regalloc2::Function for View<'_> {
     }
 
     fn is_ret(&self, inst: Inst) -> bool {
-        self.insts[inst.index()].kind == Kind::Return
+        self.insts[inst.index()].returns
     }
 
     fn is_branch(&self, inst: Inst) -> bool {
-        matches!(self.insts[inst.index()].kind, Kind::Jump | Kind::Branch { .. })
+        self.insts[inst.index()].branches
     }
 
     fn branch_blockparams(&self, block: Block, _: Inst, _: usize) -> &[VReg] {
@@ -190,7 +168,7 @@ impl regalloc2::Function for View<'_> {
     }
 
     fn num_vregs(&self) -> usize {
-        self.banks.of.len()
+        self.values
     }
 
     fn spillslot_size(&self, _: RegClass) -> usize {

@@ -1,14 +1,13 @@
-//! Makes one instruction do the work of two: an operation writes conditionally or straight to a unit, or unpacks its
-//! input.
+//! Makes one instruction do the work of two: an operation writes conditionally or straight to a unit.
 
 use cranelift_entity::EntityRef;
 
-use crate::lir::{Function, Inst, Kind, OLD, Sink, Src};
-use crate::mir::Alu;
+use crate::lir::{Chip, Function, Inst, Kind, OLD, Src};
 use crate::tidy;
+use quadrille_mir::Alu;
 
 /// The cheapest form of an operation. With `keep_carry` it leaves the same carry flag.
-pub fn simplify(op: Alu, [a, b]: [Src; 2], keep_carry: bool) -> (Alu, [Src; 2]) {
+pub fn simplify<C: Chip>(op: Alu, [a, b]: [Src<C>; 2], keep_carry: bool) -> (Alu, [Src<C>; 2]) {
     const SIGN: u32 = 1 << 31;
     if op.is_unary() {
         return (op, [a, Src::None]);
@@ -16,7 +15,7 @@ pub fn simplify(op: Alu, [a, b]: [Src; 2], keep_carry: bool) -> (Alu, [Src; 2]) 
     let commutes = matches!(op, Alu::Add | Alu::FAdd | Alu::And | Alu::Or | Alu::Xor);
     let [a, b] = if commutes && matches!(a, Src::Const(_)) { [b, a] } else { [a, b] };
     let Src::Const(value) = b else { return (op, [a, b]) };
-    let only_small = |other: u32| !keep_carry && !b.is_small() && Src::Const(other).is_small();
+    let only_small = |other: u32| !keep_carry && !b.is_small() && C::is_small(other);
     let whole_bytes = value.to_le_bytes().iter().all(|&byte| byte == 0 || byte == 0xff);
     let (op, value) = match op {
         // Counts are taken modulo 32, so 16 to 31 are the small immediates -16 to -1.
@@ -33,7 +32,8 @@ pub fn simplify(op: Alu, [a, b]: [Src; 2], keep_carry: bool) -> (Alu, [Src; 2]) 
     (op, [a, Src::Const(value)])
 }
 
-pub fn fold(function: &mut Function) {
+/// Lets `each` rewrite every instruction, given those before it in its block.
+pub fn fold<C: Chip>(function: &mut Function<C>, each: impl Fn(&mut Folder, &[Inst<C>], &mut Inst<C>)) {
     let mut folder =
         Folder { counts: function.use_counts(), sites: vec![(usize::MAX, 0); function.regs.len()], block: 0 };
     for (b, block) in function.blocks.iter_mut().enumerate() {
@@ -41,13 +41,7 @@ pub fn fold(function: &mut Function) {
         for i in 0..block.insts.len() {
             let (before, rest) = block.insts.split_at_mut(i);
             let inst = &mut rest[0];
-            folder.unpack(before, inst);
-            if inst.is_move()
-                && inst.unpack.is_none()
-                && (inst.guard.is_some() || !matches!(inst.sink, Sink::None | Sink::Shown))
-            {
-                folder.absorb(before, inst);
-            }
+            each(&mut folder, before, inst);
             inst.defs.iter().for_each(|def| folder.sites[def.index()] = (b, i));
             if inst.is_call() {
                 // Moving work past a call would keep more values alive across it.
@@ -63,8 +57,9 @@ pub fn fold(function: &mut Function) {
     tidy::remove_dead(function);
 }
 
-struct Folder {
-    counts: Vec<u32>,
+pub struct Folder {
+    /// How often each value is read.
+    pub counts: Vec<u32>,
     /// The block and index of each definition.
     sites: Vec<(usize, usize)>,
     block: usize,
@@ -72,51 +67,32 @@ struct Folder {
 
 impl Folder {
     /// The plain ALU operation in this block that computes `src`.
-    fn producer<'a>(&self, before: &'a [Inst], src: Src) -> Option<&'a Inst> {
+    pub fn producer<'a, C: Chip>(&self, before: &'a [Inst<C>], src: Src<C>) -> Option<&'a Inst<C>> {
         let (block, index) = self.sites[src.reg()?.index()];
         let inst = before.get(index).filter(|_| block == self.block)?;
-        let plain = inst.guard.is_none() && inst.sink == Sink::None && inst.is_pure();
+        let plain = inst.guard.is_none() && !C::has_sink(inst.form) && inst.is_pure();
         (plain && matches!(inst.kind, Kind::Alu(_))).then_some(inst)
     }
 
-    fn unpack(&mut self, before: &[Inst], inst: &mut Inst) {
-        let Kind::Alu(op) = inst.kind else { return };
-        if let Alu::Byte(_) | Alu::Half(_) = op {
-            inst.kind = Kind::Alu(Alu::Move);
-            inst.unpack = Some((0, op));
-            return;
-        }
-        for i in (0..2).filter(|_| !op.reads_floats()) {
-            let Some(producer) = self.producer(before, inst.srcs[i]).filter(|inst| inst.is_move()) else { continue };
-            let (Some((_, part)), Src::Reg(whole)) = (producer.unpack, producer.srcs[0]) else { continue };
-            if ![Src::Reg(whole), Src::Lane, inst.srcs[i]].contains(&inst.srcs[1 - i]) {
-                inst.srcs[i] = Src::Reg(whole);
-                inst.unpack = Some((i as u8, part));
-                self.counts[whole.index()] += 1;
-                return;
-            }
-        }
-    }
-
-    /// Turns a move into the operation that computes its input.
-    fn absorb(&self, before: &[Inst], inst: &mut Inst) {
-        let only_use = |src: Src| src.reg().is_some_and(|reg| self.counts[reg.index()] == 1);
-        let foldable = |src: Src| self.producer(before, src).filter(|_| only_use(src));
+    /// Turns a move into the operation that computes its input. Returns that one's form, for the chip to follow.
+    pub fn absorb<C: Chip>(&self, before: &[Inst<C>], inst: &mut Inst<C>) -> Option<C::Form> {
+        let only_use = |src: Src<C>| src.reg().is_some_and(|reg| self.counts[reg.index()] == 1);
+        let foldable = |src: Src<C>| self.producer(before, src).filter(|_| only_use(src));
         if let Some(guard) = &mut inst.guard
             && inst.srcs[0].reg().is_some()
             && foldable(inst.srcs[0]).is_none()
         {
             // Overwrite the input that is no longer needed, or fold the other one.
             let (new, old) = (inst.srcs[0], inst.srcs[OLD]);
-            let is_param = |src: Src| src.reg().is_some_and(|reg| self.sites[reg.index()].0 != self.block);
+            let is_param = |src: Src<C>| src.reg().is_some_and(|reg| self.sites[reg.index()].0 != self.block);
             if foldable(old).is_some() || (only_use(new) && !only_use(old) && !is_param(old)) {
                 inst.srcs.swap(0, OLD);
                 guard.set = !guard.set;
             }
         }
-        if let Some(producer) = foldable(inst.srcs[0]) {
-            (inst.kind, inst.unpack, inst.origin) = (producer.kind, producer.unpack, producer.origin);
-            inst.srcs[..2].copy_from_slice(&producer.srcs);
-        }
+        let producer = foldable(inst.srcs[0])?;
+        (inst.kind, inst.origin) = (producer.kind, producer.origin);
+        inst.srcs[..2].copy_from_slice(&producer.srcs);
+        Some(producer.form)
     }
 }

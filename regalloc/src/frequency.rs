@@ -1,6 +1,6 @@
 //! Guesses how often each block runs: a loop goes round 8 times, and a branch goes either way unless one is cold.
 
-use crate::lir::Function;
+use crate::lir::{Chip, Function};
 
 const ROUNDS: f32 = 8.0;
 const MAX_DEPTH: u32 = 8;
@@ -14,7 +14,7 @@ struct OpenLoop {
     exits: Vec<(usize, f32)>,
 }
 
-pub fn set_weights(function: &mut Function) {
+pub fn set_weights<C: Chip>(function: &mut Function<C>) {
     let mut loops = function.loops().into_iter().peekable();
     let mut open: Vec<OpenLoop> = Vec::new();
     // The chance of reaching each block in one round of the loops around it.

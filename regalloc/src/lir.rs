@@ -1,99 +1,98 @@
 //! The form that every pass before allocation works on: SSA like the machine IR, but with one shape of instruction,
 //! so that a pass finds everything that is read in `srcs` and everything that is defined in `defs`.
 
+use std::fmt::Debug;
+use std::hash::Hash;
 use std::ops::RangeInclusive;
 
 use cranelift_entity::{EntityRef, PrimaryMap};
-use quadrille_qpu_asm::{Sfu, SmallImmediate};
+use quadrille_mir::{Alu, FuncId, Reg, Spread};
 use smallvec::SmallVec;
 
 use crate::Cause;
-use crate::mir::{Alu, Flag, FuncId, Reg, Spread};
-use crate::registers::Register;
+use crate::spill::Packing;
+
+/// What a chip adds to the working form.
+pub trait Chip: Copy + Debug + Default + Ord + Hash + 'static {
+    /// Its own kinds of instruction.
+    type Op: Copy + Debug + Eq;
+    /// What it can read besides values and constants.
+    type Source: Copy + Debug + Ord + Hash;
+    /// How an instruction reads its inputs and delivers its result. The default does nothing special.
+    type Form: Copy + Debug + Default + Eq;
+    /// Which of its flags a guard looks at.
+    type Flag: Copy + Debug + Eq;
+    /// How to compute some flags.
+    type Tests: Clone + Debug + Default;
+
+    /// Whether an instruction can hold this constant.
+    fn is_small(constant: u32) -> bool;
+    /// Whether an instruction that has results must run even if they are unused.
+    fn has_effect(inst: &Inst<Self>) -> bool;
+    /// Whether it is a call that overwrites no numbered register but the link.
+    fn is_routine(op: Self::Op) -> bool;
+    /// Whether the result goes to a unit rather than to a register.
+    fn has_sink(form: Self::Form) -> bool;
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Src {
+pub enum Src<C: Chip> {
     None,
     Reg(Reg),
     Const(u32),
     Parameter(u32),
     Lane,
-    Uniform,
-    R4,
-    /// A register set aside for packed spills.
-    Pack(Register),
+    Chip(C::Source),
 }
 
-impl Src {
+impl<C: Chip> Src<C> {
     pub fn reg(self) -> Option<Reg> {
         if let Src::Reg(reg) = self { Some(reg) } else { None }
     }
 
-    pub fn is_small(self) -> bool {
-        matches!(self, Src::Const(value) if SmallImmediate::new(value).is_some())
+    /// Of a register that is set to this constant.
+    pub fn spread(self) -> Spread {
+        if self == Src::Lane { Spread::Varying } else { Spread::Uniform }
     }
 
-    /// Whether only a load-immediate can make it.
+    pub fn is_small(self) -> bool {
+        matches!(self, Src::Const(value) if C::is_small(value))
+    }
+
+    /// Whether it is a constant that no instruction can hold.
     pub fn is_large(self) -> bool {
         matches!(self, Src::Const(_) | Src::Parameter(_)) && !self.is_small()
     }
 }
 
-/// Where an ALU result goes instead of a virtual register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sink {
-    None,
-    Tmu(u8),
-    Sfu(Sfu),
-    UniformAddress,
-    /// Nowhere, but the instruction stays.
-    Shown,
-    Pack(Register),
-}
-
-/// A 16-lane place outside the registers.
+/// Where a spilled value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slot {
     /// The spiller's name for it, until it has a home.
     Web(u32),
-    /// A VPM row or RAM, numbered within the function.
+    /// A bit, a lane or a half of the register with this number.
+    Packed { packing: Packing, register: u8, part: u8 },
+    /// Numbered within the function.
     Memory(u32),
-    /// RAM for an argument or result beyond those passed in registers.
+    /// Memory for an argument or result beyond those passed in registers.
     Argument(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sync {
-    StoreWait,
-    LoadWait,
-    Acquire,
-    Release,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum Kind<C: Chip> {
     /// Reads two inputs. With a guard, [`OLD`] follows them.
     Alu(Alu),
     /// Like `Alu`, on the value and the distance.
     Rotate,
     /// Lane 0 in every lane, after rotating by the second source if there is one.
     Broadcast,
-    /// Takes the oldest result of a TMU. Until scheduling, its source is a token that the request defines.
-    TmuResult(u8),
-    SfuResult,
     /// Names whatever a register holds.
     Undefined,
     /// Does nothing, but has its sources in registers.
     Anchor,
-    VpmWrite,
-    VpmRead,
-    DmaStore,
-    DmaLoad,
-    Sync(Sync),
     Save(Slot),
     Restore(Slot),
     Call(FuncId),
-    CallRoutine,
     /// Defines the return address and the parameters.
     Enter,
     Jump,
@@ -102,6 +101,7 @@ pub enum Kind {
     },
     /// Reads the return address and the results.
     Return,
+    Chip(C::Op),
 }
 
 /// The source that supplies the lanes where a guard fails. It shares the result's register.
@@ -113,71 +113,44 @@ pub const TESTS: usize = 3;
 pub type FlagsId = u32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Guard {
+pub struct Guard<C: Chip> {
     pub flags: FlagsId,
-    pub flag: Flag,
+    pub flag: C::Flag,
     pub set: bool,
 }
 
-/// How to compute some flags.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Tests {
-    pub ops: SmallVec<[Alu; 2]>,
-    /// What the later tests are conditional on.
-    pub chain: Option<(Flag, bool)>,
-    pub carry: bool,
-    /// The flags that all but the last test leave.
-    pub prefix: Option<FlagsId>,
-}
-
 #[derive(Clone, Debug)]
-pub struct Inst {
-    pub kind: Kind,
-    pub srcs: SmallVec<[Src; 5]>,
+pub struct Inst<C: Chip> {
+    pub kind: Kind<C>,
+    pub srcs: SmallVec<[Src<C>; 5]>,
     pub defs: SmallVec<[Reg; 4]>,
-    pub sink: Sink,
-    pub guard: Option<Guard>,
-    /// An input that is read through file A's unpacker, and the `Byte` or `Half` that it applies.
-    pub unpack: Option<(u8, Alu)>,
-    pub sets_flags: bool,
+    pub guard: Option<Guard<C>>,
+    pub form: C::Form,
     /// The scheduler means it to share a word with the instruction before.
     pub paired: bool,
     pub origin: u32,
     pub cause: Cause,
 }
 
-/// The ALUs that can run an operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
-    Add,
-    Mul,
-    Either,
-    /// A signal, which leaves both free.
-    Neither,
-    Both,
-}
-
-impl Inst {
-    pub fn new(kind: Kind, srcs: &[Src], defs: &[Reg], origin: u32) -> Inst {
+impl<C: Chip> Inst<C> {
+    pub fn new(kind: Kind<C>, srcs: &[Src<C>], defs: &[Reg], origin: u32) -> Inst<C> {
         Inst {
             kind,
             srcs: SmallVec::from_slice(srcs),
             defs: SmallVec::from_slice(defs),
-            sink: Sink::None,
             guard: None,
-            unpack: None,
-            sets_flags: false,
+            form: C::Form::default(),
             paired: false,
             origin,
             cause: Cause::Work,
         }
     }
 
-    pub fn copy(to: Reg, from: Src, origin: u32) -> Inst {
+    pub fn copy(to: Reg, from: Src<C>, origin: u32) -> Inst<C> {
         Inst::new(Kind::Alu(Alu::Move), &[from, Src::None], &[to], origin)
     }
 
-    pub fn because(self, cause: Cause) -> Inst {
+    pub fn because(self, cause: Cause) -> Inst<C> {
         Inst { cause, ..self }
     }
 
@@ -192,7 +165,7 @@ impl Inst {
     }
 
     /// The sources that go through read ports in one word.
-    pub fn inputs(&self) -> &[Src] {
+    pub fn inputs(&self) -> &[Src<C>] {
         if matches!(self.kind, Kind::Alu(_)) { &self.srcs[..2] } else { &[] }
     }
 
@@ -200,55 +173,27 @@ impl Inst {
         self.guard.and(self.srcs.get(OLD)).and_then(|src| src.reg())
     }
 
-    /// Whether its first source must be in an accumulator.
-    pub fn rotates(&self) -> bool {
-        self.kind == Kind::Rotate || self.kind == Kind::Broadcast && self.srcs.len() == 2
-    }
-
     pub fn is_call(&self) -> bool {
-        matches!(self.kind, Kind::Call(_) | Kind::CallRoutine)
+        matches!(self.kind, Kind::Call(_)) || matches!(self.kind, Kind::Chip(op) if C::is_routine(op))
     }
 
     pub fn is_move(&self) -> bool {
         self.kind == Kind::Alu(Alu::Move)
     }
 
-    /// Whether it is a move that a load-immediate could do.
-    pub fn is_plain_move(&self) -> bool {
-        self.is_move() && self.unpack.is_none() && !self.sets_flags
-    }
-
-    pub fn uses_stream(&self) -> bool {
-        self.sink == Sink::UniformAddress || self.inputs().contains(&Src::Uniform)
-    }
-
     /// Whether it can go once its results are unused.
     pub fn is_pure(&self) -> bool {
-        let computes = self.kind == Kind::Undefined
-            || matches!(
-                self.kind,
-                Kind::Alu(_) | Kind::Rotate | Kind::Broadcast | Kind::TmuResult(_) | Kind::SfuResult | Kind::Restore(_)
-            );
-        computes && !self.defs.is_empty() && !self.sets_flags && !self.uses_stream()
-    }
-
-    pub fn unit(&self) -> Unit {
-        match self.kind {
-            Kind::Alu(Alu::Move) if self.srcs[0].is_large() => Unit::Both,
-            Kind::Alu(Alu::FMul | Alu::Mul24 | Alu::V8Min | Alu::V8Max) | Kind::Rotate => Unit::Mul,
-            Kind::Alu(Alu::Move | Alu::AndBytes | Alu::OrBytes | Alu::V8AddSat | Alu::V8SubSat) => Unit::Either,
-            Kind::Alu(_) => Unit::Add,
-            Kind::TmuResult(_) | Kind::SfuResult | Kind::Undefined => Unit::Neither,
-            _ => Unit::Both,
-        }
+        use Kind::{Alu, Broadcast, Chip, Restore, Rotate, Undefined};
+        let computes = matches!(self.kind, Alu(_) | Rotate | Broadcast | Undefined | Restore(_) | Chip(_));
+        computes && !self.defs.is_empty() && !C::has_effect(self)
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Block {
+pub struct Block<C: Chip> {
     pub params: Vec<Reg>,
     /// The last is a `Jump`, `Branch` or `Return`.
-    pub insts: Vec<Inst>,
+    pub insts: Vec<Inst<C>>,
     pub succs: SmallVec<[usize; 2]>,
     pub preds: SmallVec<[usize; 2]>,
     pub depth: u32,
@@ -259,36 +204,36 @@ pub struct Block {
     pub source: usize,
 }
 
-impl Block {
+impl<C: Chip> Block<C> {
     /// Its parameters, and then its results in order.
     pub fn defs(&self) -> impl Iterator<Item = Reg> {
         self.params.iter().chain(self.insts.iter().flat_map(|inst| &inst.defs)).copied()
     }
 
-    pub fn terminator(&self) -> &Inst {
+    pub fn terminator(&self) -> &Inst<C> {
         &self.insts[self.insts.len() - 1]
     }
 
-    pub fn terminator_mut(&mut self) -> &mut Inst {
+    pub fn terminator_mut(&mut self) -> &mut Inst<C> {
         let last = self.insts.len() - 1;
         &mut self.insts[last]
     }
 
-    pub fn append(&mut self, insts: impl IntoIterator<Item = Inst>) {
+    pub fn append(&mut self, insts: impl IntoIterator<Item = Inst<C>>) {
         let last = self.insts.len() - 1;
         self.insts.splice(last..last, insts);
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Function {
-    pub blocks: Vec<Block>,
+pub struct Function<C: Chip> {
+    pub blocks: Vec<Block<C>>,
     pub regs: PrimaryMap<Reg, Spread>,
-    pub flags: Vec<Tests>,
+    pub flags: Vec<C::Tests>,
 }
 
-impl Function {
-    pub fn insts(&self) -> impl Iterator<Item = &Inst> {
+impl<C: Chip> Function<C> {
+    pub fn insts(&self) -> impl Iterator<Item = &Inst<C>> {
         self.blocks.iter().flat_map(|block| &block.insts)
     }
 
@@ -298,7 +243,7 @@ impl Function {
         counts
     }
 
-    pub fn add_flags(&mut self, tests: Tests) -> FlagsId {
+    pub fn add_flags(&mut self, tests: C::Tests) -> FlagsId {
         self.flags.push(tests);
         self.flags.len() as FlagsId - 1
     }

@@ -9,7 +9,7 @@ use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
 
 use crate::bits::members;
-use crate::lir::{Block, Function, Inst};
+use crate::lir::{Block, Chip, Function, Inst};
 
 pub type Span = Range<u32>;
 /// Sorted and disjoint.
@@ -23,18 +23,18 @@ pub enum Access {
 
 /// What liveness is computed for.
 pub trait Variables {
-    fn at_entry(block: &Block) -> impl Iterator<Item = usize>;
-    fn accessed(inst: &Inst, access: Access) -> impl Iterator<Item = usize>;
+    fn at_entry<C: Chip>(block: &Block<C>) -> impl Iterator<Item = usize>;
+    fn accessed<C: Chip>(inst: &Inst<C>, access: Access) -> impl Iterator<Item = usize>;
 }
 
 pub struct Values;
 
 impl Variables for Values {
-    fn at_entry(block: &Block) -> impl Iterator<Item = usize> {
+    fn at_entry<C: Chip>(block: &Block<C>) -> impl Iterator<Item = usize> {
         block.params.iter().map(|param| param.index())
     }
 
-    fn accessed(inst: &Inst, access: Access) -> impl Iterator<Item = usize> {
+    fn accessed<C: Chip>(inst: &Inst<C>, access: Access) -> impl Iterator<Item = usize> {
         let (srcs, defs) = if access == Access::Read { (&inst.srcs[..], &[][..]) } else { (&[][..], &inst.defs[..]) };
         srcs.iter().filter_map(|src| src.reg()).chain(defs.iter().copied()).map(|reg| reg.index())
     }
@@ -49,27 +49,27 @@ pub struct Liveness {
 }
 
 impl Liveness {
-    pub fn of_values(function: &Function) -> Liveness {
-        Liveness::new::<Values>(function, function.regs.len())
+    pub fn of_values<C: Chip>(function: &Function<C>) -> Liveness {
+        Liveness::new::<Values, C>(function, function.regs.len())
     }
 
-    pub fn new<V: Variables>(function: &Function, count: usize) -> Liveness {
+    pub fn new<V: Variables, C: Chip>(function: &Function<C>, count: usize) -> Liveness {
         let mut starts = vec![0];
         for (b, block) in function.blocks.iter().enumerate() {
             starts.push(starts[b] + 2 * block.insts.len() as u32);
         }
         let mut liveness =
-            Liveness { live_in: live_in::<V>(function, count), spans: vec![Spans::new(); count], starts };
+            Liveness { live_in: live_in::<V, C>(function, count), spans: vec![Spans::new(); count], starts };
         let mut ends = vec![0; count];
         for (b, block) in function.blocks.iter().enumerate().rev() {
-            liveness.add_spans::<V>(b, block, &mut ends);
+            liveness.add_spans::<V, C>(b, block, &mut ends);
         }
         liveness.spans.iter_mut().for_each(|spans| spans.reverse());
         liveness
     }
 
     /// Walks a block backwards. `ends` holds the end of each open span, or 0.
-    fn add_spans<V: Variables>(&mut self, b: usize, block: &Block, ends: &mut [u32]) {
+    fn add_spans<V: Variables, C: Chip>(&mut self, b: usize, block: &Block<C>, ends: &mut [u32]) {
         let start = self.starts[b];
         for &variable in block.succs.iter().flat_map(|&succ| &self.live_in[succ]) {
             ends[variable as usize] = self.starts[b + 1];
@@ -109,7 +109,7 @@ impl Liveness {
 }
 
 /// Follows each variable upwards from its exposed reads, so the work is the size of the answer.
-fn live_in<V: Variables>(function: &Function, count: usize) -> Vec<Vec<u32>> {
+fn live_in<V: Variables, C: Chip>(function: &Function<C>, count: usize) -> Vec<Vec<u32>> {
     let mut reads: Vec<(u32, u32)> = Vec::new();
     let mut first_writer = vec![u32::MAX; count];
     let mut other_writers: Vec<(u32, u32)> = Vec::new();

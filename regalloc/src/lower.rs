@@ -1,26 +1,40 @@
 //! Machine IR to the working form: drops copies, joins straight-line blocks, and makes the calling convention
 //! explicit.
 
-use cranelift_entity::{EntityRef, EntitySet};
-use rustc_hash::FxHashMap;
+use cranelift_entity::EntityRef;
+use quadrille_mir::{self as mir, Alu, ChipOp, Condition, Op, Operand, Reg, Sfu, Spread, Terminator};
 use smallvec::SmallVec;
 
-use crate::lir::{Block, FlagsId, Function, Guard, Inst, Kind, Sink, Slot, Src, Sync, Tests};
-use crate::mir::{self, Alu, Chain, Condition, Flag, Op, Operand, Reg, Relation, Spread, Terminator, Test, Vc4Op};
-use crate::{Cause, fold, frequency, tidy};
+use crate::lir::{Block, Chip, Function, Inst, Kind, Slot, Src};
+use crate::{Cause, frequency, tidy};
 
-/// Arguments and results past the first `register_args` travel through RAM.
-pub fn lower(source: &mir::Function, is_main: bool, register_args: usize) -> Function {
+/// A chip's part in lowering one function.
+pub trait Selector<C: Chip> {
+    type Op: ChipOp;
+
+    fn alu(&mut self, out: &mut Lowering<C>, op: Alu, inputs: [Src<C>; 2], result: Reg);
+    fn sfu(&mut self, out: &mut Lowering<C>, function: Sfu, input: Src<C>, result: Reg);
+    fn show(&mut self, out: &mut Lowering<C>, value: Src<C>);
+    fn own(&mut self, out: &mut Lowering<C>, op: &Self::Op, results: &[Reg]);
+    /// Guards `inst` by `condition`, or with `invert` by its opposite, and adds it to the block.
+    fn guarded(&mut self, out: &mut Lowering<C>, inst: Inst<C>, condition: &Condition, invert: bool);
+}
+
+/// Arguments and results past the first `register_args` travel through memory.
+pub fn lower<C: Chip, S: Selector<C>>(
+    source: &mir::Function<S::Op>,
+    mut selector: S,
+    is_main: bool,
+    register_args: usize,
+) -> Function<C> {
     let mut lowering = Lowering {
         function: Function { regs: source.regs.clone(), ..Function::default() },
         values: source.regs.keys().map(Src::Reg).collect(),
-        computed: EntitySet::new(),
-        known_flags: FxHashMap::default(),
         block: Block::default(),
         origin: source.blocks.values().next().map_or(0, |block| block.origin),
         register_args,
     };
-    lowering.blocks(source, is_main);
+    lowering.blocks(source, &mut selector, is_main);
     let mut function = lowering.function;
     for b in 0..function.blocks.len() {
         for succ in function.blocks[b].succs.clone() {
@@ -29,25 +43,22 @@ pub fn lower(source: &mir::Function, is_main: bool, register_args: usize) -> Fun
     }
     tidy::remove_trivial_params(&mut function);
     tidy::remove_dead(&mut function);
-    fold::fold(&mut function);
     frequency::set_weights(&mut function);
     function
 }
 
-struct Lowering {
-    function: Function,
+pub struct Lowering<C: Chip> {
+    pub function: Function<C>,
     /// What each register of the input stands for.
-    values: Vec<Src>,
-    /// The results of ALU operations.
-    computed: EntitySet<Reg>,
-    known_flags: FxHashMap<(Tests, SmallVec<[Src; 4]>), FlagsId>,
-    block: Block,
-    origin: u32,
+    values: Vec<Src<C>>,
+    /// The one that is being written.
+    pub block: Block<C>,
+    pub origin: u32,
     register_args: usize,
 }
 
 /// How many reachable predecessors each block has. The entry counts one from outside.
-fn predecessor_counts(source: &mir::Function) -> Vec<u32> {
+fn predecessor_counts(source: &mir::Function<impl ChipOp>) -> Vec<u32> {
     let mut counts = vec![0; source.blocks.len()];
     counts[0] = 1;
     for (id, block) in &source.blocks {
@@ -58,8 +69,8 @@ fn predecessor_counts(source: &mir::Function) -> Vec<u32> {
     counts
 }
 
-impl Lowering {
-    fn blocks(&mut self, source: &mir::Function, is_main: bool) {
+impl<C: Chip> Lowering<C> {
+    fn blocks<S: Selector<C>>(&mut self, source: &mir::Function<S::Op>, selector: &mut S, is_main: bool) {
         let preds = predecessor_counts(source);
         let exit = source.blocks.len();
         let link = (!is_main).then(|| self.function.regs.push(Spread::Uniform));
@@ -86,7 +97,7 @@ impl Lowering {
             }
             numbers[id.index()] = self.function.blocks.len();
             self.block.insts.reserve(block.insts.len() + 1);
-            block.insts.iter().for_each(|inst| self.inst(inst));
+            block.insts.iter().for_each(|inst| self.inst(inst, selector));
             self.origin = block.origin;
             match &block.terminator {
                 Terminator::Jump { target, args } => {
@@ -100,7 +111,8 @@ impl Lowering {
                     jump = Some((exit, self.srcs(results)));
                 }
                 Terminator::Branch { condition, all, targets } => {
-                    self.guarded(Kind::Branch { all: *all }, [Src::None; 3], &[], condition, false);
+                    let branch = Inst::new(Kind::Branch { all: *all }, &[Src::None; 3], &[], self.origin);
+                    selector.guarded(self, branch, condition, false);
                     self.close(&targets.map(|target| target.index()));
                 }
             }
@@ -110,16 +122,16 @@ impl Lowering {
             numbers[exit] = self.function.blocks.len();
             self.block.params = (0..count).map(|_| self.function.regs.push(Spread::Varying)).collect();
             let results = self.block.params.iter().copied().map(Src::Reg).collect();
-            let srcs: Vec<Src> = link.map(Src::Reg).into_iter().chain(self.send(results)).collect();
+            let srcs: Vec<Src<C>> = link.map(Src::Reg).into_iter().chain(self.send(results)).collect();
             self.push(Kind::Return, &srcs, &[]);
             self.close(&[]);
         }
         self.function.blocks.iter_mut().flat_map(|block| &mut block.succs).for_each(|succ| *succ = numbers[*succ]);
     }
 
-    fn jump(&mut self, jump: Option<(usize, Vec<Src>)>) {
+    fn jump(&mut self, jump: Option<(usize, Vec<Src<C>>)>) {
         if let Some((target, args)) = jump {
-            let args: Vec<Src> = args.into_iter().map(|arg| self.in_register(arg)).collect();
+            let args: Vec<Src<C>> = args.into_iter().map(|arg| self.in_register(arg)).collect();
             self.push(Kind::Jump, &args, &[]);
             self.close(&[target]);
         }
@@ -130,7 +142,7 @@ impl Lowering {
         self.function.blocks.push(std::mem::take(&mut self.block));
     }
 
-    fn src(&self, operand: &Operand) -> Src {
+    pub fn src(&self, operand: &Operand) -> Src<C> {
         match *operand {
             Operand::Reg(reg) => self.values[reg.index()],
             Operand::Const(value) => Src::Const(value),
@@ -140,20 +152,25 @@ impl Lowering {
         }
     }
 
-    fn srcs<'a>(&self, operands: impl IntoIterator<Item = &'a Operand>) -> Vec<Src> {
+    pub fn srcs<'a>(&self, operands: impl IntoIterator<Item = &'a Operand>) -> Vec<Src<C>> {
         operands.into_iter().map(|operand| self.src(operand)).collect()
     }
 
-    fn push(&mut self, kind: Kind, srcs: &[Src], defs: &[Reg]) -> &mut Inst {
+    /// Makes later reads of `reg` read `value`.
+    pub fn alias(&mut self, reg: Reg, value: Src<C>) {
+        self.values[reg.index()] = value;
+    }
+
+    pub fn push(&mut self, kind: Kind<C>, srcs: &[Src<C>], defs: &[Reg]) -> &mut Inst<C> {
         self.block.insts.push(Inst::new(kind, srcs, defs, self.origin));
         self.block.terminator_mut()
     }
 
-    fn in_register(&mut self, src: Src) -> Src {
+    pub fn in_register(&mut self, src: Src<C>) -> Src<C> {
         if src.reg().is_some() {
             return src;
         }
-        let reg = self.function.regs.push(if src == Src::Lane { Spread::Varying } else { Spread::Uniform });
+        let reg = self.function.regs.push(src.spread());
         self.block.insts.push(match src {
             Src::None => Inst::new(Kind::Undefined, &[], &[reg], self.origin),
             _ => Inst::copy(reg, src, self.origin),
@@ -161,19 +178,19 @@ impl Lowering {
         Src::Reg(reg)
     }
 
-    fn is_uniform(&self, src: Src) -> bool {
+    fn is_uniform(&self, src: Src<C>) -> bool {
         src.reg().map_or(src != Src::Lane, |reg| self.function.regs[reg] == Spread::Uniform)
     }
 
     /// Stores the values that do not travel in registers, and returns the rest.
-    fn send(&mut self, mut values: Vec<Src>) -> Vec<Src> {
+    fn send(&mut self, mut values: Vec<Src<C>>) -> Vec<Src<C>> {
         for (i, value) in values.split_off(self.register_args.min(values.len())).into_iter().enumerate() {
             self.push(Kind::Save(Slot::Argument(i as u32)), &[value], &[]).cause = Cause::Spill;
         }
         values
     }
 
-    fn receive(&mut self, kind: Kind, srcs: &[Src], link: Option<Reg>, values: &[Reg]) {
+    fn receive(&mut self, kind: Kind<C>, srcs: &[Src<C>], link: Option<Reg>, values: &[Reg]) {
         let (direct, stored) = values.split_at(self.register_args.min(values.len()));
         self.push(kind, srcs, link.as_slice()).defs.extend_from_slice(direct);
         for (i, &value) in stored.iter().enumerate() {
@@ -181,102 +198,39 @@ impl Lowering {
         }
     }
 
-    fn guarded(&mut self, kind: Kind, srcs: [Src; 3], defs: &[Reg], condition: &Condition, invert: bool) {
-        let Chain { steps, flag, set } = match condition.tests[..] {
-            // The operation that computes a mask can set N itself. Otherwise C is what comparisons chain on.
-            [Test { relation: Relation::Mask, inputs: [mask @ Operand::Reg(reg), _], holds }]
-                if self.computed.contains(reg) =>
-            {
-                Chain { steps: [(Alu::Move, [mask; 2])][..].into(), flag: Flag::Negative, set: holds }
-            }
-            _ => Chain::of(condition).expect("only tests with a flag in common are joined"),
-        };
-        let carry = flag == Flag::Carry;
-        let mut tests = Tests { ops: SmallVec::new(), chain: None, carry, prefix: None };
-        let mut inputs = SmallVec::<[Src; 4]>::new();
-        let mut flags = 0;
-        for (op, pair) in steps {
-            let (op, pair) = fold::simplify(op, pair.map(|input| self.src(&input)), carry);
-            tests.ops.push(op);
-            inputs.extend(pair);
-            let entry = self.known_flags.entry((tests.clone(), inputs.clone()));
-            flags = *entry.or_insert_with(|| self.function.add_flags(tests.clone()));
-            (tests.chain, tests.prefix) = (Some((flag, set)), Some(flags));
-        }
-        let inst = self.push(kind, &srcs, defs);
-        inst.srcs.extend(inputs);
-        inst.guard = Some(Guard { flags, flag, set: set != invert });
-    }
-
-    /// A request, then the instruction that takes its result. A token ties the two together.
-    fn request(&mut self, sink: Sink, input: &Operand, result: Kind, defs: &[Reg]) {
-        let token = self.function.regs.push(Spread::Varying);
-        self.push(Kind::Alu(Alu::Move), &[self.src(input), Src::None], &[token]).sink = sink;
-        self.push(result, &[Src::Reg(token)], defs);
-    }
-
-    fn inst(&mut self, inst: &mir::Inst) {
+    fn inst<S: Selector<C>>(&mut self, inst: &mir::Inst<S::Op>, selector: &mut S) {
         self.origin = inst.origin;
         let defs = &inst.results[..];
-        self.computed.extend(defs.iter().copied().filter(|_| matches!(inst.op, Op::Alu(..))));
-        let (kind, srcs): (Kind, SmallVec<[Src; 2]>) = match &inst.op {
-            Op::Alu(op, inputs) => match fold::simplify(*op, inputs.map(|input| self.src(&input)), false) {
-                (Alu::Move, [value, _]) => return self.values[defs[0].index()] = value,
-                (op, inputs) => (Kind::Alu(op), inputs.into()),
-            },
+        match &inst.op {
+            Op::Alu(op, inputs) => selector.alu(self, *op, inputs.map(|input| self.src(&input)), defs[0]),
             Op::Select { condition, if_true, if_false } => {
                 let (yes, no) = (self.src(if_true), self.src(if_false));
                 if yes == no || [if_true, if_false].contains(&&Operand::UNDEFINED) {
-                    return self.values[defs[0].index()] = if *if_true == Operand::UNDEFINED { no } else { yes };
+                    return self.alias(defs[0], if *if_true == Operand::UNDEFINED { no } else { yes });
                 }
                 let invert = no.reg().is_none() && yes.reg().is_some();
                 let (new, old) = if invert { (no, yes) } else { (yes, no) };
-                let old = self.in_register(old);
-                return self.guarded(Kind::Alu(Alu::Move), [new, Src::None, old], defs, condition, invert);
+                let write =
+                    Inst::new(Kind::Alu(Alu::Move), &[new, Src::None, self.in_register(old)], defs, self.origin);
+                selector.guarded(self, write, condition, invert);
             }
-            Op::Sfu(function, input) => {
-                return self.request(Sink::Sfu(mir::special_function(*function)), input, Kind::SfuResult, defs);
-            }
-            Op::Chip(Vc4Op::TmuLoad(address)) => return self.request(Sink::Tmu(0), address, Kind::TmuResult(0), defs),
+            Op::Sfu(function, input) => selector.sfu(self, *function, self.src(input), defs[0]),
             Op::Rotate { value, by } => match (self.src(value), self.src(by)) {
                 (value, by) if self.is_uniform(value) || matches!(by, Src::Const(by) if by % 16 == 0) => {
-                    return self.values[defs[0].index()] = value;
+                    self.alias(defs[0], value);
                 }
-                (value, by) => (Kind::Rotate, [value, by].into()),
+                (value, by) => _ = self.push(Kind::Rotate, &[value, by], defs),
             },
             Op::Broadcast(value) => match self.src(value) {
-                value if self.is_uniform(value) => return self.values[defs[0].index()] = value,
-                value => (Kind::Broadcast, SmallVec::from_slice(&[value])),
+                value if self.is_uniform(value) => self.alias(defs[0], value),
+                value => _ = self.push(Kind::Broadcast, &[value], defs),
             },
-            Op::Show(value) => {
-                let srcs = [self.src(value), Src::None];
-                return self.push(Kind::Alu(Alu::Move), &srcs, &[]).sink = Sink::Shown;
-            }
-            Op::Chip(Vc4Op::UniformSeek(address)) => {
-                let srcs = [self.src(address), Src::None];
-                return self.push(Kind::Alu(Alu::Move), &srcs, &[]).sink = Sink::UniformAddress;
-            }
-            Op::Chip(Vc4Op::UniformRead) => (Kind::Alu(Alu::Move), [Src::Uniform, Src::None].into()),
-            Op::Chip(Vc4Op::VpmWrite { setup, values }) => {
-                (Kind::VpmWrite, self.srcs([setup].into_iter().chain(values)).into())
-            }
-            Op::Chip(Vc4Op::VpmRead { setup }) => (Kind::VpmRead, self.srcs([setup]).into()),
-            Op::Chip(Vc4Op::DmaStore { setup, stride, address }) => {
-                (Kind::DmaStore, self.srcs([setup, stride, address]).into())
-            }
-            Op::Chip(Vc4Op::DmaLoad { setup, pitch, address }) => {
-                (Kind::DmaLoad, self.srcs(pitch.iter().chain([setup, address])).into())
-            }
-            Op::Chip(Vc4Op::DmaStoreWait) => (Kind::Sync(Sync::StoreWait), SmallVec::new()),
-            Op::Chip(Vc4Op::DmaLoadWait) => (Kind::Sync(Sync::LoadWait), SmallVec::new()),
-            Op::Chip(Vc4Op::MutexAcquire) => (Kind::Sync(Sync::Acquire), SmallVec::new()),
-            Op::Chip(Vc4Op::MutexRelease) => (Kind::Sync(Sync::Release), SmallVec::new()),
+            Op::Show(value) => selector.show(self, self.src(value)),
             Op::Call { callee, args } => {
                 let args = self.send(self.srcs(args));
-                return self.receive(Kind::Call(*callee), &args, None, defs);
+                self.receive(Kind::Call(*callee), &args, None, defs);
             }
-            Op::Chip(Vc4Op::CallRoutine(address)) => (Kind::CallRoutine, self.srcs([address]).into()),
-        };
-        self.push(kind, &srcs, defs);
+            Op::Chip(op) => selector.own(self, op, defs),
+        }
     }
 }

@@ -2,8 +2,8 @@
 
 use cranelift_entity::EntityRef;
 
-use crate::lir::{Function, Kind, Src};
-use crate::mir::Reg;
+use crate::lir::{Chip, Function, Kind, Src};
+use quadrille_mir::Reg;
 
 #[derive(Clone, Copy)]
 enum Site {
@@ -12,7 +12,7 @@ enum Site {
     Param(u32, u32),
 }
 
-pub fn remove_dead(function: &mut Function) {
+pub fn remove_dead<C: Chip>(function: &mut Function<C>) {
     let needed = needed_values(function);
     retain_params(function, |param| needed[param.index()]);
     for block in &mut function.blocks {
@@ -29,7 +29,7 @@ pub fn remove_dead(function: &mut Function) {
     }
 }
 
-fn needed_values(function: &Function) -> Vec<bool> {
+fn needed_values<C: Chip>(function: &Function<C>) -> Vec<bool> {
     let mut sites = vec![Site::None; function.regs.len()];
     let mut work: Vec<Reg> = Vec::new();
     for (b, block) in function.blocks.iter().enumerate() {
@@ -61,7 +61,7 @@ fn needed_values(function: &Function) -> Vec<bool> {
     needed
 }
 
-fn retain_params(function: &mut Function, keep: impl Fn(Reg) -> bool) {
+fn retain_params<C: Chip>(function: &mut Function<C>, keep: impl Fn(Reg) -> bool) {
     for b in 0..function.blocks.len() {
         if function.blocks[b].params.iter().all(|&param| keep(param)) {
             continue;
@@ -77,7 +77,7 @@ fn retain_params(function: &mut Function, keep: impl Fn(Reg) -> bool) {
 }
 
 /// Replaces each block parameter that only ever receives one other value by that value.
-pub fn remove_trivial_params(function: &mut Function) {
+pub fn remove_trivial_params<C: Chip>(function: &mut Function<C>) {
     let mut alias: Vec<Reg> = function.regs.keys().collect();
     let mut any = false;
     loop {

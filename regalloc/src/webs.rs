@@ -3,10 +3,10 @@
 
 use cranelift_entity::EntityRef;
 
-use crate::lir::{Function, Kind};
+use crate::lir::{Chip, Function, Kind};
 use crate::liveness::{Spans, merge, overlap};
-use crate::mir::Reg;
 use crate::tidy::find;
+use quadrille_mir::Reg;
 
 pub struct Webs {
     /// For each value, the member that names its web.
@@ -19,7 +19,7 @@ pub struct Webs {
 pub type Tie = (f32, Reg, Reg);
 
 /// The most frequent first.
-pub fn ties(function: &Function) -> Vec<Tie> {
+pub fn ties<C: Chip>(function: &Function<C>) -> Vec<Tie> {
     let mut ties = Vec::new();
     for block in &function.blocks {
         ties.extend(block.insts.iter().filter_map(|inst| Some((block.weight, inst.old()?, *inst.defs.first()?))));
@@ -33,11 +33,15 @@ pub fn ties(function: &Function) -> Vec<Tie> {
 }
 
 impl Webs {
-    pub fn new(function: &Function, spans: Vec<Spans>) -> Webs {
+    pub fn new<C: Chip>(function: &Function<C>, spans: Vec<Spans>) -> Webs {
         Webs::joining(function, spans, ties(function))
     }
 
-    pub fn joining(function: &Function, mut spans: Vec<Spans>, ties: impl IntoIterator<Item = Tie>) -> Webs {
+    pub fn joining<C: Chip>(
+        function: &Function<C>,
+        mut spans: Vec<Spans>,
+        ties: impl IntoIterator<Item = Tie>,
+    ) -> Webs {
         let mut roots: Vec<Reg> = function.regs.keys().collect();
         for (_, a, b) in ties {
             let (a, b) = (find(&mut roots, a), find(&mut roots, b));

@@ -1,11 +1,11 @@
 //! What the lane compiler asks of the chip. Each runner is a QPU.
 
+use quadrille_codegen_vc4::mir::{Alu, Block, Chain, Condition, Op, Opcodes, Operand, Spread, Vc4Op};
 use quadrille_ir::analysis::{Base, Object};
 use quadrille_ir::{AtomicOp, BinaryOp, Space, Value};
 use quadrille_lanes::abi::{CONTROL_WORDS, ContextWord, POINTER_ORIGIN, Parameter};
 use quadrille_lanes::fuel::{Cost, Tariff};
 use quadrille_lanes::{Chip, Isa, Tiling, is_rounded};
-use quadrille_regalloc::mir::{Alu, Block, Chain, Condition, Op, Opcodes, Operand, Spread, Vc4Op};
 use rustc_hash::FxHashMap;
 
 use super::cost::{self, Level};

@@ -1,7 +1,7 @@
 //! The most slots that each kind of work can take on a Pi 3B.
 
+use quadrille_codegen_vc4::mir::{Op, Vc4Op};
 use quadrille_lanes::fuel::{Cost, Tariff};
-use quadrille_regalloc::mir::{Op, Vc4Op};
 
 use super::plan::QPUS;
 

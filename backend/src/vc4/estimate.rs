@@ -1,6 +1,6 @@
 //! A rough time for a block of machine IR.
 
-use quadrille_regalloc::mir::{self, BlockData, Op, Terminator, Vc4Op};
+use quadrille_codegen_vc4::mir::{self, BlockData, Op, Terminator, Vc4Op};
 
 use crate::qpu::estimate::{self, Estimate};
 

@@ -4,7 +4,7 @@
 //! finite operands, a sum only if it stays below [`SUM_LIMIT`]. The whole forms are right for all operands, as
 //! `quadrille_ir::eval::flushed` defines. Work goes to the mul ALU where it can, because the add ALU has more.
 
-use quadrille_regalloc::mir::{Alu, Condition, Op, Operand, Relation, Test};
+use quadrille_codegen_vc4::mir::{Alu, Condition, Op, Operand, Relation, Test};
 
 use crate::vc4::chip::Emitter;
 use Operand::Const;

@@ -1,12 +1,12 @@
 //! The chip's part in choosing a kernel's plan. A kernel that must spill also tries 8 lanes, where a register holds
 //! two spilled values.
 
+use quadrille_codegen_vc4::{self as regalloc, Code, UNSPILLED_VALUES};
 use quadrille_ir::analysis::{Base, Object};
 use quadrille_ir::{ArgFact, Op, Space};
 use quadrille_lanes::abi::ROW_BYTES;
 use quadrille_lanes::emit::LANES;
 use quadrille_lanes::{Analysed, Lowered, Tiling, fuel};
-use quadrille_regalloc::{self as regalloc, Code, UNSPILLED_VALUES};
 use serde::{Deserialize, Serialize};
 
 use super::chip::Vc4;

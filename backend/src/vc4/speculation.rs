@@ -7,11 +7,11 @@
 //! Until that check a speculated value may be wrong, so only pure instructions may read it, and they join the run. So do
 //! streamed loads, which the cold block repeats.
 
+use quadrille_codegen_vc4::mir::{Alu, Operand};
 use quadrille_ir::analysis::Rounding;
 use quadrille_ir::{BinaryOp, Flags, Op, Value};
 use quadrille_lanes::emit::FALSE;
 use quadrille_lanes::is_rounded;
-use quadrille_regalloc::mir::{Alu, Operand};
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 

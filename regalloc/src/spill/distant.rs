@@ -10,8 +10,8 @@ use std::collections::BinaryHeap;
 use cranelift_entity::EntityRef;
 
 use crate::Cause;
-use crate::lir::{Function, Inst, Kind, Slot, Src};
-use crate::mir::Reg;
+use crate::lir::{Chip, Function, Inst, Kind, Slot, Src};
+use quadrille_mir::Reg;
 
 /// The steps allowed: so many for any function, and so many more for each instruction.
 const FREE_STEPS: usize = 400_000;
@@ -25,7 +25,7 @@ struct Hull {
     uses: usize,
 }
 
-fn hulls(function: &Function) -> Vec<Hull> {
+fn hulls<C: Chip>(function: &Function<C>) -> Vec<Hull> {
     let mut hulls = vec![Hull::default(); function.regs.len()];
     let mut loops = function.loops().into_iter().peekable();
     let mut open: Vec<std::ops::RangeInclusive<usize>> = Vec::new();
@@ -46,7 +46,7 @@ fn hulls(function: &Function) -> Vec<Hull> {
 }
 
 /// The values to take out, in order of definition.
-fn distant_values(function: &Function) -> Vec<(Reg, Hull)> {
+fn distant_values<C: Chip>(function: &Function<C>) -> Vec<(Reg, Hull)> {
     let allowed = FREE_STEPS + STEPS_PER_INSTRUCTION * function.insts().count();
     if function.blocks.len().saturating_mul(function.regs.len()) <= allowed {
         return Vec::new();
@@ -64,7 +64,7 @@ fn distant_values(function: &Function) -> Vec<(Reg, Hull)> {
 }
 
 /// Returns how many values it spills, and how much each of the memory slots that it makes is used.
-pub fn spill_distant(function: &mut Function) -> (u32, Vec<f32>) {
+pub fn spill_distant<C: Chip>(function: &mut Function<C>) -> (u32, Vec<f32>) {
     let values = distant_values(function);
     let mut weights: Vec<f32> = Vec::new();
     if values.is_empty() {
@@ -85,7 +85,7 @@ pub fn spill_distant(function: &mut Function) -> (u32, Vec<f32>) {
     for (b, block) in function.blocks.iter_mut().enumerate() {
         let mut defined = block.params.clone();
         for mut inst in std::mem::take(&mut block.insts) {
-            let mut access = |kind: fn(Slot) -> Kind, slot: u32, srcs: &[Src], defs: &[Reg]| {
+            let mut access = |kind: fn(Slot) -> Kind<C>, slot: u32, srcs: &[Src<C>], defs: &[Reg]| {
                 weights[slot as usize] += block.weight;
                 block.insts.push(Inst::new(kind(Slot::Memory(slot)), srcs, defs, inst.origin).because(Cause::Spill));
             };

@@ -5,13 +5,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Analysis;
 use super::evict::{State, restore, save};
-use crate::lir::{Function, Inst, Kind, Slot, Src};
-use crate::mir::{Reg, Spread};
+use crate::lir::{Chip, Function, Inst, Kind, Slot, Src};
+use quadrille_mir::{Reg, Spread};
 
 /// `passed` has the value that each parameter of the rewritten target carries.
-pub fn connect(
-    analysis: &Analysis,
-    out: &mut Function,
+pub fn connect<C: Chip>(
+    analysis: &Analysis<C>,
+    out: &mut Function<C>,
     (from, exit): (usize, &State),
     (to, entry): (usize, &State),
     passed: &[Reg],
@@ -68,11 +68,11 @@ pub fn connect(
 }
 
 /// Performs the copies as if all at once. No slot is written twice.
-fn copy_slots(out: &mut Function, copies: &[(usize, usize)], origin: u32, insts: &mut Vec<Inst>) {
+fn copy_slots<C: Chip>(out: &mut Function<C>, copies: &[(usize, usize)], origin: u32, insts: &mut Vec<Inst<C>>) {
     let mut sources: FxHashMap<usize, usize> = copies.iter().map(|&(from, to)| (to, from)).collect();
     let mut readers: FxHashMap<usize, u32> = FxHashMap::default();
     copies.iter().for_each(|&(from, _)| *readers.entry(from).or_default() += 1);
-    let mut load = |slot: usize, insts: &mut Vec<Inst>| {
+    let mut load = |slot: usize, insts: &mut Vec<Inst<C>>| {
         let name = out.regs.push(Spread::Varying);
         insts.push(restore(slot, name, origin));
         name

@@ -6,8 +6,8 @@ use super::next_use::{FAR, NEVER, register_uses};
 use super::packing::Packing;
 use super::{Analysis, edges};
 use crate::Cause;
-use crate::lir::{Block, Function, Inst, Kind, Slot, Src};
-use crate::mir::Reg;
+use crate::lir::{Block, Chip, Function, Inst, Kind, Slot, Src};
+use quadrille_mir::Reg;
 
 /// A chance above this counts as certain.
 const ALMOST_ALWAYS: f32 = 0.9;
@@ -40,23 +40,23 @@ impl State {
     }
 }
 
-pub fn save(web: usize, name: Reg, origin: u32) -> Inst {
+pub fn save<C: Chip>(web: usize, name: Reg, origin: u32) -> Inst<C> {
     Inst::new(Kind::Save(Slot::Web(web as u32)), &[Src::Reg(name)], &[], origin).because(Cause::Spill)
 }
 
-pub fn restore(web: usize, name: Reg, origin: u32) -> Inst {
+pub fn restore<C: Chip>(web: usize, name: Reg, origin: u32) -> Inst<C> {
     Inst::new(Kind::Restore(Slot::Web(web as u32)), &[], &[name], origin).because(Cause::Spill)
 }
 
-pub struct Evicted {
-    pub function: Function,
+pub struct Evicted<C: Chip> {
+    pub function: Function<C>,
     /// The input's name for each copy that the walk made.
     originals: Vec<Reg>,
 }
 
-impl Evicted {
+impl<C: Chip> Evicted<C> {
     /// Marks the values whose stores cost as much as one where they are defined. Returns whether there are new ones.
-    pub fn find_early_stores(&self, analysis: &Analysis, early: &mut [bool]) -> bool {
+    pub fn find_early_stores(&self, analysis: &Analysis<C>, early: &mut [bool]) -> bool {
         let mut stores = vec![(0, 0.0); early.len()];
         for block in &self.function.blocks {
             for inst in &block.insts {
@@ -81,7 +81,7 @@ impl Evicted {
 }
 
 /// Leaves at most `limit` values in registers.
-pub fn evict(analysis: &Analysis, limit: u32, stored_early: &[bool]) -> Evicted {
+pub fn evict<C: Chip>(analysis: &Analysis<C>, limit: u32, stored_early: &[bool]) -> Evicted<C> {
     let source = analysis.function;
     let mut walk = Walk {
         analysis,
@@ -104,19 +104,19 @@ pub fn evict(analysis: &Analysis, limit: u32, stored_early: &[bool]) -> Evicted 
     Evicted { function: walk.out, originals: walk.originals }
 }
 
-struct Walk<'a> {
-    analysis: &'a Analysis<'a>,
+struct Walk<'a, C: Chip> {
+    analysis: &'a Analysis<'a, C>,
     limit: usize,
     stored_early: &'a [bool],
     originals: Vec<Reg>,
-    out: Function,
+    out: Function<C>,
     exits: Vec<State>,
     residents: Vec<Resident>,
     /// Where each value is in `residents`, if it is there.
     places: Vec<u32>,
     /// The next use of each value, counted from the start of the block.
     next: Vec<u32>,
-    insts: Vec<Inst>,
+    insts: Vec<Inst<C>>,
 }
 
 /// A value that a block starts with, and how its earlier predecessors leave it.
@@ -132,7 +132,7 @@ struct Arrival {
     name: Option<Reg>,
 }
 
-impl Walk<'_> {
+impl<C: Chip> Walk<'_, C> {
     /// How good a choice `value` is to evict, if it is next used in `distance` instructions.
     fn eagerness(&self, value: Reg, distance: u32, saved: bool) -> u64 {
         let cheapness = match self.analysis.packings[self.analysis.webs.of(value)] {
@@ -296,7 +296,7 @@ impl Walk<'_> {
         }
     }
 
-    fn inst(&mut self, at: u32, source: &Inst, later: &mut Vec<u32>) {
+    fn inst(&mut self, at: u32, source: &Inst<C>, later: &mut Vec<u32>) {
         if source.kind == Kind::Undefined {
             later.pop();
             return;

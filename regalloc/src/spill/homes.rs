@@ -1,24 +1,17 @@
-//! Gives each spill slot a home, and writes out the code for those in registers.
-
-use smallvec::smallvec;
+//! Gives each spill slot a home: part of a register, or memory.
 
 use super::packing::Packing;
-use crate::lir::{Block, FlagsId, Function, Guard, Inst, Kind, Sink, Slot, Src, Tests};
+use crate::lir::{Block, Chip, Function, Inst, Kind, Slot, Src};
 use crate::liveness::{Access, Liveness, Spans, Variables, merge, overlap};
-use crate::mir::{Alu, Flag, Reg, Spread};
-use crate::registers::Register;
-use crate::{Cause, fold};
-
-const LANES: u32 = 16;
 
 struct Slots;
 
 impl Variables for Slots {
-    fn at_entry(_: &Block) -> impl Iterator<Item = usize> {
+    fn at_entry<C: Chip>(_: &Block<C>) -> impl Iterator<Item = usize> {
         std::iter::empty()
     }
 
-    fn accessed(inst: &Inst, access: Access) -> impl Iterator<Item = usize> {
+    fn accessed<C: Chip>(inst: &Inst<C>, access: Access) -> impl Iterator<Item = usize> {
         match (inst.kind, access) {
             (Kind::Save(Slot::Web(web)), Access::Write) | (Kind::Restore(Slot::Web(web)), Access::Read) => {
                 Some(web as usize)
@@ -35,14 +28,6 @@ struct Shared {
     weight: f32,
 }
 
-#[derive(Clone, Copy)]
-enum Home {
-    Bit(Register, u32),
-    Lane(Register, u32),
-    Half(Register, u32),
-    Memory(u32),
-}
-
 pub struct Homes {
     /// For each packing, its groups of slots.
     groups: [Vec<Shared>; 4],
@@ -54,8 +39,8 @@ pub struct Homes {
 
 impl Homes {
     /// Also removes the stores that nothing reloads.
-    pub fn new(function: &mut Function, packings: &[Packing]) -> Homes {
-        let liveness = Liveness::new::<Slots>(function, packings.len());
+    pub fn new<C: Chip>(function: &mut Function<C>, packings: &[Packing]) -> Homes {
+        let liveness = Liveness::new::<Slots, C>(function, packings.len());
         let mut weights = vec![0.0f32; packings.len()];
         let mut needed_in = vec![usize::MAX; packings.len()];
         for (b, block) in function.blocks.iter_mut().enumerate() {
@@ -102,110 +87,36 @@ impl Homes {
     }
 
     /// Packs into at most `packs` registers below number `top`, and returns how many. The rest join `memory`.
-    pub fn apply(self, function: &mut Function, top: u32, packs: u32, memory: &mut Vec<f32>) -> u32 {
-        let mut homes: [Vec<Home>; 4] = Default::default();
+    pub fn apply<C: Chip>(self, function: &mut Function<C>, top: u32, packs: u32, memory: &mut Vec<f32>) -> u32 {
+        let mut homes: [Vec<Slot>; 4] = Default::default();
         let mut taken = 0;
         for ((packing, each), wanted) in Packing::SHARED.into_iter().zip(self.packs_wanted()) {
             let registers = taken..packs.min(taken + wanted);
             taken = registers.end;
-            let home = [Home::Bit, Home::Lane, Home::Half][packing as usize];
-            let parts = |number: u32| (0..each).map(move |part| home(Register::numbered(top - 1 - number), part));
+            let parts = |number: u32| {
+                (0..each as u8).map(move |part| Slot::Packed { packing, register: (top - 1 - number) as u8, part })
+            };
             homes[packing as usize].extend(registers.flat_map(parts));
         }
         for (homes, groups) in homes.iter_mut().zip(&self.groups) {
             for group in groups.iter().skip(homes.len()) {
-                homes.push(Home::Memory(memory.len() as u32));
+                homes.push(Slot::Memory(memory.len() as u32));
                 memory.push(group.weight);
             }
         }
 
-        let test = |op: Alu| Tests { ops: smallvec![op], chain: None, carry: false, prefix: None };
-        let half_flags = function.add_flags(test(Alu::And));
-        let lane_flags = std::array::from_fn(|_| function.add_flags(test(Alu::Xor)));
-        let mut writer = Writer { regs: &mut function.regs, half_flags, lane_flags, insts: Vec::new(), origin: 0 };
         for block in &mut function.blocks {
-            for inst in block.insts.drain(..) {
-                match inst.kind {
-                    Kind::Save(_) if inst.srcs[0] == Src::None => {}
-                    Kind::Save(Slot::Web(web)) | Kind::Restore(Slot::Web(web)) => {
-                        let (packing, group) = self.group_of[web as usize];
-                        writer.access(inst, homes[packing as usize][group as usize]);
-                    }
-                    _ => writer.insts.push(inst),
+            block.insts.retain_mut(|inst| {
+                if let Kind::Save(slot) | Kind::Restore(slot) = &mut inst.kind
+                    && let Slot::Web(web) = *slot
+                    && inst.srcs.first() != Some(&Src::None)
+                {
+                    let (packing, group) = self.group_of[web as usize];
+                    *slot = homes[packing as usize][group as usize];
                 }
-            }
-            std::mem::swap(&mut block.insts, &mut writer.insts);
+                !matches!(inst.kind, Kind::Save(Slot::Web(_)))
+            });
         }
         taken
-    }
-}
-
-struct Writer<'a> {
-    regs: &'a mut cranelift_entity::PrimaryMap<Reg, Spread>,
-    half_flags: FlagsId,
-    lane_flags: [FlagsId; LANES as usize],
-    insts: Vec<Inst>,
-    origin: u32,
-}
-
-impl Writer<'_> {
-    fn push(&mut self, kind: Kind, srcs: &[Src], defs: &[Reg]) -> &mut Inst {
-        let at = self.insts.len();
-        self.insts.push(Inst::new(kind, srcs, defs, self.origin).because(Cause::Spill));
-        &mut self.insts[at]
-    }
-
-    fn temporary(&mut self, kind: Kind, srcs: &[Src]) -> Src {
-        let reg = self.regs.push(Spread::Varying);
-        self.push(kind, srcs, &[reg]);
-        Src::Reg(reg)
-    }
-
-    /// An instruction that writes where testing the lane number against `operand` leaves Z equal to `zero`.
-    fn masked(&mut self, kind: Kind, srcs: [Src; 3], (flags, operand, zero): (FlagsId, u32, bool)) -> &mut Inst {
-        let inst = self.push(kind, &srcs, &[]);
-        inst.srcs.extend([Src::Lane, Src::Const(operand)]);
-        inst.guard = Some(Guard { flags, flag: Flag::Zero, set: zero });
-        inst
-    }
-
-    fn access(&mut self, mut inst: Inst, home: Home) {
-        const MOVE: Kind = Kind::Alu(Alu::Move);
-        self.origin = inst.origin;
-        let in_half = |half: u32| (self.half_flags, LANES / 2, half == 0);
-        match (home, inst.defs.first().copied()) {
-            (Home::Memory(slot), result) => {
-                inst.kind = if result.is_some() { Kind::Restore } else { Kind::Save }(Slot::Memory(slot));
-                self.insts.push(inst);
-            }
-            (Home::Bit(pack, bit), None) => {
-                let changed = self.temporary(Kind::Alu(Alu::Xor), &[Src::Pack(pack), inst.srcs[0]]);
-                let flip = self.temporary(Kind::Alu(Alu::And), &[changed, Src::Const(1 << bit)]);
-                self.push(Kind::Alu(Alu::Xor), &[Src::Pack(pack), flip], &[]).sink = Sink::Pack(pack);
-            }
-            (Home::Bit(pack, bit), Some(result)) => {
-                // Counts are taken modulo 32, so -1 shifts by 31.
-                let (op, inputs) = fold::simplify(Alu::Shl, [Src::Pack(pack), Src::Const(31 - bit)], false);
-                let on_top = self.temporary(Kind::Alu(op), &inputs);
-                self.push(Kind::Alu(Alu::Asr), &[on_top, Src::Const(u32::MAX)], &[result]);
-            }
-            (Home::Lane(pack, lane), None) => {
-                let mask = (self.lane_flags[lane as usize], lane, true);
-                self.masked(MOVE, [inst.srcs[0], Src::None, Src::None], mask).sink = Sink::Pack(pack);
-            }
-            (Home::Half(pack, half), None) => {
-                self.masked(MOVE, [inst.srcs[0], Src::None, Src::None], in_half(half)).sink = Sink::Pack(pack);
-            }
-            (Home::Lane(pack, 0), Some(result)) => _ = self.push(Kind::Broadcast, &[Src::Pack(pack)], &[result]),
-            (Home::Lane(pack, lane), Some(result)) => {
-                let all = self.temporary(MOVE, &[Src::Pack(pack), Src::None]);
-                self.push(Kind::Broadcast, &[all, Src::Const(LANES - lane)], &[result]);
-            }
-            (Home::Half(pack, half), Some(result)) => {
-                let other_half = in_half(1 - half);
-                let both = self.temporary(MOVE, &[Src::Pack(pack), Src::None]);
-                self.masked(Kind::Rotate, [both, Src::Const(LANES / 2), both], other_half).defs.push(result);
-            }
-        }
     }
 }

@@ -14,15 +14,15 @@ mod packing;
 
 use cranelift_entity::EntityRef;
 
-use crate::lir::{Function, Kind};
+use crate::convention::{Budget, MIN_WINDOW, SLACK};
+use crate::lir::{Chip, Function, Kind};
 use crate::liveness::Liveness;
-use crate::registers::{Budget, MIN_WINDOW, SLACK};
 use crate::tidy;
 use crate::webs::Webs;
 pub use distant::spill_distant;
 use homes::Homes;
 use next_use::NextUses;
-use packing::Packing;
+pub use packing::Packing;
 
 /// Packing stops where it would leave fewer registers than this for everything else.
 const MIN_UNPACKED: u32 = 12;
@@ -37,8 +37,8 @@ pub struct Spills {
 }
 
 /// What the runs of the spiller on one function have in common.
-struct Analysis<'a> {
-    function: &'a Function,
+struct Analysis<'a, C: Chip> {
+    function: &'a Function<C>,
     budget: &'a Budget<'a>,
     webs: Webs,
     /// For each web.
@@ -50,14 +50,19 @@ struct Analysis<'a> {
     loop_peaks: Vec<Option<u32>>,
 }
 
-/// Adds to the values and the memory slots of [`spill_distant`].
-pub fn spill(function: &mut Function, budget: &Budget, (values, mut memory): (u32, Vec<f32>)) -> Spills {
+/// Adds to the values and the memory slots of [`spill_distant`]. `packings` are those that the chip has code for.
+pub fn spill<C: Chip>(
+    function: &mut Function<C>,
+    budget: &Budget,
+    packings: &[Packing],
+    (values, mut memory): (u32, Vec<f32>),
+) -> Spills {
     let liveness = Liveness::of_values(function);
     let pressure = budget.pressure(function, &liveness);
     if pressure.iter().all(|&live| live <= budget.registers - SLACK) {
         return Spills { values, packs: 0, memory };
     }
-    let analysis = Analysis::new(function, budget, liveness, &pressure);
+    let analysis = Analysis::new(function, budget, packings, liveness, &pressure);
     let floor = MIN_UNPACKED.min(budget.registers - budget.registers / 4).max(MIN_WINDOW);
     let own = function.insts().filter(|inst| matches!(inst.kind, Kind::Enter | Kind::Return));
     let convention = own.map(|inst| (inst.srcs.len() + inst.defs.len()) as u32 + SLACK).max().unwrap_or(0);
@@ -87,8 +92,14 @@ pub fn spill(function: &mut Function, budget: &Budget, (values, mut memory): (u3
     Spills { values, packs, memory }
 }
 
-impl<'a> Analysis<'a> {
-    fn new(function: &'a Function, budget: &'a Budget, liveness: Liveness, pressure: &[u32]) -> Analysis<'a> {
+impl<'a, C: Chip> Analysis<'a, C> {
+    fn new(
+        function: &'a Function<C>,
+        budget: &'a Budget,
+        packings: &[Packing],
+        liveness: Liveness,
+        pressure: &[u32],
+    ) -> Self {
         let peaks: Vec<u32> = (function.blocks.iter().zip(liveness.starts.windows(2)))
             .map(|(block, ends)| {
                 let peak = pressure[ends[0] as usize..ends[1] as usize].iter().max();
@@ -101,7 +112,7 @@ impl<'a> Analysis<'a> {
         }
         let next_uses = NextUses::new(function, &liveness);
         let webs = Webs::new(function, liveness.spans);
-        let packings = packing::packings(function, &webs);
+        let packings = packing::packings(function, &webs, packings);
         let mut undefined = vec![false; function.regs.len()];
         function
             .insts()

@@ -2,9 +2,9 @@
 
 use cranelift_entity::EntityRef;
 
-use crate::lir::{Function, Inst, Kind};
+use crate::lir::{Chip, Function, Inst, Kind};
 use crate::liveness::Liveness;
-use crate::mir::Reg;
+use quadrille_mir::Reg;
 
 /// Added for leaving a loop or entering a cold block.
 pub const FAR: u32 = 1 << 16;
@@ -22,12 +22,12 @@ pub struct NextUses {
 }
 
 /// The values that must be in registers for `inst`. A jump can pass a value from slot to slot.
-pub fn register_uses(inst: &Inst) -> impl Iterator<Item = Reg> + '_ {
+pub fn register_uses<C: Chip>(inst: &Inst<C>) -> impl Iterator<Item = Reg> + '_ {
     inst.uses().take(if inst.kind == Kind::Jump { 0 } else { usize::MAX })
 }
 
 impl NextUses {
-    pub fn new(function: &Function, liveness: &Liveness) -> NextUses {
+    pub fn new<C: Chip>(function: &Function<C>, liveness: &Liveness) -> NextUses {
         let at_entry = function.blocks.iter().zip(&liveness.live_in).map(|(block, live_in)| {
             let live_in = live_in.iter().map(|&reg| Reg::new(reg as usize));
             block.params.iter().copied().chain(live_in).map(|reg| (reg, UNKNOWN)).collect()
@@ -52,7 +52,7 @@ impl NextUses {
 
     /// Walks block `b` backwards. `next` must be all `NEVER`, and is left with the first use of each value that the
     /// block starts with. `record` gets the next use after each result and each register use, last first.
-    pub fn scan(&self, function: &Function, b: usize, next: &mut [u32], mut record: impl FnMut(u32)) {
+    pub fn scan<C: Chip>(&self, function: &Function<C>, b: usize, next: &mut [u32], mut record: impl FnMut(u32)) {
         let block = &function.blocks[b];
         let length = block.insts.len() as u32;
         let is_rare = |&s: &usize| function.blocks[s].depth < block.depth || function.blocks[s].cold && !block.cold;

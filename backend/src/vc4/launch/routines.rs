@@ -6,6 +6,7 @@
 
 use std::sync::LazyLock;
 
+use quadrille_codegen_vc4::mir::ROUTINE_LINK;
 use quadrille_lanes::Grouping;
 use quadrille_lanes::abi::{Extent, ROW_BYTES};
 use quadrille_lanes::emit::LANES;
@@ -15,7 +16,6 @@ use quadrille_qpu_asm::{
     AddOp, Alu, BRANCH_DELAY_SLOTS, Branch, BranchCond, Dest, END_DELAY_SLOTS, INSTRUCTION_BYTES, Instruction, Quirks,
     READ_AHEAD_INSTRUCTIONS, Signal, Source,
 };
-use quadrille_regalloc::mir::ROUTINE_LINK;
 
 use super::Planned;
 use crate::qpu::Kernel;

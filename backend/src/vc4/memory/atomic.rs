@@ -1,10 +1,10 @@
 //! Atomics. The chip has only one mutex, so lanes that name the same word are combined before it is taken.
 
+use quadrille_codegen_vc4::mir::{Alu, Operand};
 use quadrille_ir::{AtomicOp, Value};
 use quadrille_lanes::emit::{FALSE, ZERO};
 use quadrille_lanes::memory::Area;
 use quadrille_qpu_asm::setup::Width;
-use quadrille_regalloc::mir::{Alu, Operand};
 
 use super::window::{update_window, update_word};
 use super::{Routine, dma};

@@ -3,9 +3,9 @@
 //! A TMU takes as long over one line as over sixteen lanes, and four QPUs share two of them. So when the addresses
 //! are regular, gathers are arranged to be few and to touch few lines, and the ALUs put the words in their lanes.
 
+use quadrille_codegen_vc4::mir::{Alu, Operand, Spread, Vc4Op};
 use quadrille_lanes::abi::ROW_BYTES;
 use quadrille_lanes::emit::{LANES, lanes_where};
-use quadrille_regalloc::mir::{Alu, Operand, Spread, Vc4Op};
 
 use crate::vc4::chip::{Access, Lowerer};
 use crate::vc4::cost::Level;

@@ -1,7 +1,7 @@
 //! Holds back stores of whole rows, so that those at equal distances share a DMA.
 
+use quadrille_codegen_vc4::mir::Operand;
 use quadrille_qpu_asm::setup::Width;
-use quadrille_regalloc::mir::Operand;
 
 use super::dma::{self, Block, Run};
 use super::rows::Packing;

@@ -3,9 +3,9 @@
 //! A store is left in flight, and whatever next needs the rows or the memory waits for it. A load holds the mutex,
 //! because unlocked loads have been seen to give wrong data.
 
+use quadrille_codegen_vc4::mir::{Alu, Operand, Spread, Vc4Op};
 use quadrille_lanes::emit::{FALSE, LANES, Quantifier, ZERO};
 use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, DmaStoreStride, Width};
-use quadrille_regalloc::mir::{Alu, Operand, Spread, Vc4Op};
 
 use super::rows::{self, Packing};
 use crate::vc4::chip::Emitter;

@@ -3,9 +3,9 @@
 //! Lanes that move the same distance within one row share a rotation, so tiles, halos and exchanges between
 //! neighbours take a few instructions. Where no other QPU writes, rows are also remembered in registers.
 
+use quadrille_codegen_vc4::mir::Operand;
 use quadrille_lanes::abi::ROW_BYTES;
 use quadrille_lanes::emit::{FALSE, LANES, LaneSet, TRUE, ZERO};
-use quadrille_regalloc::mir::Operand;
 use std::collections::BTreeMap;
 
 use super::window::Window;

@@ -1,9 +1,9 @@
 //! Loads: from the VPM, through the caches, or by DMA.
 
+use quadrille_codegen_vc4::mir::{Alu, Operand};
 use quadrille_ir::Value;
 use quadrille_lanes::emit::{LANES, Quantifier, TRUE};
 use quadrille_lanes::memory::Area;
-use quadrille_regalloc::mir::{Alu, Operand};
 
 use super::cached::load_cached;
 use super::window::read_window;

@@ -1,8 +1,8 @@
 //! Sequences that are too long to repeat at every access. A program gets one copy of each that it uses.
 
+use quadrille_codegen_vc4::mir::{Operand, Spread};
 use quadrille_lanes::abi::ContextWord;
 use quadrille_qpu_asm::setup::Width;
-use quadrille_regalloc::mir::{Operand, Spread};
 
 use super::atomic::Update;
 use super::dma::{self, Block, Run};

@@ -1,7 +1,7 @@
 //! Reading and writing whole rows of the VPM.
 
+use quadrille_codegen_vc4::mir::{Alu, Operand, Spread, Vc4Op};
 use quadrille_qpu_asm::setup::{VpmAccess, Width};
-use quadrille_regalloc::mir::{Alu, Operand, Spread, Vc4Op};
 
 use crate::vc4::chip::Emitter;
 

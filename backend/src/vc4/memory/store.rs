@@ -1,12 +1,12 @@
 //! Stores: one DMA for a whole tile where its addresses form rows or columns, and a scatter otherwise.
 
+use quadrille_codegen_vc4::mir::{Alu, Operand};
 use quadrille_ir::Value;
 use quadrille_ir::analysis::Shape;
 use quadrille_lanes::abi::ROW_BYTES;
 use quadrille_lanes::emit::{FALSE, LANES, Quantifier, TRUE, lanes_where};
 use quadrille_lanes::memory::Area;
 use quadrille_qpu_asm::setup::Width;
-use quadrille_regalloc::mir::{Alu, Operand};
 
 use super::Routine;
 use super::atomic::Update;

@@ -3,11 +3,11 @@
 //! The VPM is read and written a whole row at a time. So lanes are moved into place by rotation, and a partial
 //! write reads the row first, under the mutex if another QPU could write to it meanwhile.
 
+use quadrille_codegen_vc4::mir::{Alu, Operand};
 use quadrille_ir::analysis::LowBits;
 use quadrille_lanes::abi::ROW_BYTES;
 use quadrille_lanes::emit::{FALSE, Hoisting, LANES, Quantifier, TRUE, ZERO};
 use quadrille_qpu_asm::setup::Width;
-use quadrille_regalloc::mir::{Alu, Operand};
 
 use super::atomic::Update;
 use super::fixed::{fixed_places, read_fixed, write_fixed};

@@ -1,0 +1,117 @@
+//! Code generation for the VideoCore IV: machine IR in, instruction words out.
+//!
+//! [`compile`] takes each function through the passes in `compile_function`, callees first, and then lays out the
+//! program. `docs/regalloc.md` explains why the passes stand in that order.
+
+mod allocate;
+mod banks;
+mod flags;
+mod fold;
+mod forward;
+mod lir;
+mod machine;
+pub mod mir;
+mod order;
+mod packs;
+mod registers;
+mod select;
+mod verify;
+
+use machine::Memory;
+use quadrille_qpu_asm::Quirks;
+use quadrille_regalloc::convention::{Windows, argument_slots};
+pub use quadrille_regalloc::{BlockSize, Cause, Error};
+use quadrille_regalloc::{constants, spill, tidy};
+use registers::{ALLOCATABLE, Budget, SLACK};
+
+/// How many values can be live at once without spilling.
+pub const UNSPILLED_VALUES: u32 = ALLOCATABLE - SLACK;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Runs regalloc2's checker on the allocation, and checks the words for ports and hazards.
+    pub verify: bool,
+    /// How many registers of files A and B may hold values. Anything below 8 means 8.
+    pub register_limit: Option<u8>,
+    /// The VPM rows that each QPU has for spills, at least 1.
+    pub spill_rows: u8,
+    /// It heeds those that concern the TMUs and the set-up of DMA stores.
+    pub quirks: Quirks,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Code {
+    /// Position independent, with the entry first. The program ends by raising the host interrupt.
+    pub words: Vec<u64>,
+    /// The load-immediates whose low 32 bits the host must set: a word's index, and the parameter's number.
+    pub parameters: Vec<(usize, u32)>,
+    /// One for each word.
+    pub origins: Vec<(u32, Cause)>,
+    /// In the order of the words.
+    pub blocks: Vec<BlockSize>,
+    /// How many values are spilled.
+    pub spills: u32,
+    /// For each QPU.
+    pub spill_ram_bytes: u32,
+    pub spill_rows_used: u8,
+    /// Estimated slots, if a loop goes round 8 times and a branch goes either way, or to a cold block once in 64.
+    pub cost: f64,
+    /// The part of `cost` that goes to spills.
+    pub spill_cost: f64,
+}
+
+/// The most values that are live at once in any function, in the order written and not counting constants. In a
+/// very large function it may be too high.
+pub fn max_pressure(program: &mir::Program) -> u32 {
+    let peak = |function| quadrille_regalloc::peak_pressure(select::lower(function, true, usize::MAX));
+    program.functions.values().map(peak).max().unwrap_or(0)
+}
+
+pub fn compile(program: &mir::Program, options: &Options) -> Result<Code, Error> {
+    quadrille_regalloc::check_shape(program)?;
+    if options.spill_rows == 0 {
+        return Err(Error::Input("at least one VPM row"));
+    }
+    let windows = Windows::new(ALLOCATABLE, options.register_limit);
+    let main = program.functions.len() - 1;
+    let lower = |(f, function)| select::lower(function, f == main, windows.register_args);
+    let functions: Vec<lir::Function> = program.functions.values().enumerate().map(lower).collect();
+    let mut memory = Memory::new(options, argument_slots(&functions));
+
+    let (mut compiled, mut clobbers, mut spills) = (Vec::new(), Vec::new(), 0);
+    for (f, function) in functions.into_iter().enumerate() {
+        let budget = Budget { registers: if f == main { windows.main } else { windows.callee }, clobbers: &clobbers };
+        let (function, spilled) = compile_function(function, &budget, &mut memory, f == main, options)?;
+        spills += spilled;
+        clobbers.push(function.clobbers);
+        compiled.push(function);
+    }
+    let code = machine::assemble(compiled, options.verify)?;
+    Ok(Code { spills, spill_ram_bytes: memory.ram_bytes(), spill_rows_used: memory.rows_used(), ..code })
+}
+
+/// Also returns how many values it spills.
+fn compile_function(
+    mut function: lir::Function,
+    budget: &Budget,
+    memory: &mut Memory,
+    is_main: bool,
+    &Options { verify, quirks, .. }: &Options,
+) -> Result<(machine::Function, u32), Error> {
+    let distant = spill::spill_distant(&mut function);
+    order::order(&mut function, budget.registers - SLACK, quirks);
+    let spills = spill::spill(&mut function, budget, &packs::PACKINGS, distant);
+    if spills.packs > 0 {
+        packs::expand_packs(&mut function);
+    }
+    let unpacked = Budget { registers: budget.registers - spills.packs, ..*budget };
+    forward::expose_r4(&mut function);
+    flags::place_flags(&mut function);
+    forward::forward(&mut function);
+    tidy::remove_dead(&mut function);
+    constants::place_constants(&mut function, &unpacked, unpacked.registers - 2 * SLACK, lir::constant_gain);
+    let banks = banks::choose_banks(&mut function, &unpacked, !is_main);
+    let allocated = allocate::allocate(&function, banks, &unpacked, verify)?;
+    let spilled = spills.values + allocated.output.num_spillslots as u32;
+    Ok((machine::expand(&function, &allocated, &spills, budget, memory, is_main), spilled))
+}

@@ -1,0 +1,21 @@
+//! Everything after allocation: real operations, their words, and the layout of the program.
+
+mod cleanup;
+mod delay;
+mod expand;
+mod layout;
+mod memory;
+mod op;
+mod schedule;
+mod slots;
+
+pub use expand::expand;
+pub use layout::assemble;
+pub use memory::Memory;
+
+use quadrille_qpu_asm::BranchCond;
+use quadrille_regalloc::flow;
+
+type Exit = flow::Exit<BranchCond>;
+type Block = flow::Block<op::Op>;
+pub type Function = flow::Function<op::Op>;

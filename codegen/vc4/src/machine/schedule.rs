@@ -1,0 +1,157 @@
+//! Packs one block's operations into words.
+//!
+//! The order was chosen before allocation, but spill code, copies and constants have been added since, and only now
+//! are the ports known. So operations may move a short way: each word takes the best one that depends on nothing
+//! unplaced and breaks no hazard rule, then whatever else fits beside it. A word reads before it writes, so an
+//! operation may join one whose inputs it overwrites. If nothing can go, the word is a no-op.
+
+use quadrille_qpu_asm::hazard::{Effects, Footprint, History};
+use quadrille_qpu_asm::{Alu, BRANCH_DELAY_SLOTS, Instruction};
+use quadrille_regalloc::bits;
+use smallvec::SmallVec;
+
+use super::op::{Access, FLAGS, Note, Op, Resources, access};
+use crate::Cause;
+
+/// How many unplaced operations are looked at.
+const WINDOW: usize = 20;
+/// An operation that may stall passes fewer others than this.
+const STALL_LEAD: usize = 2;
+/// How far from the end of a block the work for its branch is hurried.
+const BRANCH_REACH: usize = 14;
+
+#[derive(Clone, Debug)]
+pub struct Word {
+    pub instruction: Instruction,
+    pub access: Access,
+    pub footprint: Footprint,
+    pub note: Note,
+}
+
+impl Word {
+    pub fn new(instruction: Instruction, origin: u32, cause: Cause) -> Word {
+        let effects = Effects::of(&instruction);
+        let note = Note { origin, cause, parameter: None };
+        Word { instruction, access: access(&instruction, &effects), footprint: Footprint::new(&effects), note }
+    }
+
+    pub fn is_nop(&self) -> bool {
+        self.instruction == Instruction::NOP
+    }
+}
+
+/// Keeps the given order, except that what a conditional branch waits for goes first, to leave work for its slots.
+pub fn in_order(ops: &[Op], branches: bool) -> Vec<i32> {
+    let mut priorities = vec![0; ops.len()];
+    let mut needed = Access { reads: if branches { FLAGS } else { 0 }, ..Access::default() };
+    for (op, priority) in ops.iter().zip(&mut priorities).rev().take(BRANCH_REACH) {
+        if op.access.orders(&needed) {
+            needed.join(&op.access);
+            *priority = 1;
+        }
+    }
+    priorities
+}
+
+/// The length of the longest chain from each operation to the end of the block.
+pub fn by_height(ops: &[Op], branches: bool) -> Vec<i32> {
+    // For each resource, the greatest height among the readers of its next value, and that of its next writer.
+    let (mut readers, mut writers) = ([-1; Resources::BITS as usize], [-1; Resources::BITS as usize]);
+    let members = |set: Resources| bits::members(set).map(|member| member as usize);
+    members(FLAGS).filter(|_| branches).for_each(|flags| readers[flags] = BRANCH_DELAY_SLOTS as i32);
+    let mut heights = vec![0; ops.len()];
+    for (op, height) in ops.iter().zip(&mut heights).rev() {
+        let latency = |resource: usize| if resource < u64::BITS as usize { 2 } else { 1 };
+        let after_writes = members(op.access.writes).map(|at| (readers[at] + latency(at)).max(writers[at] + 1));
+        *height = after_writes.chain(members(op.access.reads).map(|at| writers[at])).max().unwrap_or(0);
+        members(op.access.writes).for_each(|at| (readers[at], writers[at]) = (-1, *height));
+        members(op.access.reads).for_each(|at| readers[at] = readers[at].max(*height));
+    }
+    heights
+}
+
+struct Scheduler<'a> {
+    ops: &'a [Op],
+    priorities: &'a [i32],
+    /// The first unplaced operations, in order.
+    window: Vec<(usize, Footprint)>,
+    history: History,
+}
+
+pub fn schedule(ops: &[Op], priorities: &[i32], history: History) -> Vec<Word> {
+    let mut scheduler = Scheduler { ops, priorities, window: Vec::with_capacity(WINDOW.min(ops.len())), history };
+    let mut unseen = ops.iter().enumerate().map(|(i, op)| (i, Footprint::new(&op.effects)));
+    let mut words = Vec::with_capacity(ops.len() + 4);
+    loop {
+        scheduler.window.extend(unseen.by_ref().take(WINDOW - scheduler.window.len()));
+        let Some(&(oldest, _)) = scheduler.window.first() else { return words };
+        let word =
+            scheduler.word().unwrap_or_else(|| Word::new(Instruction::NOP, ops[oldest].note.origin, Cause::Hazard));
+        scheduler.history.push(&word.footprint);
+        words.push(word);
+    }
+}
+
+/// Whether the reads leave at most one register for each file's port.
+fn ports_suffice(reads: Resources) -> bool {
+    [reads as u32, (reads >> 32) as u32].iter().all(|file| file & file.wrapping_sub(1) == 0)
+}
+
+impl Scheduler<'_> {
+    /// The places in the window of the operations that may run in a word that does `beside`, best first.
+    fn ready(&self, beside: &Access) -> SmallVec<[usize; WINDOW]> {
+        let mut earlier = Access { writes: beside.writes, ..Access::default() };
+        let mut ready = SmallVec::<[usize; WINDOW]>::new();
+        for (place, (i, footprint)) in self.window.iter().enumerate() {
+            let op = &self.ops[*i];
+            if !earlier.orders(&op.access)
+                && (beside.reads == 0 || ports_suffice(op.access.reads | beside.reads))
+                && (place < STALL_LEAD || !op.waits())
+                && self.history.check(footprint).is_ok()
+            {
+                ready.push(place);
+            }
+            earlier.join(&op.access);
+        }
+        ready.sort_by_key(|&place| -self.priorities[self.window[place].0]);
+        ready
+    }
+
+    fn word(&mut self) -> Option<Word> {
+        let (first, footprint) = self.window.remove(*self.ready(&Access::default()).first()?);
+        let op = &self.ops[first];
+        let mut word = Word { instruction: op.instruction, access: op.access, footprint, note: op.note };
+        let mut forms: SmallVec<[Alu; 4]> = op.forms().into_iter().flatten().collect();
+        let (mut shared, mut prominence) = (false, op.prominence());
+        while !forms.is_empty()
+            && let Some((place, joined)) = self.companion(&word.access, &forms)
+        {
+            let op = &self.ops[self.window.remove(place).0];
+            word.access.join(&op.access);
+            word.note = if op.prominence() > prominence { op.note } else { word.note };
+            prominence = prominence.max(op.prominence());
+            (forms, shared) = (joined, true);
+        }
+        if shared {
+            word.instruction = forms[0].into();
+            word.footprint = Footprint::of(&word.instruction);
+        }
+        Some(word)
+    }
+
+    fn companion(&self, beside: &Access, forms: &[Alu]) -> Option<(usize, SmallVec<[Alu; 4]>)> {
+        self.ready(beside).into_iter().find_map(|place| {
+            let others = self.ops[self.window[place].0].forms().into_iter().flatten();
+            let pairs = others.flat_map(|other| forms.iter().filter_map(move |form| form.pair(&other)));
+            // Once both ALUs are taken, one way of sharing them is as good as another.
+            let mut joined = SmallVec::<[Alu; 4]>::new();
+            for pair in pairs {
+                joined.push(pair);
+                if pair.add.is_some() && pair.mul.is_some() {
+                    break;
+                }
+            }
+            (!joined.is_empty()).then_some((place, joined))
+        })
+    }
+}
