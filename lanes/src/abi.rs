@@ -3,6 +3,8 @@
 use quadrille_ir::Query;
 use serde::{Deserialize, Serialize};
 
+use crate::{Grouping, Tiling};
+
 /// Local and private pointers count bytes from here, so that none is null.
 pub const POINTER_ORIGIN: u32 = 0x1000;
 
@@ -86,6 +88,11 @@ pub enum ContextWord {
 pub const IDLE_LANE: u32 = 1 << 31;
 
 impl ContextWord {
+    /// The size of a runner's table.
+    pub fn table_bytes(tiling: &Tiling) -> u32 {
+        Self::LocalIds(if tiling.grouping == Grouping::Table { tiling.batches } else { 0 }).offset()
+    }
+
     pub fn offset(self) -> u32 {
         4 * match self {
             Self::Own(index) => index,

@@ -3,10 +3,11 @@
 use quadrille_ir::{ParamKind, Position};
 use quadrille_lanes::abi::Parameter;
 use quadrille_lanes::{Analysed, Constants, Isa, Lowered, Site, Tiling};
-use quadrille_qpu_asm::{Quirks, disassemble_with};
+use quadrille_qpu_asm::{self as asm, Quirks};
 use serde::{Deserialize, Serialize};
 
-use crate::vc4;
+use super::Gpu;
+use crate::{v3d, vc4};
 
 /// Why an instruction is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -43,6 +44,7 @@ impl std::fmt::Display for Origin<'_> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum ChipData {
     Vc4(vc4::search::Data),
+    V3d(v3d::search::Data),
 }
 
 /// A chip's finished code.
@@ -74,6 +76,7 @@ pub struct Kernel {
     /// How many lanes share each work-item's vectors.
     pub(crate) split: u32,
     pub(crate) yields: bool,
+    pub(crate) may_fault: bool,
     pub(crate) hides_loads: bool,
     /// For each runner.
     pub(crate) spill_bytes: u32,
@@ -101,6 +104,7 @@ impl Kernel {
             tiling: machine.tiling,
             split: source.split,
             yields: lowered.findings.yields,
+            may_fault: lowered.findings.reports_faults,
             hides_loads: lowered.findings.hides_loads,
             spill_bytes: machine.spill_bytes,
             constants: source.constants,
@@ -117,10 +121,19 @@ impl Kernel {
         (self.tiling.lanes, self.tiling.batches)
     }
 
+    /// What it runs on.
+    pub fn gpu(&self) -> Gpu {
+        match &self.data {
+            ChipData::Vc4(_) => Gpu::Vc4,
+            ChipData::V3d(data) => Gpu::V3d(data.plan.chip),
+        }
+    }
+
     /// The assumptions that it does without.
     pub fn quirks(&self) -> Quirks {
         match &self.data {
             ChipData::Vc4(data) => data.quirks(),
+            ChipData::V3d(_) => Quirks::empty(),
         }
     }
 
@@ -143,18 +156,25 @@ impl Kernel {
     /// Assembly text, with source lines and the words that a launch fills in as comments.
     pub fn listing(&self) -> String {
         let (lanes, batches) = self.lanes_and_batches();
-        let patches: rustc_hash::FxHashMap<u32, Parameter> = self.patches.iter().copied().collect();
-        let code = disassemble_with(&self.code, &mut |index| {
+        let is_patched = self.gpu() == Gpu::Vc4;
+        let patches: rustc_hash::FxHashMap<u32, Parameter> =
+            self.patches.iter().copied().filter(|_| is_patched).collect();
+        let comment = &mut |index| {
             let origin = self.origin(index)?;
             let spill = if origin.cause == Cause::Spill { ", spill" } else { "" };
             let patch = patches.get(&(index as u32)).map_or(String::new(), |parameter| format!(", {parameter:?}"));
             Some(format!("line {}{spill}{patch}", origin.line))
-        });
-        let name = self.name.escape_debug();
+        };
+        let (code, runner) = match &self.data {
+            ChipData::Vc4(_) => (asm::disassemble_with(&self.code, comment), "a QPU".into()),
+            ChipData::V3d(data) => {
+                let code = asm::v3d::disassemble_with(&self.code, data.plan.chip.version, comment);
+                (code + &data.list_uniforms(&self.patches), format!("in each of {} threads", data.plan.threads as u8))
+            }
+        };
+        let (name, length, spills) = (self.name.escape_debug(), self.code.len(), self.spills);
         format!(
-            "# kernel {name}: {} instructions, {batches} x {lanes} work-items a QPU, {} spills\n{code}",
-            self.code.len(),
-            self.spills
+            "# kernel {name}: {length} instructions, {batches} x {lanes} work-items {runner}, {spills} spills\n{code}"
         )
     }
 }

@@ -3,6 +3,7 @@
 //! `docs/qpu-backend.md` describes the design.
 
 pub(crate) mod estimate;
+mod gpu;
 pub(crate) mod kernel;
 pub(crate) mod launch;
 pub mod object;
@@ -15,7 +16,8 @@ use quadrille_lanes::{Analysed, ungroup};
 use quadrille_qpu_asm::Quirks;
 
 use crate::pipeline::{self, BuildError, Lowering};
-use crate::vc4::{self, FLOAT_ENV, supports};
+use crate::{v3d, vc4};
+pub use gpu::Gpu;
 pub use kernel::{Cause, Kernel, Origin};
 pub use launch::{Arg, Fault, Launch, LaunchError, STRAY_LOAD, Step, Workspace};
 pub use quadrille_lanes::MAX_GROUP_SIZE;
@@ -25,15 +27,16 @@ pub use twin::TwinSource;
 /// The defaults give the best code. The rest is for testing the compiler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Options {
+    pub gpu: Gpu,
     /// Runs every verifier and checker.
     pub verify: bool,
-    /// How many registers of files A and B may hold values.
+    /// How many registers may hold values.
     pub register_limit: Option<u8>,
-    /// Work-items a batch: 16 or 8.
+    /// Work-items a batch: 16, or on a VideoCore IV 8.
     pub lanes: Option<u32>,
     /// Batches in flight on a QPU: a power of two up to 16. The nearest that suits the kernel is taken.
     pub batches: Option<u32>,
-    /// The most slots, counted pessimistically, that a launch runs for before it yields.
+    /// The most slots, counted pessimistically, that a launch runs for before it yields. V3D takes twice as many.
     pub fuel: u32,
     /// Shows each mask to the emulator's profiler, for about one instruction a batch and `if` or loop.
     pub shows_masks: bool,
@@ -44,6 +47,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            gpu: Gpu::Vc4,
             verify: false,
             register_limit: None,
             lanes: None,
@@ -61,7 +65,10 @@ pub fn compile(module: &Module, kernel: FuncId, facts: &LaunchFacts, options: &O
 }
 
 fn generate(source: Analysed, options: &Options, checks_loads: bool) -> Result<Kernel, BuildError> {
-    vc4::search::generate(source, options, checks_loads)
+    match options.gpu {
+        Gpu::Vc4 => vc4::search::generate(source, options, checks_loads),
+        Gpu::V3d(chip) => v3d::search::generate(source, chip, options, checks_loads),
+    }
 }
 
 fn analyse(
@@ -75,7 +82,8 @@ fn analyse(
     // In two dimensions the instruction cache is better spent on batches, which share loads, than on unrolling.
     let has_rows = facts.global_size[1].is_some_and(|rows| rows > 1);
     let tuning = Tuning { rounding: if has_rows { 2 * tuning.rounding } else { tuning.rounding }, ..tuning };
-    let lowering = Lowering { float_env: FLOAT_ENV, tuning, supports, split_elements: true, scalarize: true, verify };
+    let (float_env, supports) = (options.gpu.float_env(), options.gpu.supports());
+    let lowering = Lowering { float_env, tuning, supports, split_elements: true, scalarize: true, verify };
     let prepared = match ungroup::without_groups(module, kernel) {
         Some((module, kernel)) => pipeline::prepare(&module, kernel, facts, &lowering)?,
         None => pipeline::prepare(module, kernel, facts, &lowering)?,

@@ -34,11 +34,11 @@ pub trait Planner {
     type Plan: Chip;
     type Code;
 
-    /// How many values can be live at once without spilling.
-    const UNSPILLED_VALUES: u32;
     /// Machine IR of this size fills the instruction cache, once operations are paired.
     const CACHED_SIZE: usize;
 
+    /// How many values can be live at once without spilling.
+    fn unspilled_values(&self) -> u32;
     fn max_team_size(&self) -> u32;
     /// The fuel of a piece.
     fn fuel(&self) -> u32;
@@ -191,13 +191,13 @@ impl<'a, P: Planner> Search<'a, P> {
     /// The candidate with as much hoisting as the registers have room for, or else its least known pressure.
     fn fitted(&self, mut candidate: Candidate<P>) -> Result<Result<Candidate<P>, u32>, BuildError> {
         loop {
+            let room = self.planner.unspilled_values();
             let pressure = P::max_pressure(&candidate.lowered);
-            if pressure <= P::UNSPILLED_VALUES {
+            if pressure <= room {
                 return Ok(Ok(candidate));
             }
             // The outermost loop has most of the invariants.
-            let hopeless =
-                if candidate.hoisting == Hoisting::All { 3 * P::UNSPILLED_VALUES } else { 3 * P::UNSPILLED_VALUES / 2 };
+            let hopeless = if candidate.hoisting == Hoisting::All { 3 * room } else { 3 * room / 2 };
             let Some(hoisting) = candidate.hoisting.less().filter(|_| pressure <= hopeless) else {
                 return Ok(Err(pressure));
             };
@@ -250,11 +250,13 @@ impl<'a, P: Planner> Search<'a, P> {
         let (tiling, findings) = (candidate.plan.tiling(), &candidate.lowered.findings);
         let steps = [0, 1, 2].map(|d| tiling.known_walk_steps(d, &self.source.facts).unwrap_or(0));
         let teams = candidate.plan.max_teams(1);
-        if self.cooperates || !teams.is_multiple_of(ABREAST) || steps[0] < 2 || steps[1] < 2 || steps[2] != 1 {
+        if self.cooperates || steps[0] < 2 || steps[1] < 2 || steps[2] != 1 {
             return Ok(candidate);
         }
         // Teams along a row share only what does not depend on the column. In a block they share both.
-        let is_large = steps[0] >= u64::from(teams / ABREAST) && steps[1] >= u64::from(4 * ABREAST);
+        let is_large = teams.is_multiple_of(ABREAST)
+            && steps[0] >= u64::from(teams / ABREAST)
+            && steps[1] >= u64::from(4 * ABREAST);
         let tiling = if is_large && findings.shares_loads && (tiling.lane_dimension, tiling.batch_dimension) == (0, 1) {
             Tiling { abreast: ABREAST, ..tiling }
         } else if findings.has_divergent_loop && (steps[0].is_multiple_of(2) || steps[0].is_multiple_of(3)) {

@@ -127,8 +127,11 @@ impl search::Planner for Planner {
     type Plan = Plan;
     type Code = Code;
 
-    const UNSPILLED_VALUES: u32 = UNSPILLED_VALUES;
     const CACHED_SIZE: usize = 600;
+
+    fn unspilled_values(&self) -> u32 {
+        UNSPILLED_VALUES
+    }
 
     fn max_team_size(&self) -> u32 {
         QPUS

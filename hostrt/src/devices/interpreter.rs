@@ -20,7 +20,12 @@ impl Device {
             vendor_id: 0,
             profile,
             has_ieee_float: float_env.is_ieee,
-            ..super::qpu::Gpu::Vc4.describe(DeviceKind::Interpreter, "Quadrille IR interpreter".into(), 1 << 30)
+            ..super::qpu::describe(
+                super::qpu::Gpu::Vc4,
+                DeviceKind::Interpreter,
+                "Quadrille IR interpreter".into(),
+                1 << 30,
+            )
         };
         Self::new(Interpreter { info, float_env }).reopened_by(move || Ok(Self::interpreter(profile, float_env)))
     }

@@ -5,10 +5,15 @@ use quadrille_ir::{ArgFact, Flags, Op, ParamKind, Space, Type, Value};
 use quadrille_mir::{Alu, Operand};
 use smallvec::{SmallVec, smallvec};
 
-use crate::abi::{ContextWord, Extent, FaultKind, LOAD_MARGIN, POINTER_ORIGIN, Parameter};
+use crate::abi::{ContextWord, Extent, FaultKind, LOAD_MARGIN, POINTER_ORIGIN, Parameter, ROW_BYTES};
 use crate::emit::{LANES, TRUE};
 use crate::lower::Lowerer;
 use crate::{Chip, Isa};
+
+/// The most lines that a gather touches if its lanes are `step` apart.
+pub fn lines_of(step: u32) -> u32 {
+    ((step as i32).unsigned_abs().min(ROW_BYTES) * (LANES - 1)).div_ceil(ROW_BYTES) + 1
+}
 
 #[derive(Clone, Copy)]
 pub enum Area<W> {

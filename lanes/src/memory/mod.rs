@@ -6,4 +6,4 @@ mod access;
 mod load;
 mod watch;
 
-pub use access::{Access, Area};
+pub use access::{Access, Area, lines_of};

@@ -16,6 +16,8 @@ mod opcodes;
 mod text;
 pub mod tmu;
 
+use serde::{Deserialize, Serialize};
+
 pub use decode::DecodeError;
 pub use encode::EncodeError;
 pub use instruction::{
@@ -26,7 +28,7 @@ pub use job::{Job, JobError};
 pub use op::Op;
 pub use text::{assemble, assemble_lines, disassemble, disassemble_with};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Version {
     V42,
     V71,
@@ -45,7 +47,7 @@ impl Version {
 }
 
 /// What a GPU's identity registers say.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chip {
     pub version: Version,
     pub revision: u8,
@@ -60,7 +62,7 @@ impl Chip {
 }
 
 /// How many threads share a QPU.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Threads {
     #[default]
     Two = 2,

@@ -80,7 +80,7 @@ impl Layout {
         let mut cursor = Cursor(0);
         let faults = cursor.areas(runners, 4);
         let uniforms = cursor.areas(runners, needs.uniforms.into());
-        let contexts = cursor.areas(runners, ContextWord::LocalIds(tiling.batches).offset().into());
+        let contexts = cursor.areas(runners, ContextWord::table_bytes(&tiling).into());
         let constants = cursor.place(kernel.constants.bytes.len() as u64);
         let mut local_bytes = u64::from(kernel.static_local_bytes);
         let args = kernel.params.iter().zip(args).map(|(kind, arg)| match (*kind, *arg) {

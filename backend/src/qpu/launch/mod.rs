@@ -51,6 +51,8 @@ pub trait Workspace {
 pub enum Step {
     /// On a VideoCore IV.
     Run(Vec<vc4::Entry>),
+    /// On V3D: the words for Linux's `SUBMIT_CSD`.
+    Job([u32; 7]),
     Done,
 }
 
@@ -116,6 +118,7 @@ impl<'a> Launch<'a> {
         let steps = [0, 1, 2].map(|d| tiling.walk_steps(d, range.global[d], range.local[d]) as u32);
         let most_teams = match &kernel.data {
             ChipData::Vc4(data) => data.max_teams(team_size),
+            ChipData::V3d(data) => data.plan.max_teams(team_size),
         };
         if most_teams == 0 {
             return Err(LaunchError::GroupSize);
@@ -123,6 +126,7 @@ impl<'a> Launch<'a> {
         let teams = steps.into_iter().fold(1, u32::saturating_mul).min(most_teams);
         let needs = match &kernel.data {
             ChipData::Vc4(data) => data.needs(kernel, teams * team_size),
+            ChipData::V3d(data) => data.needs(kernel),
         };
         let layout = Layout::new(kernel, args, teams, team_size, needs)?;
         Ok(Self { kernel, range, args, team_size, teams, steps, layout, base: None, notes: Vec::new() })
@@ -131,6 +135,16 @@ impl<'a> Launch<'a> {
     /// Takes over from an equal launch that has made its first step, in the workspace at this address.
     pub fn started_at(self, workspace: u32) -> Self {
         Self { base: Some(workspace), ..self }
+    }
+
+    /// Whether it is sure to be done after one piece.
+    pub fn is_one_piece(&self) -> bool {
+        !self.kernel.yields
+    }
+
+    /// Whether a guard may fail it.
+    pub fn may_fault(&self) -> bool {
+        self.kernel.may_fault
     }
 
     pub fn workspace_bytes(&self) -> u32 {
@@ -155,11 +169,12 @@ impl<'a> Launch<'a> {
     /// Prepares the next piece. The workspace must be the same each time.
     pub fn step(&mut self, workspace: &mut dyn Workspace) -> Result<Step, Fault> {
         let is_first = self.base.replace(workspace.address()).is_none();
-        if !is_first {
+        if !is_first && self.kernel.may_fault {
             self.check_faults(workspace)?;
         }
         match &self.kernel.data {
             ChipData::Vc4(data) => Ok(data.step(self, workspace, is_first)),
+            ChipData::V3d(data) => data.step(self, workspace, is_first),
         }
     }
 

@@ -36,7 +36,6 @@ pub struct Footprint {
     /// The arguments that it may load from.
     loaded: Vec<usize>,
     written: Vec<usize>,
-    may_fault: bool,
 }
 
 impl Footprint {
@@ -58,7 +57,7 @@ impl Footprint {
         let written = (0..source.params.len()).filter(|&arg| source.accesses.is_written(Object::Param(arg))).collect();
         let (findings, slots) = (&lowered.findings, overdraft.saturating_add(HANDOVER_SLOTS));
         let suits = is_known && !findings.yields && !plan.checks_barriers && plan.quirks.is_empty();
-        suits.then_some(Self { slots, loaded, written, may_fault: findings.reports_faults })
+        suits.then_some(Self { slots, loaded, written })
     }
 }
 
@@ -83,7 +82,7 @@ struct Runner {
 impl Launch<'_> {
     /// After the first step, which gave `entries`.
     pub fn leg(&self, entries: &[Entry]) -> Option<Leg> {
-        let ChipData::Vc4(data) = &self.kernel.data;
+        let ChipData::Vc4(data) = &self.kernel.data else { return None };
         let (footprint, planned) = (data.footprint.as_ref()?, Planned { launch: self, plan: &data.plan });
         // Idle lanes and fetching ahead stay within the padding, which for a sub-buffer is part of its parent.
         let ranges = |args: &[usize], margin: u32| {
@@ -100,7 +99,7 @@ impl Launch<'_> {
             slots: footprint.slots,
             loaded: ranges(&footprint.loaded, BUFFER_ALIGNMENT),
             written: ranges(&footprint.written, 0),
-            may_fault: footprint.may_fault,
+            may_fault: self.may_fault(),
         })
     }
 }

@@ -6,6 +6,7 @@
 use quadrille_codegen_vc4::mir::{Alu, Operand, Spread, Vc4Op};
 use quadrille_lanes::abi::ROW_BYTES;
 use quadrille_lanes::emit::{LANES, lanes_where};
+use quadrille_lanes::memory::lines_of;
 
 use crate::vc4::chip::{Access, Lowerer};
 use crate::vc4::cost::Level;
@@ -16,11 +17,6 @@ const MAX_TRANSPOSED: usize = 8;
 const MIN_TRANSPOSED: usize = 4;
 /// Closer lanes share their lines.
 const MIN_TRANSPOSED_STEP: i32 = ROW_BYTES as i32;
-
-/// The most lines that a gather touches if its lanes are `step` apart.
-fn lines_of(step: u32) -> u32 {
-    ((step as i32).unsigned_abs().min(ROW_BYTES) * (LANES - 1)).div_ceil(ROW_BYTES) + 1
-}
 
 /// The words that hold the bytes at these offsets.
 pub(super) fn load_cached(

@@ -77,7 +77,7 @@ impl Board {
         }
     }
 
-    pub(crate) fn gpu(self) -> Gpu {
+    pub fn gpu(self) -> Gpu {
         match self {
             Board::Vc4(_) => Gpu::Vc4,
             Board::V3d(board) => Gpu::V3d(board.chip()),

@@ -92,7 +92,7 @@ impl Emulated {
             )));
         }
         let name = format!("{} (emulated {})", gpu.name(), board.model());
-        let usual = gpu.describe(DeviceKind::Emulator, name, u64::from(mebibytes) << 20);
+        let usual = crate::devices::qpu::describe(gpu, DeviceKind::Emulator, name, u64::from(mebibytes) << 20);
         Ok(Self {
             info: DeviceInfo { clock_mhz: board.clock_mhz(), ..usual },
             emulation,

@@ -57,7 +57,12 @@ impl Chip {
         settings: &Settings,
     ) -> Box<dyn Executable> {
         let code = Code { chip: self.clone(), kernel: Arc::new(kernel) };
-        self.machine.checked(code, ir, facts, &options(settings), settings)
+        self.machine.checked(code, ir, facts, &self.options(settings), settings)
+    }
+
+    fn options(&self, settings: &Settings) -> qpu::Options {
+        let (gpu, verify) = (self.machine.gpu(), settings.verify || settings.qpu.verify);
+        qpu::Options { gpu, verify, shows_masks: settings.profile_lines, ..settings.qpu }
     }
 
     pub fn is_emulated(&self) -> bool {
@@ -97,21 +102,16 @@ impl Backend for Arc<Chip> {
 
     fn compile(&self, kernel: KernelIr, facts: &LaunchFacts, settings: &Settings) -> Result<Box<dyn Executable>> {
         let quirks = self.machine.tolerated_quirks(settings.qpu.quirks)?;
-        let options = qpu::Options { quirks, ..options(settings) };
-        let gpu = self.machine.gpu();
-        let entry = Entry::new(settings, kernel, &(gpu, facts, options));
-        let code = entry.get_or_generate(|| gpu.compile(kernel, facts, &options))?;
+        let options = qpu::Options { quirks, ..self.options(settings) };
+        let entry = Entry::new(settings, kernel, &("qpu", facts, options));
+        let code = entry.get_or_generate(|| qpu::compile(kernel.module, kernel.id, facts, &options))?;
         settings.list(&|| code.listing());
         Ok(self.executable(kernel, code, facts, settings))
     }
 
     fn adopt(&self, kernel: KernelIr, code: &qpu::Kernel, settings: &Settings) -> Option<Box<dyn Executable>> {
-        let suits = self.machine.gpu().runs(code)
+        let suits = self.machine.gpu() == code.gpu()
             && code.quirks().contains(self.machine.tolerated_quirks(settings.qpu.quirks).ok()?);
         suits.then(|| self.executable(kernel, code.clone(), &LaunchFacts::default(), settings))
     }
-}
-
-fn options(settings: &Settings) -> qpu::Options {
-    qpu::Options { verify: settings.verify || settings.qpu.verify, shows_masks: settings.profile_lines, ..settings.qpu }
 }

@@ -80,6 +80,7 @@ impl Start {
             Step::Run(entries) => {
                 Some(Self::Programs(entries.iter().map(|entry| (entry.code, entry.uniforms)).collect()))
             }
+            &Step::Job(words) => Some(Self::Job(words)),
             Step::Done => None,
         }
     }

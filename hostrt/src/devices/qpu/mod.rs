@@ -13,10 +13,11 @@ mod probe;
 mod tally;
 mod workspace;
 
-pub(crate) use gpu::{Gpu, TAGGED_ADDRESSES};
+pub(crate) use gpu::{TAGGED_ADDRESSES, describe};
 pub(super) use heap::Heap;
 pub(super) use launch::{Code, buffers, is_strict};
 pub(crate) use machine::{Job, Machine, Piece, Reach, Start, Trap};
 pub(super) use pool::{Chunk, Pool};
 pub(crate) use probe::{Probe, Trial, compare};
+pub(crate) use quadrille_backend::qpu::Gpu;
 pub(crate) use tally::{Counts, InstructionCounts};

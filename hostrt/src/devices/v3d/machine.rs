@@ -76,7 +76,7 @@ impl V3d {
             monitor: AtomicU32::new(0),
             is_lost: AtomicBool::new(false),
         };
-        let info = Gpu::V3d(chip).describe(DeviceKind::V3d, name, memory >> 20 << 20);
+        let info = crate::devices::qpu::describe(Gpu::V3d(chip), DeviceKind::V3d, name, memory >> 20 << 20);
         Ok(Self { chip, info, state: Owned::new(state) })
     }
 

@@ -60,7 +60,12 @@ fn describe(shared: &Shared) -> DeviceInfo {
     let Access { board, mailbox, mem, cma, gpu_mebibytes, .. } = &shared.access;
     let firmware = mem.as_ref().map_or(0, |_| u64::from(gpu_mebibytes.saturating_sub(FIRMWARE_MEBIBYTES)) << 20);
     let cma = cma.as_ref().map_or(0, |_| cma_bytes(&*shared.system));
-    let usual = Gpu::Vc4.describe(DeviceKind::Vc4, format!("VideoCore IV ({})", board.model), firmware + cma);
+    let usual = crate::devices::qpu::describe(
+        Gpu::Vc4,
+        DeviceKind::Vc4,
+        format!("VideoCore IV ({})", board.model),
+        firmware + cma,
+    );
     let clock_mhz = mailbox.clock_mhz().ok().filter(|&mhz| mhz > 0).unwrap_or(usual.clock_mhz);
     DeviceInfo { clock_mhz, max_allocation: firmware.max(cma) / 2, ..usual }
 }
