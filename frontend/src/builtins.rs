@@ -1,6 +1,6 @@
 //! How the front ends see the builtin library: signatures by name, and the symbols that calls to them use.
 
-use quadrille_ir::{FuncId, Function, Op, Scalar, Space, Type};
+use quadrille_ir::{Access, FuncId, Function, ImageShape, Op, Role, Scalar, Space, Type};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -31,33 +31,36 @@ pub enum Primitive {
     Event,
     /// `sampler_t`: an `I32` of the `CLK_` bits that made it.
     Sampler,
+    /// In IR, a pointer to its pixels. Linking finds the rest of it.
+    Image(ImageShape, Access),
 }
 
 impl Primitive {
+    /// All but the images.
     pub const ALL: [Self; 15] = {
         use Primitive::*;
         [Void, Bool, Char, UChar, Short, UShort, Int, UInt, Long, ULong, Half, Float, Double, Event, Sampler]
     };
 
     pub fn name(self) -> &'static str {
-        const NAMES: [&str; 15] = [
-            "void",
-            "bool",
-            "char",
-            "uchar",
-            "short",
-            "ushort",
-            "int",
-            "uint",
-            "long",
-            "ulong",
-            "half",
-            "float",
-            "double",
-            "event_t",
-            "sampler_t",
-        ];
-        NAMES[self as usize]
+        match self {
+            Self::Void => "void",
+            Self::Bool => "bool",
+            Self::Char => "char",
+            Self::UChar => "uchar",
+            Self::Short => "short",
+            Self::UShort => "ushort",
+            Self::Int => "int",
+            Self::UInt => "uint",
+            Self::Long => "long",
+            Self::ULong => "ulong",
+            Self::Half => "half",
+            Self::Float => "float",
+            Self::Double => "double",
+            Self::Event => "event_t",
+            Self::Sampler => "sampler_t",
+            Self::Image(shape, _) => shape.name(),
+        }
     }
 
     pub fn scalar(self) -> Scalar {
@@ -70,6 +73,7 @@ impl Primitive {
             Self::Long | Self::ULong => Scalar::I64,
             Self::Float => Scalar::F32,
             Self::Double => Scalar::F64,
+            Self::Image(..) => Scalar::Ptr(Space::Global),
         }
     }
 
@@ -77,6 +81,15 @@ impl Primitive {
     pub fn of(scalar: Scalar, signed: bool) -> Option<Self> {
         let fits = |it: &Self| it.scalar() == scalar && (!scalar.is_int() || it.is_signed() == signed);
         Self::ALL.into_iter().find(fits)
+    }
+
+    /// What a kernel's parameter of this type stands for.
+    pub(crate) fn role(self) -> Role {
+        match self {
+            Self::Sampler => Role::Sampler,
+            Self::Image(shape, access) => Role::Image(shape, access),
+            _ => Role::Plain,
+        }
     }
 
     pub fn is_signed(self) -> bool {
@@ -155,6 +168,9 @@ impl Overload {
             if let Some(Pointer { space, to_const, to_volatile }) = param.pointer {
                 symbol.push(['p', 'g', 'c', 'l'][space as usize]);
                 symbol.extend(to_const.then_some('K').into_iter().chain(to_volatile.then_some('V')));
+            }
+            if let Primitive::Image(_, access) = param.primitive {
+                symbol.push(['R', 'W', 'B'][access as usize]);
             }
             symbol += &with_width(param.primitive.name(), param.width.into());
         }

@@ -4,6 +4,7 @@ pub mod builtins;
 mod c;
 mod environment;
 mod generic;
+pub mod half;
 mod options;
 pub mod spirv;
 

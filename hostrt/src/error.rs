@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use quadrille_backend::pipeline::{BuildError, OptionError};
 
+use crate::{ChannelOrder, ChannelType};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +36,12 @@ pub enum Error {
     ItemSize(String),
     #[error("a buffer needs between 1 and {limit} bytes, not {bytes}")]
     BufferSize { bytes: usize, limit: u64 },
+    #[error("the channel order {0:?} does not go with the type {1:?}")]
+    ImageFormat(ChannelOrder, ChannelType),
+    #[error("{0}")]
+    ImageSize(String),
+    #[error("the images have different formats")]
+    FormatMismatch,
     #[error("the region is empty or reaches outside its buffer")]
     OutOfBounds,
     #[error("the source and the destination overlap")]

@@ -15,6 +15,7 @@ mod devices;
 mod error;
 mod event;
 mod fork;
+mod image;
 mod kernel;
 mod mapping;
 mod outcome;
@@ -33,6 +34,7 @@ pub use error::{Error, Result};
 pub use event::{Event, Promise, Stage, Timestamps, now};
 #[doc(hidden)]
 pub use fork::Origin;
+pub use image::{Addressing, ChannelOrder, ChannelType, Filter, Image, ImageFormat, ImageLayout, Sampler};
 pub use kernel::{Arg, Geometry, Kernel, PRINTF_BUFFER_BYTES, Param, ParamType};
 pub use mapping::Mapping;
 use outcome::Outcome;
@@ -44,6 +46,7 @@ pub use quadrille_backend::pipeline::{
     Floats, LinkOptions, Options as BuildOptions, Source, SpecConstants, UnitKind as ProgramKind,
 };
 pub use quadrille_backend::qpu::Options as QpuOptions;
+pub use quadrille_ir::{Access, ImageShape};
 pub use quadrille_qpu_asm::Quirks;
 pub use queue::{Command, Queue};
 pub use rect::Rect;

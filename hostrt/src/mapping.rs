@@ -9,8 +9,8 @@ use crate::{Buffer, Rect, Result};
 /// A part of a buffer at a host address. Where the host can address the device's memory, nothing is copied.
 pub struct Mapping {
     buffer: Buffer,
-    offset: usize,
-    bytes: usize,
+    rect: Rect,
+    on_host: Rect,
     pointer: NonNull<u8>,
     is_copy: bool,
     _staging: Option<Mapped>,
@@ -24,19 +24,31 @@ unsafe impl Sync for Mapping {}
 impl Mapping {
     /// Maps `bytes` from `offset`, at `place` if one is given.
     pub fn new(buffer: &Buffer, offset: usize, bytes: usize, place: Option<NonNull<u8>>) -> Result<Self> {
-        let start = buffer.locate(Rect::linear(offset, bytes)?)?.span().start;
+        let rect = Rect::linear(offset, bytes)?;
+        Self::of_rect(buffer, rect, place.map(|place| (place, rect)))
+    }
+
+    /// Maps a box. A `place` is where its first byte goes, with a box of the same size whose pitches hold there.
+    pub fn of_rect(buffer: &Buffer, rect: Rect, place: Option<(NonNull<u8>, Rect)>) -> Result<Self> {
+        let span = buffer.locate(rect)?.span();
         let (pointer, is_copy, _staging) = match (place, buffer.host_pointer()?) {
-            (Some(place), _) => (place, true, None),
-            // SAFETY: `locate` has checked that `start` is within the allocation.
-            (None, Some(base)) => (unsafe { base.add(start) }, false, None),
+            (Some((place, _)), _) => (place, true, None),
+            // SAFETY: `locate` has checked that the span is within the allocation.
+            (None, Some(base)) => (unsafe { base.add(span.start) }, false, None),
             (None, None) => {
                 // The copy is as aligned as the original.
-                let skew = start % crate::BUFFER_ALIGNMENT;
-                let staging = Mapped::anonymous(skew + bytes)?.narrow(skew..skew + bytes);
+                let skew = span.start % crate::BUFFER_ALIGNMENT;
+                let staging = Mapped::anonymous(skew + span.len())?.narrow(skew..skew + span.len());
                 (staging.host_pointer().expect("host memory is mapped"), true, Some(staging))
             }
         };
-        Ok(Self { buffer: buffer.clone(), offset, bytes, pointer, is_copy, _staging })
+        let on_host = place.map_or(rect, |(_, rect)| rect).at_start();
+        Ok(Self { buffer: buffer.clone(), rect, on_host, pointer, is_copy, _staging })
+    }
+
+    /// The distances between rows and between slices at the pointer.
+    pub fn pitches(&self) -> [usize; 2] {
+        self.on_host.pitches()
     }
 
     pub fn pointer(&self) -> NonNull<u8> {
@@ -52,7 +64,7 @@ impl Mapping {
             return Ok(());
         }
         // SAFETY: the caller vouches for the bytes.
-        self.buffer.read(self.offset, unsafe { std::slice::from_raw_parts_mut(self.pointer.as_ptr(), self.bytes) })
+        unsafe { self.buffer.read_rows(self.rect, self.on_host, self.pointer.as_ptr()) }
     }
 
     /// Makes what the host wrote at the pointer visible to the device.
@@ -64,6 +76,6 @@ impl Mapping {
             return Ok(());
         }
         // SAFETY: the caller vouches for the bytes.
-        self.buffer.write(self.offset, unsafe { std::slice::from_raw_parts(self.pointer.as_ptr(), self.bytes) })
+        unsafe { self.buffer.write_rows(self.rect, self.on_host, self.pointer.as_ptr()) }
     }
 }

@@ -50,6 +50,15 @@ impl Rect {
         [self.row_pitch, self.slice_pitch]
     }
 
+    pub(crate) fn row_bytes(&self) -> usize {
+        self.size[0]
+    }
+
+    /// The same box, starting at byte 0.
+    pub fn at_start(self) -> Self {
+        Self { start: 0, end: self.end - self.start, ..self }
+    }
+
     /// Without the gaps.
     pub(crate) fn bytes(&self) -> usize {
         self.size.iter().product()

@@ -3,7 +3,10 @@
 use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::*;
 
-use crate::api::{build, context, device, event, kernel, launch, map, memory, platform, program, queue, transfer};
+use crate::api::{
+    build, context, device, event, image, image_transfer, kernel, launch, map, memory, platform, program, queue,
+    sampler, transfer,
+};
 use crate::object::{release, retain};
 use crate::unsupported::{self, creates_nothing, fails};
 
@@ -60,6 +63,26 @@ pub static TABLE: cl_icd_dispatch = cl_icd_dispatch {
     clEnqueueMapBuffer: Some(map::map),
     clEnqueueUnmapMemObject: Some(map::unmap),
 
+    clGetSupportedImageFormats: Some(image::supported_formats),
+    clCreateImage: Some(image::create),
+    clCreateImageWithProperties: Some(image::create_with_properties),
+    clCreateImage2D: Some(image::create_2d),
+    clCreateImage3D: Some(image::create_3d),
+    clGetImageInfo: Some(image::info),
+    clEnqueueReadImage: Some(image_transfer::read),
+    clEnqueueWriteImage: Some(image_transfer::write),
+    clEnqueueCopyImage: Some(image_transfer::copy),
+    clEnqueueFillImage: Some(image_transfer::fill),
+    clEnqueueCopyImageToBuffer: Some(image_transfer::copy_to_buffer),
+    clEnqueueCopyBufferToImage: Some(image_transfer::copy_from_buffer),
+    clEnqueueMapImage: Some(map::map_image),
+
+    clCreateSampler: Some(sampler::create),
+    clCreateSamplerWithProperties: Some(sampler::create_with_properties),
+    clRetainSampler: Some(retain::<sampler::Sampler>),
+    clReleaseSampler: Some(release::<sampler::Sampler>),
+    clGetSamplerInfo: Some(sampler::info),
+
     clCreateProgramWithSource: Some(program::create_with_source),
     clCreateProgramWithIL: Some(program::create_with_il),
     clCreateProgramWithBinary: Some(program::create_with_binary),
@@ -93,25 +116,7 @@ pub static TABLE: cl_icd_dispatch = cl_icd_dispatch {
     clGetEventInfo: Some(event::info),
     clGetEventProfilingInfo: Some(event::profiling_info),
 
-    // Images, samplers and pipes.
-    clGetSupportedImageFormats: Some(unsupported::image_formats),
-    clCreateImage: creates_nothing!(CL_INVALID_OPERATION, A B C D E),
-    clCreateImageWithProperties: creates_nothing!(CL_INVALID_OPERATION, A B C D E F),
-    clCreateImage2D: creates_nothing!(CL_INVALID_OPERATION, A B C D E F G),
-    clCreateImage3D: creates_nothing!(CL_INVALID_OPERATION, A B C D E F G H I),
-    clGetImageInfo: fails!(CL_INVALID_MEM_OBJECT, A B C D E),
-    clEnqueueReadImage: fails!(CL_INVALID_OPERATION, A B C D E F G H I J K),
-    clEnqueueWriteImage: fails!(CL_INVALID_OPERATION, A B C D E F G H I J K),
-    clEnqueueCopyImage: fails!(CL_INVALID_OPERATION, A B C D E F G H I),
-    clEnqueueFillImage: fails!(CL_INVALID_OPERATION, A B C D E F G H),
-    clEnqueueCopyImageToBuffer: fails!(CL_INVALID_OPERATION, A B C D E F G H I),
-    clEnqueueCopyBufferToImage: fails!(CL_INVALID_OPERATION, A B C D E F G H I),
-    clEnqueueMapImage: creates_nothing!(CL_INVALID_OPERATION, A B C D E F G H I J K),
-    clCreateSampler: creates_nothing!(CL_INVALID_OPERATION, A B C D),
-    clCreateSamplerWithProperties: creates_nothing!(CL_INVALID_OPERATION, A B),
-    clRetainSampler: fails!(CL_INVALID_SAMPLER, A),
-    clReleaseSampler: fails!(CL_INVALID_SAMPLER, A),
-    clGetSamplerInfo: fails!(CL_INVALID_SAMPLER, A B C D E),
+    // Pipes.
     clCreatePipe: creates_nothing!(CL_INVALID_OPERATION, A B C D E),
     clGetPipeInfo: fails!(CL_INVALID_MEM_OBJECT, A B C D E),
 

@@ -26,6 +26,9 @@ impl From<Error> for Code {
             Error::GroupSize(_) => CL_INVALID_WORK_GROUP_SIZE,
             Error::ItemSize(_) => CL_INVALID_WORK_ITEM_SIZE,
             Error::BufferSize { .. } => CL_INVALID_BUFFER_SIZE,
+            Error::ImageFormat(..) => CL_INVALID_IMAGE_FORMAT_DESCRIPTOR,
+            Error::ImageSize(_) => CL_INVALID_IMAGE_SIZE,
+            Error::FormatMismatch => CL_IMAGE_FORMAT_MISMATCH,
             Error::OutOfBounds => CL_INVALID_VALUE,
             Error::Overlap => CL_MEM_COPY_OVERLAP,
             Error::Misaligned => CL_MISALIGNED_SUB_BUFFER_OFFSET,
@@ -77,6 +80,12 @@ pub unsafe fn list<'a, T>(items: *const T, count: usize, code: cl_int) -> Result
 pub unsafe fn nonempty<'a, T>(items: *const T, count: usize, code: cl_int) -> Result<&'a [T]> {
     require(count > 0, code)?;
     list(items, count, code)
+}
+
+/// An origin or a region.
+pub unsafe fn triple(numbers: *const usize) -> Result<[usize; 3]> {
+    // SAFETY: the caller gave three numbers.
+    unsafe { numbers.cast::<[usize; 3]>().as_ref() }.copied().ok_or(Code(CL_INVALID_VALUE))
 }
 
 /// Pairs of a name and a value, with the 0 that ends them. Empty for a null pointer.

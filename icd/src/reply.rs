@@ -17,6 +17,7 @@ impl Plain for u64 {}
 impl Plain for isize {}
 impl Plain for usize {}
 impl Plain for *mut c_void {}
+impl Plain for cl_image_format {}
 impl Plain for cl_name_version {}
 
 pub struct Reply(Vec<u8>);

@@ -4,10 +4,6 @@ use std::ffi::c_void;
 
 use opencl_sys::*;
 
-use crate::api::context::Context;
-use crate::ffi::{require, status, store};
-use crate::object::Object;
-
 /// An entry point that returns `code`. It has one parameter for each letter.
 macro_rules! fails {
     ($code:expr, $($parameter:ident)*) => {{
@@ -29,22 +25,6 @@ macro_rules! creates_nothing {
 }
 
 pub(crate) use {creates_nothing, fails};
-
-pub unsafe extern "C" fn image_formats(
-    context: cl_context,
-    _flags: cl_mem_flags,
-    _image_type: cl_mem_object_type,
-    room: cl_uint,
-    formats: *mut cl_image_format,
-    count: *mut cl_uint,
-) -> cl_int {
-    status(|| {
-        Object::<Context>::get(context)?;
-        require(room > 0 || formats.is_null(), CL_INVALID_VALUE)?;
-        store(count, 0);
-        Ok(())
-    })
-}
 
 pub extern "C" fn svm_alloc(_: cl_context, _: cl_svm_mem_flags, _: usize, _: cl_uint) -> *mut c_void {
     std::ptr::null_mut()

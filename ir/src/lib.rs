@@ -17,6 +17,7 @@ mod module;
 mod op;
 pub mod opt;
 pub mod printf;
+mod role;
 pub mod serial;
 pub mod structured;
 mod text;
@@ -33,6 +34,7 @@ pub use module::{
     Relocation,
 };
 pub use op::{AtomicOp, BinaryOp, Cast, Comparison, Fence, Flags, Op, Query, TargetFact, UnaryOp};
+pub use role::{Access, ImageField, ImageShape, Role};
 pub use text::{ParseError, parse};
 pub use types::{Scalar, Space, Type};
 pub use verify::{VerifyError, is_well_typed, verify};

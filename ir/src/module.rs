@@ -3,7 +3,7 @@
 use cranelift_entity::{PrimaryMap, entity_impl};
 use serde::{Deserialize, Serialize};
 
-use crate::{Function, Scalar, Space, Type};
+use crate::{Function, Role, Scalar, Space, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FuncId(u32);
@@ -66,7 +66,8 @@ pub struct Relocation {
     pub target: Global,
 }
 
-/// A variable in constant or local memory. Each work-group has its own copy of a local one.
+/// A variable in constant, local or global memory. Each work-group has its own copy of a local one. The code of an
+/// executable reaches global ones only through a [`Role::Variables`] parameter.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GlobalData {
     pub name: String,
@@ -74,7 +75,7 @@ pub struct GlobalData {
     pub bytes: u32,
     pub align: u16,
     pub linkage: Linkage,
-    /// All `bytes` of a constant. `None` for a local variable, and for a constant that another module defines.
+    /// All `bytes` of its initial value. `None` for a local variable, and for one that another module defines.
     pub contents: Option<Vec<u8>>,
     pub relocations: Vec<Relocation>,
 }
@@ -115,6 +116,15 @@ pub struct KernelParam {
     pub is_const: bool,
     pub is_restrict: bool,
     pub is_volatile: bool,
+    pub role: Role,
+}
+
+impl KernelParam {
+    /// Without qualifiers or a role.
+    pub fn new(name: impl Into<String>, type_name: impl Into<String>, kind: ParamKind) -> Self {
+        let (name, type_name) = (name.into(), type_name.into());
+        Self { name, type_name, kind, is_const: false, is_restrict: false, is_volatile: false, role: Role::Plain }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -129,7 +139,7 @@ pub struct KernelInfo {
 
 impl KernelInfo {
     pub fn buffer_count(&self) -> usize {
-        self.params.iter().filter(|param| param.kind == ParamKind::Buffer).count()
+        self.params.iter().filter(|param| param.kind == ParamKind::Buffer && !param.role.is_hidden()).count()
     }
 }
 

@@ -33,7 +33,11 @@ INLINE size_t get_global_linear_id(void) {
 
 INLINE uint __group_size(void) { return __ir_local_size(0) * __ir_local_size(1) * __ir_local_size(2); }
 
+// Images are in global memory.
+#define SPACES_OF(flags) ((flags) | ((flags) & CLK_IMAGE_MEM_FENCE) >> 1)
+
 INLINE void barrier(uint flags) {
+    flags = SPACES_OF(flags);
     if ((flags & 3) == 0)
         __ir_barrier(0);
     else if ((flags & 3) == 1)
@@ -48,6 +52,7 @@ INLINE void work_group_barrier(uint flags) { barrier(flags); }
 INLINE void work_group_barrier(uint flags, uint scope) { barrier(flags); }
 
 INLINE void mem_fence(uint flags) {
+    flags = SPACES_OF(flags);
     if ((flags & 3) == 1)
         __ir_fence(1);
     else if ((flags & 3) == 2)

@@ -15,7 +15,6 @@ PIGLIT_DISPUTES = {
     "cl-api-get-command-queue-info": ["CL_QUEUE_SIZE"],
     "cl-api-get-device-info": ["'OpenCL 1.1'", "'OpenCL C 1.1'", "CL_DEVICE_DOUBLE_FP_CONFIG"],
     "cl-api-get-extension-function-address-for-platform": ["platform is not a valid platform"],
-    "cl-api-set-kernel-arg": ["sampler_t"],
     "cl-custom-use-sub-buffer-in-kernel": ["clCreateSubBuffer"],
 }
 
@@ -39,7 +38,7 @@ def test_piglit(run, program):
         complaints = [line for line in output.splitlines() if re.search("(?i)failed|^error:", line)]
         assert [line for line in complaints if not any(dispute in line for dispute in disputes)] == []
     else:
-        assert result == ("skip" if program.name.endswith(("fill-image", "image-info")) else "pass"), output
+        assert result == "pass", output
 
 
 def test_clpeak_latency_and_transfer(run):

@@ -7,6 +7,7 @@ mod binary;
 mod float_state;
 mod floats;
 mod guard;
+mod images;
 mod prepare;
 mod profile;
 mod source;
@@ -18,7 +19,7 @@ pub use guard::guarded;
 pub(crate) use prepare::prepare_with;
 pub use prepare::{Lowering, Prepared, prepare};
 pub use profile::{Floats, Profile, Target};
-pub use quadrille_frontend::{OptionError, Options, tests_pointer_tags};
+pub use quadrille_frontend::{OptionError, Options, half, tests_pointer_tags};
 pub use source::{Source, SpecConstants};
 pub use unit::{Built, LinkOptions, Unit, UnitKind, build, build_source, compile, link};
 

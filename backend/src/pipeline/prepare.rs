@@ -3,7 +3,7 @@
 use quadrille_ir::opt::{self, Context, Tuning};
 use quadrille_ir::{FloatEnv, FuncId, LaunchFacts, Module, Op, Type, link, printf};
 
-use super::{BuildError, guarded};
+use super::{BuildError, guarded, images};
 
 /// What a back end wants done to the IR.
 #[derive(Clone, Copy, Debug)]
@@ -63,6 +63,7 @@ pub(crate) fn prepare_with(
         opt::settle_floats(&mut module, &mut context)?;
         context.facts = facts.clone();
         opt::specialize(&mut module, &context);
+        images::specialize_routines(&mut module, context.kernel);
         check(&module, "specialize")?;
         let split = if lowering.split_elements { opt::split_elements(&mut module, &mut context)? } else { 1 };
         if lowering.scalarize {

@@ -50,9 +50,11 @@ impl Profile {
     /// The extensions to the language.
     pub fn extensions(&self) -> Vec<&'static str> {
         let mut extensions = vec![
+            "cl_khr_3d_image_writes",
             "cl_khr_byte_addressable_store",
             "cl_khr_global_int32_base_atomics",
             "cl_khr_global_int32_extended_atomics",
+            "cl_khr_image2d_from_buffer",
             "cl_khr_local_int32_base_atomics",
             "cl_khr_local_int32_extended_atomics",
         ];
@@ -63,8 +65,14 @@ impl Profile {
 
     /// The optional features of OpenCL C 3.0.
     pub fn features(&self) -> Vec<&'static str> {
-        let mut features =
-            vec!["__opencl_c_generic_address_space", "__opencl_c_int64", "__opencl_c_work_group_collective_functions"];
+        let mut features = vec![
+            "__opencl_c_3d_image_writes",
+            "__opencl_c_generic_address_space",
+            "__opencl_c_images",
+            "__opencl_c_int64",
+            "__opencl_c_read_write_images",
+            "__opencl_c_work_group_collective_functions",
+        ];
         features.extend(self.has_double.then_some("__opencl_c_fp64"));
         features
     }

@@ -3,7 +3,7 @@
 use quadrille_frontend::split_words;
 use quadrille_ir::{Module, link as ir_link};
 
-use super::{BuildError, OptionError, Options, Profile, Source, floats, guarded};
+use super::{BuildError, OptionError, Options, Profile, Source, floats, guarded, images};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnitKind {
@@ -96,6 +96,7 @@ impl Unit {
         guarded(|| {
             quadrille_stdlib::link(&mut self.module);
             ir_link::check(&self.module)?;
+            images::pass_fields(&mut self.module)?;
             floats::settle_builtins(&mut self.module, &self.profile, self.relaxed_math);
             Ok(Self { kind: UnitKind::Executable, ..self })
         })

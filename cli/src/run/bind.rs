@@ -78,6 +78,7 @@ fn parse<'a>(context: &Context, param: &'a Param, text: &str) -> Result<Binding<
             let item = item.ok_or("its type is not a built-in one: give the size in bytes, as in uchar:1024")?;
             (Arg::Local(parse_count(text)?.saturating_mul(item_bytes(item))), None)
         }
+        ParamType::Image(..) | ParamType::Sampler => return Err("images and samplers need a host program".into()),
         ParamType::Global | ParamType::Constant if text == "null" => (Arg::Null, None),
         ParamType::Global | ParamType::Constant => {
             let mut array = array()?;

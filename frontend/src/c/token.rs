@@ -36,7 +36,8 @@ fixed_names! {
     VOID "void" BOOL "bool" CHAR "char" SHORT "short" INT "int" LONG "long" HALF "half" FLOAT "float" DOUBLE "double"
     SIGNED "signed" UNSIGNED "unsigned" STRUCT "struct" UNION "union" ENUM "enum" TYPEOF "__typeof__" CONST "const"
     VOLATILE "volatile" RESTRICT "restrict" GLOBAL "global" LOCAL "local" CONSTANT "constant" PRIVATE "private"
-    READ_ONLY "__read_only" TYPEDEF "typedef" EXTERN "extern" STATIC "static" AUTO "auto" REGISTER "register"
+    READ_ONLY "__read_only" WRITE_ONLY "__write_only" READ_WRITE "__read_write"
+    TYPEDEF "typedef" EXTERN "extern" STATIC "static" AUTO "auto" REGISTER "register"
     INLINE "inline" KERNEL "kernel" NORETURN "_Noreturn" ALIGNAS "_Alignas" ATTRIBUTE "__attribute__"
     PRAGMA_UNROLL "#pragma unroll" PRAGMA_PACK "#pragma pack" CONTRACT_ON "#pragma OPENCL FP_CONTRACT ON"
     CONTRACT_OFF "#pragma OPENCL FP_CONTRACT OFF" CONTRACT_DEFAULT "#pragma OPENCL FP_CONTRACT DEFAULT"
@@ -50,7 +51,7 @@ fixed_names! {
     DOUBLE_ON "#pragma OPENCL EXTENSION cl_khr_fp64 : enable" DOUBLE_OFF "#pragma OPENCL EXTENSION cl_khr_fp64 : disable"
 }
 
-/// Other spellings of keywords. The three access qualifiers are one word here, since images are refused.
+/// Other spellings of keywords.
 pub const SYNONYMS: &[(&str, Name)] = &[
     ("_Bool", word::BOOL),
     ("__signed", word::SIGNED),
@@ -67,10 +68,8 @@ pub const SYNONYMS: &[(&str, Name)] = &[
     ("__constant", word::CONSTANT),
     ("__private", word::PRIVATE),
     ("read_only", word::READ_ONLY),
-    ("write_only", word::READ_ONLY),
-    ("read_write", word::READ_ONLY),
-    ("__write_only", word::READ_ONLY),
-    ("__read_write", word::READ_ONLY),
+    ("write_only", word::WRITE_ONLY),
+    ("read_write", word::READ_WRITE),
     ("__inline", word::INLINE),
     ("__inline__", word::INLINE),
     ("__kernel", word::KERNEL),

@@ -76,6 +76,10 @@ impl Ty {
         matches!(self, Self::Pointer(_))
     }
 
+    pub fn is_image(self) -> bool {
+        matches!(self.primitive(), Primitive::Image(..))
+    }
+
     /// Whether it lives in memory only.
     pub fn is_aggregate(self) -> bool {
         matches!(self, Self::Array(_) | Self::Record(_))
@@ -220,7 +224,7 @@ impl Types {
         match ty {
             Ty::VOID => None,
             Ty::Basic(primitive, width) => {
-                natural(primitive.scalar().bits(0).div_ceil(8) * u32::from(width.next_power_of_two()))
+                natural(primitive.scalar().bits(self.pointer_bits).div_ceil(8) * u32::from(width.next_power_of_two()))
             }
             Ty::Pointer(_) => natural(self.pointer_bits / 8),
             Ty::Array(id) => {
@@ -276,6 +280,7 @@ impl Types {
         let mut suffixes = Vec::new();
         let base = loop {
             match current.ty {
+                Ty::Basic(Primitive::Image(shape, access), _) => break format!("{} {}", access.name(), shape.name()),
                 Ty::Basic(primitive, width) => break with_width(primitive.name(), width.into()),
                 Ty::Record(id) => {
                     let Record { tag, alias, is_union, .. } = self.records[id];

@@ -182,14 +182,7 @@ fn add_size_params(kernel: &mut Function) -> Vec<[Value; 2]> {
     let mut buffers = Vec::new();
     for (index, pointer) in kernel.blocks[Function::ENTRY].params.clone().into_iter().enumerate() {
         if info.params[index].kind == ParamKind::Buffer {
-            info.params.push(KernelParam {
-                name: format!("{}_bytes", info.params[index].name),
-                type_name: "ulong".into(),
-                kind: ParamKind::Value,
-                is_const: false,
-                is_restrict: false,
-                is_volatile: false,
-            });
+            info.params.push(KernelParam::new(format!("{}_bytes", info.params[index].name), "ulong", ParamKind::Value));
             kernel.params.push(Type::I64);
             buffers.push([pointer, kernel.add_param(Function::ENTRY, Type::I64)]);
         }

@@ -19,6 +19,8 @@ pub struct Body<'r, 'a> {
     pub pointer_variables: FxHashSet<Id>,
     /// The values of the built-in sizes. OpenCL C makes their dimensions beyond the third 1, and those of ids 0.
     pub sizes: FxHashSet<Value>,
+    /// The image and the sampler of each sampled image.
+    pub sampled_images: FxHashMap<Id, [Id; 2]>,
     /// It is built only to be folded, so it can call nothing.
     pub is_constant_expression: bool,
 }
@@ -29,8 +31,8 @@ impl<'r, 'a> Body<'r, 'a> {
     }
 
     pub fn resume(reader: &'r mut Reader<'a>, builder: Builder<'r>) -> Self {
-        let (values, pointer_variables, sizes) = Default::default();
-        Self { reader, builder, values, pointer_variables, sizes, is_constant_expression: false }
+        let (values, pointer_variables, sizes, sampled_images) = Default::default();
+        Self { reader, builder, values, pointer_variables, sizes, sampled_images, is_constant_expression: false }
     }
 
     pub fn types(&self) -> &Types {
@@ -158,6 +160,15 @@ impl<'r, 'a> Body<'r, 'a> {
             VectorExtractDynamic | VectorInsertDynamic => self.dynamic_element(instruction)?,
             VectorShuffle => self.shuffle(instruction)?,
             Select => self.select(instruction)?,
+            SampledImage
+            | Image
+            | ImageSampleExplicitLod
+            | ImageRead
+            | ImageWrite
+            | ImageQueryFormat
+            | ImageQueryOrder
+            | ImageQuerySize
+            | ImageQuerySizeLod => return self.image(instruction),
             FunctionCall => self.call(instruction)?,
             GroupAsyncCopy | GroupWaitEvents | GroupAll | GroupAny | GroupBroadcast | GroupIAdd | GroupFAdd
             | GroupFMin | GroupUMin | GroupSMin | GroupFMax | GroupUMax | GroupSMax => self.group(instruction)?,

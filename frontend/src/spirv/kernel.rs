@@ -1,6 +1,6 @@
 //! Entry points. Each becomes a kernel that calls its function, and that carries the argument information.
 
-use quadrille_ir::{self as ir, Function, Inlining, KernelInfo, KernelParam, ParamKind, Space, Type};
+use quadrille_ir::{self as ir, Function, Inlining, KernelInfo, KernelParam, ParamKind, Role, Space, Type};
 use rspirv::spirv::{Decoration, ExecutionMode, FunctionParameterAttribute as Attribute};
 
 use super::annotations::EntryPoint;
@@ -9,7 +9,7 @@ use super::body::Body;
 use super::reader::Reader;
 use super::types::Kind;
 use super::{Id, Result, invalid};
-use crate::builtins::{Primitive, with_width};
+use crate::builtins::with_width;
 
 /// OpenCL asks for 1,024 bytes of arguments, and SPIR-V for 255 parameters.
 const PARAMETER_LIMIT: usize = 1024;
@@ -76,10 +76,8 @@ impl Reader<'_> {
         let has = |attribute| self.annotations.has_attribute(param.id, attribute);
         let space = self.types.ir(param.ty)?.space();
         let target = self.types.pointee(param.ty).unwrap_or(param.ty);
+        let role = self.types.builtin(param.ty, true).map_or(Role::Plain, |ty| ty.primitive.role());
         let kind = match space {
-            None if self.types.builtin(param.ty, true)?.primitive == Primitive::Sampler => {
-                return Err("images are not supported, so the host has no sampler to give a kernel".into());
-            }
             None => ParamKind::Value,
             Some(Space::Global | Space::Constant) => ParamKind::Buffer,
             Some(Space::Local) => ParamKind::Local { align: self.alignment(param.id, target)? },
@@ -88,7 +86,7 @@ impl Reader<'_> {
             }
             Some(Space::Private) => return invalid("a kernel parameter points to private memory"),
         };
-        let is_pointer = matches!(kind, ParamKind::Buffer | ParamKind::Local { .. });
+        let is_pointer = matches!(kind, ParamKind::Buffer | ParamKind::Local { .. }) && role == Role::Plain;
         let derived = self.type_name(target, !has(Attribute::Zext)) + if is_pointer { "*" } else { "" };
         Ok(KernelParam {
             name: self.annotations.names.get(&param.id).cloned().unwrap_or_else(|| format!("arg{index}")),
@@ -97,6 +95,7 @@ impl Reader<'_> {
             is_const: is_pointer && (has(Attribute::NoWrite) || space == Some(Space::Constant)),
             is_restrict: is_pointer && has(Attribute::NoAlias),
             is_volatile: is_pointer && self.annotations.has(param.id, Decoration::Volatile),
+            role,
         })
     }
 

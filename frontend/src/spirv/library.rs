@@ -42,11 +42,11 @@ impl Body<'_, '_> {
         self.builtin(name, &args)
     }
 
-    fn argument(&mut self, id: Id, signed: bool) -> Result<Argument> {
+    pub fn argument(&mut self, id: Id, signed: bool) -> Result<Argument> {
         let (value, ty) = (self.value(id)?, self.reader.annotations.type_of(id)?);
-        Ok(match self.type_of(value).space() {
-            Some(space) => (value, self.types().builtin(self.types().pointee(ty)?, signed)?.pointed_to_in(space)),
-            None => (value, self.types().builtin(ty, signed)?),
+        Ok(match (self.type_of(value).space(), self.types().pointee(ty)) {
+            (Some(space), Ok(pointee)) => (value, self.types().builtin(pointee, signed)?.pointed_to_in(space)),
+            _ => (value, self.types().builtin(ty, signed)?),
         })
     }
 

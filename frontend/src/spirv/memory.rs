@@ -240,7 +240,8 @@ impl Body<'_, '_> {
         let semantics = self.reader.constant_integer(semantics).map_or(u32::MAX, |value| value as u32);
         let mut fence = Fence::empty();
         fence.set(Fence::LOCAL, semantics & MemorySemantics::WORKGROUP_MEMORY.bits() != 0);
-        fence.set(Fence::GLOBAL, semantics & MemorySemantics::CROSS_WORKGROUP_MEMORY.bits() != 0);
+        let global = MemorySemantics::CROSS_WORKGROUP_MEMORY | MemorySemantics::IMAGE_MEMORY;
+        fence.set(Fence::GLOBAL, semantics & global.bits() != 0);
         fence
     }
 

@@ -13,6 +13,7 @@ mod composite;
 mod constants;
 mod control;
 mod generic;
+mod image;
 mod kernel;
 mod library;
 mod memory;

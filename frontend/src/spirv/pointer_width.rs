@@ -26,7 +26,9 @@ impl Body<'_, '_> {
         }
         let types = &self.reader.types;
         let variables = instructions.iter().filter(|it| it.opcode == Op::Variable && it.operands.len() == 1);
-        let pointers = variables.filter(|it| types.pointee(it.ty).and_then(|ty| types.pointee(ty)).is_ok());
+        let is_pointer =
+            |ty| types.pointee(ty).is_ok() || types.builtin(ty, true).is_ok_and(|ty| ty.ir().space().is_some());
+        let pointers = variables.filter(|it| types.pointee(it.ty).is_ok_and(is_pointer));
         self.pointer_variables = pointers.map(|it| it.id).collect();
         for instruction in instructions {
             // Literals are passed over, so that none is taken for a variable's id.

@@ -55,6 +55,7 @@ pub struct Reader<'a> {
     pub address_map: AddressMap,
     /// Whether the module has a type of generic pointer.
     pub has_generic: bool,
+    pub has_images: bool,
     pub markers: Markers,
     constant_variables: FxHashMap<Id, Global>,
     files: FxHashMap<Id, FileId>,
@@ -86,6 +87,7 @@ impl<'a> Reader<'a> {
             formats: FxHashMap::default(),
             address_map: AddressMap::default(),
             has_generic: false,
+            has_images: false,
             markers: Markers::default(),
             constant_variables: FxHashMap::default(),
             files: FxHashMap::default(),
@@ -132,6 +134,10 @@ impl<'a> Reader<'a> {
         if !self.markers.is_empty() {
             self.markers.resolve(&mut self.module)?;
             ir::verify(&self.module).or_else(invalid)?;
+        }
+        if self.has_images {
+            // Linking follows each image from its kernel's parameter, and unoptimised modules keep them in variables.
+            ir::opt::tidy(&mut self.module);
         }
         self.link_address_map()
     }

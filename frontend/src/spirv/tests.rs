@@ -85,7 +85,11 @@ fn kernels_keep_their_description_in_either_byte_order() {
 fn refusals_name_their_cause() {
     for (from, to, message) in [
         ("OpCapability Kernel", "OpCapability Shader", "m.spv: error: this is a Vulkan or OpenGL shader"),
-        ("OpTypeBool", "OpTypeSampledImage %void", "images are not supported (OpTypeSampledImage at word"),
+        (
+            "OpTypeBool",
+            "OpTypeImage %void 2D 1 0 0 0 Unknown ReadOnly",
+            "images are not supported (OpTypeImage at word",
+        ),
         ("OpSMod %int", "OpImageQueryLevels %int %id\n%unused = OpSMod %int", "sample.cl:7:3: error: this instruction"),
         ("OpCompositeExtract %int %a 0", "OpCompositeExtract %int %a 2", "has no member 2"),
         ("OpSMod %int %minus", "OpSMod %int %flag", "invalid SPIR-V: function"),

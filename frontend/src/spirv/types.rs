@@ -1,7 +1,7 @@
 //! Types, and their layout in memory by OpenCL C's rules.
 
-use quadrille_ir::{Scalar, Space, Type};
-use rspirv::spirv::{Decoration, Op, StorageClass};
+use quadrille_ir::{Access, ImageShape, Scalar, Space, Type};
+use rspirv::spirv::{Decoration, Dim, Op, StorageClass};
 use rustc_hash::FxHashMap;
 
 use super::binary::Instruction;
@@ -28,7 +28,7 @@ pub enum Kind {
     },
     /// The type and offset of each member.
     Struct(Vec<(Id, u32)>),
-    /// A function type, or a struct that is only declared.
+    /// A function type, a sampled image, or a struct that is only declared.
     Opaque,
 }
 
@@ -124,6 +124,27 @@ pub fn space(class: StorageClass) -> Result<Space> {
     }
 }
 
+fn image(instruction: &Instruction) -> Result<Primitive> {
+    let &[_, dim, is_depth, is_array, is_multisample, _, _, access] = instruction.operands else {
+        return invalid("an image type needs an access qualifier");
+    };
+    let shape = match (Dim::from_u32(dim), is_array) {
+        _ if is_depth == 1 || is_multisample != 0 => {
+            return Err("depth and multisample images are not supported".into());
+        }
+        (Some(Dim::Dim1D), 0) => ImageShape::D1,
+        (Some(Dim::Dim1D), 1) => ImageShape::D1Array,
+        (Some(Dim::DimBuffer), 0) => ImageShape::D1Buffer,
+        (Some(Dim::Dim2D), 0) => ImageShape::D2,
+        (Some(Dim::Dim2D), 1) => ImageShape::D2Array,
+        (Some(Dim::Dim3D), 0) => ImageShape::D3,
+        _ => return invalid("OpenCL has no image of these dimensions"),
+    };
+    Access::ALL
+        .get(access as usize)
+        .map_or_else(|| invalid("no such access qualifier"), |&it| Ok(Primitive::Image(shape, it)))
+}
+
 fn within_limit(bytes: u64) -> Result<u32> {
     if bytes > SIZE_LIMIT { Err("a type exceeds the object size limit of 1 GiB".into()) } else { Ok(bytes as u32) }
 }
@@ -156,7 +177,7 @@ impl Reader<'_> {
                 (
                     &Layout { kind: Kind::Plain { primitive, width: 1, .. }, bytes: bytes @ 1.., .. },
                     width @ (2..=4 | 8 | 16),
-                ) => {
+                ) if !matches!(primitive, Primitive::Image(..)) => {
                     let kind = Kind::Plain { primitive, width: width as u8, element: instruction.get(0)? };
                     aligned(kind, bytes * width.next_power_of_two())
                 }
@@ -177,8 +198,11 @@ impl Reader<'_> {
                 self.types.0.entry(instruction.get(0)?).or_insert(pointer(instruction.get(1)?, 0)?);
                 return Ok(());
             }
-            Op::TypeFunction | Op::TypeOpaque => aligned(Kind::Opaque, 0),
-            Op::TypeImage | Op::TypeSampledImage => return Err("images are not supported".into()),
+            Op::TypeFunction | Op::TypeOpaque | Op::TypeSampledImage => aligned(Kind::Opaque, 0),
+            Op::TypeImage => {
+                self.has_images = true;
+                scalar(image(instruction)?, pointer_bytes)
+            }
             _ => return Err("this instruction is not supported".into()),
         };
         match self.types.0.insert(instruction.id, layout) {

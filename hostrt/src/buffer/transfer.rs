@@ -43,9 +43,8 @@ impl Transfer {
         unsafe { Self::new(target, to, Partner::Buffer(source.clone()), source.locate(from)?) }
     }
 
-    fn fill(buffer: &Buffer, offset: usize, bytes: usize, pattern: &[u8]) -> Result<Self> {
-        let rect = Rect::linear(offset, bytes)?;
-        if !bytes.is_multiple_of(pattern.len()) {
+    fn fill(buffer: &Buffer, rect: Rect, pattern: &[u8]) -> Result<Self> {
+        if !rect.row_bytes().is_multiple_of(pattern.len()) {
             return Err(Error::OutOfBounds);
         }
         // SAFETY: nothing is on the host.
@@ -126,14 +125,14 @@ impl Buffer {
     pub fn read_rect(&self, from: Rect, to: Rect, host: &mut [u8]) -> Result<()> {
         check_host(to, host)?;
         // SAFETY: the rows are in the slice, which is borrowed until the transfer has finished.
-        unsafe { Transfer::new(self, from, Partner::Destination(host.as_mut_ptr()), to) }?.run().map(drop)
+        unsafe { self.read_rows(from, to, host.as_mut_ptr()) }
     }
 
     /// Copies the box `from` of `host` to the box `to` of this buffer.
     pub fn write_rect(&self, to: Rect, from: Rect, host: &[u8]) -> Result<()> {
         check_host(from, host)?;
         // SAFETY: as in `read_rect`.
-        unsafe { Transfer::new(self, to, Partner::Source(host.as_ptr()), from) }?.run().map(drop)
+        unsafe { self.write_rows(to, from, host.as_ptr()) }
     }
 
     /// Copies the box `from` of `source` to the box `to` of this buffer.
@@ -143,7 +142,25 @@ impl Buffer {
 
     /// Repeats `pattern` over `bytes`, which must be a multiple of its length.
     pub fn fill(&self, offset: usize, bytes: usize, pattern: &[u8]) -> Result<()> {
-        Transfer::fill(self, offset, bytes, pattern)?.run().map(drop)
+        Transfer::fill(self, Rect::linear(offset, bytes)?, pattern)?.run().map(drop)
+    }
+
+    /// [`read_rect`](Self::read_rect) for rows whose gaps belong to others.
+    ///
+    /// # Safety
+    /// The rows of `to` must be valid, and nothing else may use them meanwhile.
+    pub(crate) unsafe fn read_rows(&self, from: Rect, to: Rect, host: *mut u8) -> Result<()> {
+        // SAFETY: the caller vouches for the rows.
+        unsafe { Transfer::new(self, from, Partner::Destination(host), to) }?.run().map(drop)
+    }
+
+    /// [`write_rect`](Self::write_rect) for rows whose gaps belong to others.
+    ///
+    /// # Safety
+    /// The rows of `from` must be valid, and nothing may write them meanwhile.
+    pub unsafe fn write_rows(&self, to: Rect, from: Rect, host: *const u8) -> Result<()> {
+        // SAFETY: the caller vouches for the rows.
+        unsafe { Transfer::new(self, to, Partner::Source(host), from) }?.run().map(drop)
     }
 }
 
@@ -173,7 +190,11 @@ impl Command {
 
     /// [`Buffer::fill`] as a command.
     pub fn fill(buffer: &Buffer, offset: usize, bytes: usize, pattern: &[u8]) -> Result<Self> {
-        Transfer::fill(buffer, offset, bytes, pattern).map(Self::of)
+        Self::fill_rect(buffer, Rect::linear(offset, bytes)?, pattern)
+    }
+
+    pub(crate) fn fill_rect(buffer: &Buffer, rect: Rect, pattern: &[u8]) -> Result<Self> {
+        Transfer::fill(buffer, rect, pattern).map(Self::of)
     }
 }
 

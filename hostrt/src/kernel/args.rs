@@ -1,12 +1,14 @@
 //! Parameters, and the arguments that fill them.
 
-use quadrille_ir::{KernelParam, ParamKind, Space, Type};
+use std::borrow::Cow;
+
+use quadrille_ir::{Access, ImageShape, KernelInfo, KernelParam, ParamKind, Role, Space, Type};
 use smallvec::SmallVec;
 
 use crate::device::DeviceArg;
-use crate::{Buffer, Context, Error, Result};
+use crate::{Buffer, Context, Error, Image, Result, Sampler};
 
-/// One argument of a launch. Numbers and buffers convert with `into`.
+/// One argument of a launch. Numbers, buffers, images and samplers convert with `into`.
 #[derive(Clone)]
 pub enum Arg {
     /// A scalar, vector or struct as the device lays it out. A 3-vector has four elements.
@@ -16,6 +18,20 @@ pub enum Arg {
     Null,
     /// This many bytes of local memory.
     Local(usize),
+    Image(Box<Image>),
+    Sampler(Sampler),
+}
+
+impl From<&Image> for Arg {
+    fn from(image: &Image) -> Self {
+        Self::Image(Box::new(image.clone()))
+    }
+}
+
+impl From<Sampler> for Arg {
+    fn from(sampler: Sampler) -> Self {
+        Self::Sampler(sampler)
+    }
 }
 
 impl From<&Buffer> for Arg {
@@ -38,14 +54,37 @@ from_numbers!(i8 u8 i16 u16 i32 u32 i64 u64 f32 f64);
 /// The most that the buffers of a launch may add up to, in a module with 32-bit addresses on a 64-bit device.
 const NARROW_LIMIT: u64 = 7 << 29;
 
-/// The arguments, followed by the size of each buffer.
-pub(super) fn with_buffer_sizes(args: &[Arg]) -> Result<Vec<Arg>> {
+/// Checked arguments as the kernel's IR takes them: only buffers, bytes and local memory, with the hidden ones added.
+pub(super) fn lowered<'a>(kernel: &KernelInfo, args: &'a [Arg]) -> Result<Cow<'a, [Arg]>> {
+    if !kernel.takes_buffer_sizes && kernel.params.iter().all(|param| param.role == Role::Plain) {
+        return Ok(args.into());
+    }
+    let plain = |arg: &Arg| match arg {
+        Arg::Image(image) => image.buffer().into(),
+        Arg::Sampler(sampler) => sampler.bits().into(),
+        other => other.clone(),
+    };
+    let mut lowered: Vec<_> = args.iter().map(plain).collect();
+    if kernel.takes_buffer_sizes {
+        lowered.extend(buffer_sizes(&lowered)?);
+    }
+    for param in &kernel.params {
+        if let Role::ImageField(index, field) = param.role
+            && let Some(Arg::Image(image)) = args.get(index as usize)
+        {
+            lowered.push(image.field(field).into());
+        }
+    }
+    Ok(lowered.into())
+}
+
+fn buffer_sizes(args: &[Arg]) -> Result<Vec<Arg>> {
     let buffers = args.iter().filter(|arg| matches!(arg, Arg::Buffer(_) | Arg::Null));
     let sizes = buffers.map(|arg| arg.buffer().map_or(0, |buffer| buffer.size() as u64));
     if sizes.clone().sum::<u64>() > NARROW_LIMIT {
         return Err(Error::OutOfResources("its buffers exceed the 3.5 GiB that 32-bit SPIR-V can address".into()));
     }
-    Ok(args.iter().cloned().chain(sizes.map(Arg::from)).collect())
+    Ok(sizes.map(Arg::from).collect())
 }
 
 impl Arg {
@@ -53,13 +92,14 @@ impl Arg {
         if let Self::Buffer(buffer) = self { Some(buffer) } else { None }
     }
 
-    /// For an argument that has passed the checks of a launch.
+    /// For an argument that has passed the checks of a launch, and has been lowered.
     pub(super) fn for_device<'a>(&'a self, buffer: impl Fn(&Buffer) -> DeviceArg<'a>) -> DeviceArg<'a> {
         match self {
             Self::Bytes(bytes) => DeviceArg::Bytes(bytes),
             Self::Buffer(own) => buffer(own),
             Self::Null => DeviceArg::Null,
             Self::Local(bytes) => DeviceArg::Local { bytes: *bytes as u32 },
+            Self::Image(_) | Self::Sampler(_) => unreachable!("these have become buffers and bytes"),
         }
     }
 }
@@ -74,6 +114,8 @@ pub enum ParamType {
     Global,
     Constant,
     Local,
+    Image(ImageShape, Access),
+    Sampler,
 }
 
 #[derive(Clone, Debug)]
@@ -91,6 +133,9 @@ impl Param {
     /// `None` for a parameter that the compiler has added.
     pub(super) fn new(param: &KernelParam, ty: Type, pointer_bits: u32) -> Option<Self> {
         let ty = match param.kind {
+            _ if param.role.is_hidden() => return None,
+            _ if let Role::Image(shape, access) = param.role => ParamType::Image(shape, access),
+            _ if param.role == Role::Sampler => ParamType::Sampler,
             ParamKind::Value => {
                 ParamType::Value { bytes: ty.with_width(ty.width.next_power_of_two()).bytes(pointer_bits) as usize }
             }
@@ -111,6 +156,12 @@ impl Param {
                 return context.expect_same(buffer.context());
             }
             (ParamType::Global | ParamType::Constant, Arg::Null) | (ParamType::Local, Arg::Local(1..)) => return Ok(()),
+            (ParamType::Image(shape, _), Arg::Image(image)) if image.layout().shape == shape => {
+                return context.expect_same(image.buffer().context());
+            }
+            (ParamType::Sampler, Arg::Sampler(_)) => return Ok(()),
+            (ParamType::Image(..), _) => "an image of that type".into(),
+            (ParamType::Sampler, _) => "a sampler".into(),
             (ParamType::Value { bytes }, _) => format!("a value of {bytes} bytes"),
             (ParamType::Global | ParamType::Constant, _) => "a buffer".into(),
             (ParamType::Local, _) => "a size of local memory".into(),

@@ -62,8 +62,7 @@ impl Kernel {
 
     fn prepare(&self, range: NdRange, args: &[Arg]) -> Result<Launch> {
         self.check_local_memory(args)?;
-        let with_sizes = self.0.info.takes_buffer_sizes.then(|| super::args::with_buffer_sizes(args)).transpose()?;
-        let args = with_sizes.as_deref().unwrap_or(args);
+        let args = &*super::args::lowered(&self.0.info, args)?;
         let code = lock(&self.0.variants).select(self.facts(&range, args), &|facts| self.generate(facts))?;
         let launch = Launch { kernel: self.clone(), code, range, args: args.into() };
         self.0.context.spare().make_room(|| launch.code.check(&launch.dispatch(None)))?;

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 pub use args::{Arg, Param, ParamType};
 pub use geometry::Geometry;
 use quadrille_backend::qpu;
-use quadrille_ir::{FuncId, Function, KernelInfo, Module, Op, Space, link, printf};
+use quadrille_ir::{FuncId, Function, ImageField, KernelInfo, Module, Op, ParamKind, Role, Space, link, printf};
 
 use crate::device::KernelIr;
 use crate::sync::lock;
@@ -61,7 +61,7 @@ impl Kernel {
         let described = info.params.iter().zip(&function.params);
         let mut params: Vec<_> =
             described.filter_map(|(param, &ty)| Param::new(param, ty, module.pointer_bits)).collect();
-        let prints = params.len() < info.params.len();
+        let prints = info.params.iter().any(|param| param.kind == ParamKind::PrintfBuffer);
         if info.takes_buffer_sizes {
             params.truncate(params.len() - info.buffer_count());
         }
@@ -72,6 +72,8 @@ impl Kernel {
         let cooperates = local_bytes > 0
             || params.iter().any(|param| param.ty == ParamType::Local)
             || module.functions.values().any(has_barrier);
+        let is_mode = |role| matches!(role, Role::Sampler | Role::ImageField(_, ImageField::Format));
+        let modes = (0..info.params.len()).filter(|&index| is_mode(info.params[index].role)).collect();
         Ok(Self(Arc::new(Shared {
             context: context.clone(),
             module,
@@ -79,7 +81,7 @@ impl Kernel {
             info,
             params,
             local_bytes,
-            variants: Mutex::new(variants::Variants::new(cooperates)),
+            variants: Mutex::new(variants::Variants::new(cooperates, modes)),
             chosen_local: Mutex::default(),
             generic_code,
             printf_buffer: printf_buffer.transpose()?,

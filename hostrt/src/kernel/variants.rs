@@ -32,12 +32,12 @@ pub(super) fn facts_of(range: &NdRange, args: &[Arg], types: &[Type]) -> LaunchF
         Arg::Bytes(bytes) if types[index].scalar.is_int() && !types[index].is_vector() => {
             ArgFact::Value(little_endian(bytes))
         }
-        Arg::Bytes(_) | Arg::Null => ArgFact::Unknown,
         Arg::Buffer(buffer) => {
             let overlapping = args.iter().filter_map(Arg::buffer).filter(|other| other.overlaps(buffer));
             ArgFact::Memory { bytes: Some(buffer.size() as u64), distinct: overlapping.count() == 1 }
         }
         Arg::Local(bytes) => ArgFact::Memory { bytes: Some(*bytes as u64), distinct: true },
+        _ => ArgFact::Unknown,
     };
     LaunchFacts {
         dimensions: Some(range.dimensions),
@@ -72,6 +72,8 @@ struct Candidate {
 pub(super) struct Variants {
     /// Whether the work-items of a group share anything, which makes the local size part of the shape.
     cooperates: bool,
+    /// The arguments that are samplers or the formats of images, which are part of the shape too.
+    modes: Vec<usize>,
     compiled: Vec<Variant>,
     favourites: Vec<Variant>,
     /// The latest is last.
@@ -83,9 +85,18 @@ pub(super) struct Variants {
 }
 
 impl Variants {
-    pub fn new(cooperates: bool) -> Self {
+    pub fn new(cooperates: bool, modes: Vec<usize>) -> Self {
         let (compiled, favourites, candidates) = (Vec::new(), Vec::new(), Vec::new());
-        Self { cooperates, compiled, favourites, candidates, patience: *PATIENCE.start(), launches: 0, compilations: 0 }
+        Self {
+            cooperates,
+            modes,
+            compiled,
+            favourites,
+            candidates,
+            patience: *PATIENCE.start(),
+            launches: 0,
+            compilations: 0,
+        }
     }
 
     /// How many have ever been compiled.
@@ -175,7 +186,8 @@ impl Variants {
     fn shape(&self, facts: &LaunchFacts) -> impl PartialEq + use<> {
         let is_distinct = |arg: &ArgFact| matches!(arg, ArgFact::Memory { distinct: true, .. });
         let distinct: Vec<_> = facts.args.iter().map(is_distinct).collect();
-        (facts.dimensions, self.cooperates.then_some(facts.local_size), distinct)
+        let modes: Vec<_> = self.modes.iter().map(|&index| facts.arg(index).clone()).collect();
+        (facts.dimensions, self.cooperates.then_some(facts.local_size), distinct, modes)
     }
 }
 
@@ -233,7 +245,7 @@ mod tests {
 
     /// The variants that launches of these local sizes and scalars leave.
     fn after(cooperates: bool, launches: impl Iterator<Item = (u32, u32)>) -> Variants {
-        let mut variants = Variants::new(cooperates);
+        let mut variants = Variants::new(cooperates, Vec::new());
         launches.for_each(|launch| _ = variants.select(facts(launch), &|_| Ok(Box::new(Nothing))).unwrap());
         variants
     }
@@ -284,6 +296,16 @@ mod tests {
         let launches = || (0..100).map(|step| (32 << (step % 2), step));
         assert!(assumed_after(true, launches()).iter().all(|facts| facts.local_size[0].is_some()));
         assert_eq!(assumed_after(false, launches())[EXACT_VARIANTS].local_size, [None, Some(1), Some(1)]);
+    }
+
+    #[test]
+    fn formats_and_samplers_stay_known() {
+        let mut variants = Variants::new(false, vec![0]);
+        for step in 0..100 {
+            variants.select(facts((1 + step, step % 3)), &|_| Ok(Box::new(Nothing))).unwrap();
+        }
+        assert_eq!(variants.len(), 6);
+        assert!(variants.all().all(|variant| matches!(variant.assumed.arg(0), ArgFact::Value(_))));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use opencl_sys::*;
-use quadrille_hostrt::{self as hostrt, BUFFER_ALIGNMENT, DeviceClass, PRINTF_BUFFER_BYTES};
+use quadrille_hostrt::{self as hostrt, BUFFER_ALIGNMENT, DeviceClass, ImageLayout, ImageShape, PRINTF_BUFFER_BYTES};
 
 use super::platform::{self, PLATFORMS, Platform, version};
 use crate::ffi::{require, status, store_handles};
@@ -151,24 +151,37 @@ impl Device {
             _ => return None,
         })
     }
+
+    fn images(&self, query: cl_device_info) -> Option<Reply> {
+        let limit = |shape, axis: usize| Reply::of(ImageLayout::max_size(shape)[axis]);
+        Some(match query {
+            CL_DEVICE_IMAGE_SUPPORT => Reply::flag(true),
+            CL_DEVICE_IMAGE2D_MAX_WIDTH => limit(ImageShape::D2, 0),
+            CL_DEVICE_IMAGE2D_MAX_HEIGHT => limit(ImageShape::D2, 1),
+            CL_DEVICE_IMAGE3D_MAX_WIDTH => limit(ImageShape::D3, 0),
+            CL_DEVICE_IMAGE3D_MAX_HEIGHT => limit(ImageShape::D3, 1),
+            CL_DEVICE_IMAGE3D_MAX_DEPTH => limit(ImageShape::D3, 2),
+            CL_DEVICE_IMAGE_MAX_BUFFER_SIZE => limit(ImageShape::D1Buffer, 0),
+            CL_DEVICE_IMAGE_MAX_ARRAY_SIZE => limit(ImageShape::D2Array, 2),
+            // They are buffers and integers, so more work too.
+            CL_DEVICE_MAX_READ_IMAGE_ARGS => Reply::of::<cl_uint>(128),
+            CL_DEVICE_MAX_WRITE_IMAGE_ARGS | CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS => Reply::of::<cl_uint>(64),
+            CL_DEVICE_MAX_SAMPLERS => Reply::of::<cl_uint>(16),
+            CL_DEVICE_IMAGE_PITCH_ALIGNMENT | CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT => Reply::of::<cl_uint>(1),
+            _ => return None,
+        })
+    }
 }
 
 /// The answers for the optional features that no device has.
 fn absent(query: cl_device_info) -> Option<Reply> {
     Some(match query {
-        CL_DEVICE_IMAGE_SUPPORT
-        | CL_DEVICE_ERROR_CORRECTION_SUPPORT
+        CL_DEVICE_ERROR_CORRECTION_SUPPORT
         | CL_DEVICE_PIPE_SUPPORT
         | CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT
         | CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS => Reply::flag(false),
         CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF
         | CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF
-        | CL_DEVICE_MAX_READ_IMAGE_ARGS
-        | CL_DEVICE_MAX_WRITE_IMAGE_ARGS
-        | CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS
-        | CL_DEVICE_MAX_SAMPLERS
-        | CL_DEVICE_IMAGE_PITCH_ALIGNMENT
-        | CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT
         | CL_DEVICE_PARTITION_MAX_SUB_DEVICES
         | CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE
         | CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE
@@ -181,11 +194,7 @@ fn absent(query: cl_device_info) -> Option<Reply> {
         | CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT
         | CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT
         | CL_DEVICE_MAX_NUM_SUB_GROUPS => Reply::of::<cl_uint>(0),
-        CL_DEVICE_IMAGE2D_MAX_WIDTH..=CL_DEVICE_IMAGE3D_MAX_DEPTH
-        | CL_DEVICE_IMAGE_MAX_BUFFER_SIZE
-        | CL_DEVICE_IMAGE_MAX_ARRAY_SIZE
-        | CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE
-        | CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE => Reply::of::<usize>(0),
+        CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE | CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE => Reply::of::<usize>(0),
         CL_DEVICE_SVM_CAPABILITIES
         | CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES
         | CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES
@@ -207,7 +216,7 @@ pub unsafe extern "C" fn info(
 ) -> cl_int {
     answer(room, out, size, || {
         let device = Object::<Device>::get(device)?;
-        let topics = [Device::identity, Device::language, Device::execution, Device::memory];
+        let topics = [Device::identity, Device::language, Device::execution, Device::memory, Device::images];
         topics.iter().find_map(|topic| topic(&device, query)).or_else(|| absent(query)).ok_or(UNKNOWN_QUERY)
     })
 }

@@ -4,10 +4,12 @@ use std::ffi::{c_char, c_void};
 use std::sync::{Arc, Mutex, Weak};
 
 use opencl_sys::*;
-use quadrille_hostrt::{self as hostrt, Arg, Param, ParamType, lock};
+use quadrille_hostrt::{self as hostrt, Access, Arg, Param, ParamType, lock};
 
+use super::image::Pixels;
 use super::memory::Memory;
 use super::program::Program;
+use super::sampler::Sampler;
 use crate::ffi::{Code, Result, c_string, created, nonempty, require, status, store, store_handles};
 use crate::object::{Kind, Object, Ref};
 use crate::reply::{Reply, UNKNOWN_QUERY, answer};
@@ -42,7 +44,7 @@ impl Kernel {
         let arg = |binding: &Binding| match binding {
             Binding::Unset => None,
             Binding::Plain(arg) => Some(arg.clone()),
-            Binding::Memory(memory) => memory.upgrade().map(|memory| Arg::from(&memory.buffer)),
+            Binding::Memory(memory) => memory.upgrade().map(|memory| memory.as_arg()),
         };
         lock(&self.args).iter().map(arg).collect::<Option<_>>().ok_or(Code(CL_INVALID_KERNEL_ARGS))
     }
@@ -69,18 +71,37 @@ impl Kernel {
                 Ok(Binding::Plain(Arg::Local(size)))
             }
             ParamType::Global | ParamType::Constant => {
-                require(size == size_of::<cl_mem>(), CL_INVALID_ARG_SIZE)?;
-                let handle =
-                    if value.is_null() { std::ptr::null_mut() } else { value.cast::<cl_mem>().read_unaligned() };
-                if handle.is_null() {
+                let Some(handle) = handle(size, value)?.filter(|handle| !handle.is_null()) else {
                     return Ok(Binding::Plain(Arg::Null));
-                }
-                let memory = Object::<Memory>::get(handle)?;
-                self.program.context.expect_same(&memory.context).map_err(|_| Code(CL_INVALID_MEM_OBJECT))?;
+                };
+                let memory = self.memory(handle)?;
+                require(memory.pixels.is_none(), CL_INVALID_MEM_OBJECT)?;
                 Ok(Binding::Memory(Arc::downgrade(&memory)))
+            }
+            ParamType::Image(shape, access) => {
+                let memory = self.memory(handle(size, value)?.ok_or(Code(CL_INVALID_ARG_VALUE))?)?;
+                let fits = Pixels::of(&memory)?.image.layout().shape == shape && memory.allows_kernels(access);
+                require(fits, CL_INVALID_ARG_VALUE).map(|()| Binding::Memory(Arc::downgrade(&memory)))
+            }
+            ParamType::Sampler => {
+                let sampler = Object::<Sampler>::get(handle(size, value)?.ok_or(Code(CL_INVALID_ARG_VALUE))?)?;
+                self.program.context.expect_same(&sampler.context).map_err(|_| Code(CL_INVALID_SAMPLER))?;
+                Ok(Binding::Plain(sampler.inner.into()))
             }
         }
     }
+
+    unsafe fn memory(&self, handle: cl_mem) -> Result<Ref<Memory>> {
+        let memory = Object::<Memory>::get(handle)?;
+        self.program.context.expect_same(&memory.context).map_err(|_| Code(CL_INVALID_MEM_OBJECT))?;
+        Ok(memory)
+    }
+}
+
+/// The handle that an argument points to, unless it is null.
+unsafe fn handle(size: usize, value: *const c_void) -> Result<Option<*mut c_void>> {
+    require(size == size_of::<cl_mem>(), CL_INVALID_ARG_SIZE)?;
+    Ok((!value.is_null()).then(|| value.cast::<*mut c_void>().read_unaligned()))
 }
 
 pub unsafe extern "C" fn create(program: cl_program, name: *const c_char, error: *mut cl_int) -> cl_kernel {
@@ -167,10 +188,15 @@ pub unsafe extern "C" fn arg_info(
         Ok(match query {
             CL_KERNEL_ARG_NAME => Reply::text(&param.name),
             CL_KERNEL_ARG_TYPE_NAME => Reply::text(&param.type_name),
-            CL_KERNEL_ARG_ACCESS_QUALIFIER => Reply::of(CL_KERNEL_ARG_ACCESS_NONE),
+            CL_KERNEL_ARG_ACCESS_QUALIFIER => Reply::of(match param.ty {
+                ParamType::Image(_, Access::ReadOnly) => CL_KERNEL_ARG_ACCESS_READ_ONLY,
+                ParamType::Image(_, Access::WriteOnly) => CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
+                ParamType::Image(_, Access::ReadWrite) => CL_KERNEL_ARG_ACCESS_READ_WRITE,
+                _ => CL_KERNEL_ARG_ACCESS_NONE,
+            }),
             CL_KERNEL_ARG_ADDRESS_QUALIFIER => Reply::of(match param.ty {
-                ParamType::Value { .. } => CL_KERNEL_ARG_ADDRESS_PRIVATE,
-                ParamType::Global => CL_KERNEL_ARG_ADDRESS_GLOBAL,
+                ParamType::Value { .. } | ParamType::Sampler => CL_KERNEL_ARG_ADDRESS_PRIVATE,
+                ParamType::Global | ParamType::Image(..) => CL_KERNEL_ARG_ADDRESS_GLOBAL,
                 ParamType::Constant => CL_KERNEL_ARG_ADDRESS_CONSTANT,
                 ParamType::Local => CL_KERNEL_ARG_ADDRESS_LOCAL,
             }),

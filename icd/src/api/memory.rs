@@ -1,12 +1,13 @@
-//! Buffers and sub-buffers.
+//! Buffers and sub-buffers, and what images share with them.
 
 use std::ffi::c_void;
 use std::sync::Mutex;
 
 use opencl_sys::*;
-use quadrille_hostrt::{Buffer, lock};
+use quadrille_hostrt::{Access, Arg, Buffer, lock};
 
 use super::context::Context;
+use super::image::Pixels;
 use super::map::OpenMap;
 use crate::ffi::{Code, Notify, Result, Shared, created, destructor, property_list, require, status};
 use crate::object::{Kind, Object, Ref};
@@ -22,9 +23,11 @@ pub struct Memory {
     /// With `CL_MEM_USE_HOST_PTR`, where maps put the contents.
     pub host: Option<Shared>,
     pub maps: Mutex<Vec<OpenMap>>,
+    /// Present in an image.
+    pub pixels: Option<Pixels>,
+    /// The buffer that a sub-buffer or an image was made from, and its offset there.
+    pub parent: Option<(Ref<Memory>, usize)>,
     flags: cl_mem_flags,
-    /// A sub-buffer's parent, and its offset there.
-    parent: Option<(Ref<Memory>, usize)>,
     properties: Vec<cl_mem_properties>,
 }
 
@@ -32,7 +35,76 @@ impl Kind for Memory {
     const INVALID: cl_int = CL_INVALID_MEM_OBJECT;
 }
 
+/// The checked arguments that all calls to create a memory object have.
+pub struct Creation {
+    pub context: Ref<Context>,
+    properties: Vec<cl_mem_properties>,
+    flags: cl_mem_flags,
+    /// The initial contents.
+    pub contents: Option<Shared>,
+}
+
+impl Creation {
+    pub unsafe fn new(
+        context: cl_context,
+        properties: *const cl_mem_properties,
+        flags: cl_mem_flags,
+        host: *mut c_void,
+    ) -> Result<Self> {
+        let context = Object::<Context>::get(context)?;
+        let properties = property_list(properties);
+        require(properties.len() <= 1, CL_INVALID_PROPERTY)?;
+        check_flags(flags)?;
+        let has_contents = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR) != 0;
+        require(has_contents != host.is_null(), CL_INVALID_HOST_PTR)?;
+        Ok(Self { context, properties, flags, contents: has_contents.then(|| Shared::new(host)) })
+    }
+
+    pub fn finish(self, buffer: Buffer, pixels: Option<Pixels>) -> cl_mem {
+        let Self { context, properties, flags, contents } = self;
+        let host = contents.filter(|_| flags & CL_MEM_USE_HOST_PTR != 0);
+        let flags = if flags == 0 { CL_MEM_READ_WRITE } else { flags };
+        Object::create(Memory {
+            buffer,
+            context,
+            host,
+            maps: Mutex::default(),
+            pixels,
+            parent: None,
+            flags,
+            properties,
+        })
+    }
+
+    /// For an object in the memory of `parent`, from `offset` on.
+    pub fn finish_within(
+        self,
+        parent: Ref<Memory>,
+        offset: usize,
+        buffer: Buffer,
+        pixels: Option<Pixels>,
+    ) -> Result<cl_mem> {
+        let Self { context, properties, flags, .. } = self;
+        let flags = parent.inherit(flags)?;
+        let host = parent.host.map(|host| Shared::new(host.get().wrapping_byte_add(offset)));
+        let parent = Some((parent, offset));
+        Ok(Object::create(Memory { buffer, context, host, maps: Mutex::default(), pixels, parent, flags, properties }))
+    }
+}
+
 impl Memory {
+    pub fn as_arg(&self) -> Arg {
+        self.pixels.as_ref().map_or_else(|| Arg::from(&self.buffer), |pixels| Arg::from(&pixels.image))
+    }
+
+    pub fn allows_kernels(&self, access: Access) -> bool {
+        match self.flags & KERNEL_ACCESS {
+            CL_MEM_READ_ONLY => access == Access::ReadOnly,
+            CL_MEM_WRITE_ONLY => access == Access::WriteOnly,
+            _ => true,
+        }
+    }
+
     pub fn expect_host_reads(&self) -> Result {
         require(self.flags & (CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS) == 0, CL_INVALID_OPERATION)
     }
@@ -41,7 +113,7 @@ impl Memory {
         require(self.flags & (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS) == 0, CL_INVALID_OPERATION)
     }
 
-    /// The flags of a sub-buffer. It may give up access that its parent has, but gain none.
+    /// The flags of an object made from this one. It may give up access that its parent has, but gain none.
     fn inherit(&self, flags: cl_mem_flags) -> Result<cl_mem_flags> {
         check_flags(flags)?;
         let or_inherited = |group| if flags & group == 0 { self.flags & group } else { flags & group };
@@ -53,7 +125,7 @@ impl Memory {
     }
 }
 
-fn check_flags(flags: cl_mem_flags) -> Result {
+pub fn check_flags(flags: cl_mem_flags) -> Result {
     let is_known = flags & !(KERNEL_ACCESS | HOST_ACCESS | PLACEMENT) == 0;
     let is_unambiguous = [KERNEL_ACCESS, HOST_ACCESS].iter().all(|group| (flags & group).count_ones() <= 1);
     let is_placed_once = flags & CL_MEM_USE_HOST_PTR == 0 || flags & PLACEMENT == CL_MEM_USE_HOST_PTR;
@@ -79,20 +151,14 @@ pub unsafe extern "C" fn create_with_properties(
     error: *mut cl_int,
 ) -> cl_mem {
     created(error, || {
-        let context = Object::<Context>::get(context)?;
-        let properties = property_list(properties);
-        require(properties.len() <= 1, CL_INVALID_PROPERTY)?;
-        check_flags(flags)?;
-        let has_contents = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR) != 0;
-        require(has_contents != host.is_null(), CL_INVALID_HOST_PTR)?;
+        let creation = Creation::new(context, properties, flags, host)?;
+        let context = &creation.context.inner;
         // The size is checked before it is taken for that of the host's memory.
-        let buffer = match has_contents && size as u64 <= context.inner.device().info().max_allocation {
-            true => Buffer::from_slice(&context.inner, Shared::new(host).bytes(size)),
-            false => Buffer::new(&context.inner, size),
+        let buffer = match creation.contents.filter(|_| size as u64 <= context.device().info().max_allocation) {
+            Some(contents) => Buffer::from_slice(context, contents.bytes(size)),
+            None => Buffer::new(context, size),
         }?;
-        let host = (flags & CL_MEM_USE_HOST_PTR != 0).then(|| Shared::new(host));
-        let flags = if flags == 0 { CL_MEM_READ_WRITE } else { flags };
-        Ok(Object::create(Memory { buffer, context, host, maps: Mutex::default(), flags, parent: None, properties }))
+        Ok(creation.finish(buffer, None))
     })
 }
 
@@ -105,20 +171,14 @@ pub unsafe extern "C" fn create_sub_buffer(
 ) -> cl_mem {
     created(error, || {
         let parent = Object::<Memory>::get(parent)?;
-        require(parent.parent.is_none(), CL_INVALID_MEM_OBJECT)?;
-        let flags = parent.inherit(flags)?;
+        require(parent.parent.is_none() && parent.pixels.is_none(), CL_INVALID_MEM_OBJECT)?;
+        parent.inherit(flags)?;
         require(create_type == CL_BUFFER_CREATE_TYPE_REGION, CL_INVALID_VALUE)?;
         let region = region.cast::<cl_buffer_region>().as_ref().ok_or(Code(CL_INVALID_VALUE))?;
         require(region.size > 0, CL_INVALID_BUFFER_SIZE)?;
-        Ok(Object::create(Memory {
-            buffer: parent.buffer.sub_buffer(region.origin, region.size)?,
-            context: parent.context.clone(),
-            host: parent.host.map(|host| Shared::new(host.get().wrapping_byte_add(region.origin))),
-            maps: Mutex::default(),
-            flags,
-            parent: Some((parent, region.origin)),
-            properties: Vec::new(),
-        }))
+        let buffer = parent.buffer.sub_buffer(region.origin, region.size)?;
+        let creation = Creation { context: parent.context.clone(), properties: Vec::new(), flags, contents: None };
+        creation.finish_within(parent, region.origin, buffer, None)
     })
 }
 
@@ -133,7 +193,7 @@ pub unsafe extern "C" fn info(
         let memory = Object::<Memory>::get(memory)?;
         let parent = memory.parent.as_ref();
         Ok(match query {
-            CL_MEM_TYPE => Reply::of(CL_MEM_OBJECT_BUFFER),
+            CL_MEM_TYPE => Reply::of(memory.pixels.as_ref().map_or(CL_MEM_OBJECT_BUFFER, Pixels::object_type)),
             CL_MEM_FLAGS => Reply::of(memory.flags),
             CL_MEM_SIZE => Reply::of(memory.buffer.size()),
             CL_MEM_HOST_PTR => memory.host.map_or_else(Reply::null, |host| Reply::of(host.get())),

@@ -53,6 +53,11 @@ impl Request {
         self.queue.context.expect_same(&memory.context).map(|()| memory)
     }
 
+    pub unsafe fn buffer(&self, handle: cl_mem) -> Result<Ref<Memory>> {
+        let memory = self.memory(handle)?;
+        require(memory.pixels.is_none(), CL_INVALID_MEM_OBJECT).map(|()| memory)
+    }
+
     pub unsafe fn submit(self, command_type: cl_command_type, blocking: cl_bool, command: Command) -> Result {
         let inner = match blocking {
             CL_FALSE => self.queue.inner.enqueue(command, &self.after),

@@ -5,26 +5,25 @@ use std::ffi::c_void;
 use opencl_sys::*;
 use quadrille_hostrt::{Command, Rect};
 
+use super::memory::Memory;
 use super::queue::Request;
-use crate::ffi::{Code, Result, nonempty, require, status};
+use crate::ffi::{Result, nonempty, require, status, triple};
 
 /// The boxes on the two sides of a transfer. An error in them is reported after those in the handles.
-type Rects = Result<[Rect; 2]>;
+pub type Rects = Result<[Rect; 2]>;
 
 fn linear(first_offset: usize, second_offset: usize, size: usize) -> Rects {
     Ok([Rect::linear(first_offset, size)?, Rect::linear(second_offset, size)?])
 }
 
 unsafe fn boxes(origins: [*const usize; 2], region: *const usize, pitches: [[usize; 2]; 2]) -> Rects {
-    let triple = |pointer: *const usize| pointer.cast::<[usize; 3]>().as_ref().copied().ok_or(Code(CL_INVALID_VALUE));
     let side = |index: usize| -> Result<Rect> {
         Ok(Rect::new(triple(origins[index])?, triple(region)?, pitches[index][0], pitches[index][1])?)
     };
     Ok([side(0)?, side(1)?])
 }
 
-unsafe fn reading(request: &Request, memory: cl_mem, rects: Rects, host: *mut c_void) -> Result<Command> {
-    let memory = request.memory(memory)?;
+pub unsafe fn reading(memory: &Memory, rects: Rects, host: *mut c_void) -> Result<Command> {
     let [from, to] = rects?;
     memory.buffer.check_bounds(from)?;
     require(!host.is_null(), CL_INVALID_VALUE)?;
@@ -32,8 +31,7 @@ unsafe fn reading(request: &Request, memory: cl_mem, rects: Rects, host: *mut c_
     Ok(Command::read(&memory.buffer, from, to, host.cast())?)
 }
 
-unsafe fn writing(request: &Request, memory: cl_mem, rects: Rects, host: *const c_void) -> Result<Command> {
-    let memory = request.memory(memory)?;
+pub unsafe fn writing(memory: &Memory, rects: Rects, host: *const c_void) -> Result<Command> {
     let [to, from] = rects?;
     memory.buffer.check_bounds(to)?;
     require(!host.is_null(), CL_INVALID_VALUE)?;
@@ -43,7 +41,7 @@ unsafe fn writing(request: &Request, memory: cl_mem, rects: Rects, host: *const 
 
 unsafe fn copying(request: &Request, source: cl_mem, target: cl_mem, rects: Rects) -> Result<Command> {
     let is_one_buffer = source == target;
-    let (source, target) = (request.memory(source)?.buffer.clone(), request.memory(target)?.buffer.clone());
+    let (source, target) = (request.buffer(source)?.buffer.clone(), request.buffer(target)?.buffer.clone());
     let [from, to] = rects?;
     let is_linear = from.pitches() == [from.span().len(); 2];
     let shares_a_pitch = from.pitches().iter().zip(to.pitches()).any(|(&ours, theirs)| ours == theirs);
@@ -64,7 +62,7 @@ pub unsafe extern "C" fn read(
 ) -> cl_int {
     status(|| {
         let request = Request::new(queue, count, waits, event)?;
-        let command = reading(&request, memory, linear(offset, 0, size), host)?;
+        let command = reading(&*request.buffer(memory)?, linear(offset, 0, size), host)?;
         request.submit(CL_COMMAND_READ_BUFFER, blocking, command)
     })
 }
@@ -82,7 +80,7 @@ pub unsafe extern "C" fn write(
 ) -> cl_int {
     status(|| {
         let request = Request::new(queue, count, waits, event)?;
-        let command = writing(&request, memory, linear(offset, 0, size), host)?;
+        let command = writing(&*request.buffer(memory)?, linear(offset, 0, size), host)?;
         request.submit(CL_COMMAND_WRITE_BUFFER, blocking, command)
     })
 }
@@ -125,7 +123,7 @@ pub unsafe extern "C" fn read_rect(
         let request = Request::new(queue, count, waits, event)?;
         let rects =
             boxes([origin, host_origin], region, [[row_pitch, slice_pitch], [host_row_pitch, host_slice_pitch]]);
-        let command = reading(&request, memory, rects, host)?;
+        let command = reading(&*request.buffer(memory)?, rects, host)?;
         request.submit(CL_COMMAND_READ_BUFFER_RECT, blocking, command)
     })
 }
@@ -150,7 +148,7 @@ pub unsafe extern "C" fn write_rect(
         let request = Request::new(queue, count, waits, event)?;
         let rects =
             boxes([origin, host_origin], region, [[row_pitch, slice_pitch], [host_row_pitch, host_slice_pitch]]);
-        let command = writing(&request, memory, rects, host)?;
+        let command = writing(&*request.buffer(memory)?, rects, host)?;
         request.submit(CL_COMMAND_WRITE_BUFFER_RECT, blocking, command)
     })
 }
@@ -191,7 +189,7 @@ pub unsafe extern "C" fn fill(
 ) -> cl_int {
     status(|| {
         let request = Request::new(queue, count, waits, event)?;
-        let buffer = request.memory(memory)?.buffer.clone();
+        let buffer = request.buffer(memory)?.buffer.clone();
         require(pattern_size.is_power_of_two() && pattern_size <= size_of::<[cl_long; 16]>(), CL_INVALID_VALUE)?;
         require(offset.is_multiple_of(pattern_size) && size.is_multiple_of(pattern_size), CL_INVALID_VALUE)?;
         require(offset.checked_add(size).is_some_and(|end| end <= buffer.size()), CL_INVALID_VALUE)?;

@@ -60,14 +60,8 @@ fn printing_functions(module: &Module) -> SecondaryMap<FuncId, bool> {
 fn add_buffer(function: &mut Function) -> Value {
     function.params.push(BUFFER);
     if let Some(kernel) = &mut function.kernel {
-        kernel.params.push(KernelParam {
-            name: "__printf_buffer".into(),
-            type_name: "uint*".into(),
-            kind: ParamKind::PrintfBuffer,
-            is_const: false,
-            is_restrict: true,
-            is_volatile: false,
-        });
+        let param = KernelParam::new("__printf_buffer", "uint*", ParamKind::PrintfBuffer);
+        kernel.params.push(KernelParam { is_restrict: true, ..param });
     }
     function.add_param(Function::ENTRY, BUFFER)
 }

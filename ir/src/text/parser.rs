@@ -7,8 +7,8 @@ use super::body;
 use super::lexer::{Line, ParseError, Parsed, Symbol, lines, numbered};
 use super::names::{SPACES, lower_case};
 use crate::{
-    FuncId, Function, Global, GlobalData, Inlining, KernelInfo, KernelParam, Linkage, Module, ParamKind, Relocation,
-    SlotData,
+    Access, FuncId, Function, Global, GlobalData, ImageField, ImageShape, Inlining, KernelInfo, KernelParam, Linkage,
+    Module, ParamKind, Relocation, Role, SlotData,
 };
 
 /// How many unused value and block numbers a text may leave. Past that, functions are numbered afresh.
@@ -165,8 +165,25 @@ fn kernel(mut line: Line, rest: &mut &[Line]) -> Parsed<KernelInfo> {
             is_const: line.eat("const"),
             is_restrict: line.eat("restrict"),
             is_volatile: line.eat("volatile"),
+            role: if line.eat("as") { role(&mut line)? } else { Role::Plain },
         });
         line.finish()?;
     }
     Ok(kernel)
+}
+
+fn role(line: &mut Line) -> Parsed<Role> {
+    fn named<T: Copy>(line: &mut Line, choices: &[T], name: fn(T) -> &'static str) -> Parsed<T> {
+        let found = choices.iter().copied().find(|&choice| line.eat(name(choice)));
+        found.ok_or_else(|| line.error(format!("expected a word such as '{}'", name(choices[0]))))
+    }
+    Ok(match line.word()? {
+        "sampler" => Role::Sampler,
+        "image" => {
+            Role::Image(named(line, &ImageShape::ALL, ImageShape::name)?, named(line, &Access::ALL, Access::name)?)
+        }
+        "field" => Role::ImageField(line.number()?, named(line, &ImageField::ALL, ImageField::name)?),
+        "variables" => Role::Variables,
+        other => return Err(line.error(format!("'{other}' is no role of a parameter"))),
+    })
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::names::{FLAGS, is_word_byte, lower_case, mnemonic};
 use crate::{
-    Block, Edge, Function, GlobalData, Inlining, KernelInfo, Linkage, Module, Op, ParamKind, Position, Scalar,
+    Block, Edge, Function, GlobalData, Inlining, KernelInfo, Linkage, Module, Op, ParamKind, Position, Role, Scalar,
     Terminator, Type, Unroll, Value, eval,
 };
 
@@ -109,6 +109,12 @@ fn write_kernel(f: &mut Formatter, kernel: &KernelInfo) -> fmt::Result {
         let qualifiers =
             [(param.is_const, " const"), (param.is_restrict, " restrict"), (param.is_volatile, " volatile")];
         qualifiers.iter().filter(|(holds, _)| *holds).try_for_each(|(_, word)| f.write_str(word))?;
+        match param.role {
+            Role::Plain => {}
+            Role::Image(shape, access) => write!(f, " as image {} {}", shape.name(), access.name())?,
+            Role::ImageField(image, field) => write!(f, " as field {image} {}", field.name())?,
+            role => write!(f, " as {}", lower_case(role))?,
+        }
         writeln!(f)?;
     }
     Ok(())

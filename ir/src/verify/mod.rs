@@ -15,7 +15,7 @@ mod typing;
 
 use rustc_hash::FxHashSet;
 
-use crate::{Function, GlobalData, KernelInfo, Module, ParamKind, Position, Scalar, Space, Type, Value};
+use crate::{Function, GlobalData, KernelInfo, Module, ParamKind, Position, Role, Scalar, Space, Type, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -79,15 +79,16 @@ fn check_type(ty: Type) -> Checked {
 
 fn check_global(module: &Module, global: &GlobalData) -> Checked {
     check_align(global.align)?;
-    require(matches!(global.space, Space::Constant | Space::Local), "it is neither constant nor local")?;
+    require(global.space != Space::Private, "it is private")?;
     let Some(contents) = &global.contents else {
         return require(global.relocations.is_empty(), "it has relocations but no contents");
     };
-    require(global.space == Space::Constant, "a local variable has contents")?;
+    require(global.space != Space::Local, "a local variable has contents")?;
     require(contents.len() == global.bytes as usize, "its contents do not have its size")?;
     for relocation in &global.relocations {
         let target = module.globals.get(relocation.target);
-        require(target.is_some_and(|target| target.space == Space::Constant), "it points to no constant variable")?;
+        let is_static = |target: &GlobalData| matches!(target.space, Space::Constant | Space::Global);
+        require(target.is_some_and(is_static), "it points to no constant or global variable")?;
         let end = u64::from(relocation.offset) + u64::from(module.pointer_bits / 8);
         require(end <= global.bytes.into(), "a relocation lies outside it")?;
     }
@@ -108,11 +109,18 @@ fn check_kernel(function: &Function, kernel: &KernelInfo) -> Checked {
     require(kernel.params.len() == function.params.len(), "it does not describe each kernel parameter")?;
     require(!kernel.required_local_size.is_some_and(|size| size.contains(&0)), "it requires an empty work-group")?;
     if kernel.takes_buffer_sizes {
-        let described = kernel.params.iter().zip(&function.params).filter(|it| it.0.kind != ParamKind::PrintfBuffer);
+        let described = kernel
+            .params
+            .iter()
+            .zip(&function.params)
+            .filter(|it| it.0.kind != ParamKind::PrintfBuffer && !it.0.role.is_hidden());
         let sizes = described.rev().take_while(|&(_, &ty)| ty == Type::I64).count();
         require(sizes >= kernel.buffer_count(), "it lacks a parameter for the size of each buffer")?;
     }
-    for (param, ty) in kernel.params.iter().zip(&function.params) {
+    let described = kernel.params.iter().filter(|param| param.kind != ParamKind::PrintfBuffer);
+    require(described.is_sorted_by_key(|param| param.role.is_hidden()), "a hidden parameter comes before another")?;
+    let is_image = |index: u32| kernel.params.get(index as usize).is_some_and(|it| matches!(it.role, Role::Image(..)));
+    for (param, &ty) in kernel.params.iter().zip(&function.params) {
         if let ParamKind::Local { align } | ParamKind::Aggregate { align, .. } = param.kind {
             check_align(align)?;
         }
@@ -123,7 +131,13 @@ fn check_kernel(function: &Function, kernel: &KernelInfo) -> Checked {
             ParamKind::Aggregate { .. } => ty.space() == Some(Space::Constant),
             ParamKind::PrintfBuffer => ty.space() == Some(Space::Global),
         };
-        if !fits {
+        let fits_role = match param.role {
+            Role::Plain => true,
+            Role::Sampler => ty == Type::I32,
+            Role::ImageField(image, _) => ty == Type::I32 && is_image(image),
+            Role::Image(..) | Role::Variables => param.kind == ParamKind::Buffer && ty == Type::ptr(Space::Global),
+        };
+        if !fits || !fits_role {
             return Err(format!("kernel parameter '{}' cannot have the type {ty}", param.name));
         }
     }

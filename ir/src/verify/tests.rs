@@ -19,6 +19,8 @@ fn each_rule_is_enforced() {
         ("at file0:3:4", "at file1:3:4", "in no file"),
         (", 4: @table", ", 5: @table", "relocation lies outside"),
         ("\"int\" value", "\"int\" buffer", "kernel parameter 'n'"),
+        ("as field 0", "as field 1", "kernel parameter 'in_width'"),
+        ("buffer as variables", "buffer", "a hidden parameter comes before"),
     ] {
         let module = parse(&include_str!("../fixtures/everything.qir").replace(from, to)).unwrap();
         let error = verify(&module).unwrap_err().to_string();

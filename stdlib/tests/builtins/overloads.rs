@@ -24,7 +24,7 @@ fn declarations(target: Target, standard: &str) -> Vec<String> {
     assert!(output.status.success());
     let text = String::from_utf8(output.stdout).unwrap();
     let statements = text.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join(" ");
-    let is_wanted = |statement: &&str| statement.contains("overloadable") && !statement.contains("image");
+    let is_wanted = |statement: &&str| statement.contains("overloadable");
     statements.split(';').filter(is_wanted).map(without_attributes).collect()
 }
 

@@ -80,6 +80,7 @@ impl Checker<'_> {
         let place = self.program.exprs[expr];
         match place.kind {
             ExprKind::Swizzle(..) => Err(self.error("cannot take the address of a vector's element")),
+            _ if place.ty.is_image() => Err(self.error("cannot take the address of an image")),
             _ if place.category != Category::Place => Err(self.error("cannot take the address of a temporary value")),
             _ => Ok(self.pointer_to(expr, place.qualified())),
         }
@@ -214,6 +215,7 @@ impl Checker<'_> {
             _ if qualifiers.space == Some(Space::Constant) => "constant memory",
             _ if qualifiers.is_const => "something `const`",
             _ if matches!(ty, Ty::Array(_)) => "an array",
+            _ if ty.is_image() => "an image",
             _ if ty.primitive() == Primitive::Half => "a `half`: use `vstore_half`",
             ExprKind::Swizzle(_, picks) if repeats(picks) => "a swizzle that repeats an element",
             _ => {

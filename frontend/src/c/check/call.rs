@@ -53,11 +53,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn unknown_function(&mut self, name: Name) -> Reported {
-        let name = self.names.text(name).into_owned();
-        if ["read_image", "write_image", "get_image_"].iter().any(|prefix| name.starts_with(prefix)) {
-            return self.error(format!("images are not supported, so there is no `{name}`"));
-        }
-        self.error(format!("unknown function `{name}`"))
+        self.error(format!("unknown function `{}`", self.names.text(name)))
     }
 
     pub(super) fn values(&mut self, arguments: &[Argument]) -> Checked<Values> {

@@ -1,10 +1,10 @@
 //! The `__ir_` functions, through which the builtin library reaches IR operations.
 
-use quadrille_ir::{AtomicOp, BinaryOp, Fence, Flags, Op, Query, TargetFact, UnaryOp};
+use quadrille_ir::{AtomicOp, BinaryOp, Fence, Flags, Op, Query, Space, TargetFact, UnaryOp};
 
 use super::operator::number_class;
 use super::{Argument, Checker};
-use crate::builtins::Primitive;
+use crate::builtins::{BuiltinType, Primitive};
 use crate::c::report::Checked;
 use crate::c::token::Name;
 use crate::c::tree::{ExprId, ExprKind};
@@ -87,6 +87,13 @@ impl Checker<'_> {
                 }
                 Ok(value)
             }
+            "pixels" => {
+                let [image] = self.exactly(name, arguments)?;
+                let ty = BuiltinType::value(Primitive::UChar, 1).pointed_to_in(Space::Global);
+                let ty = self.program.types.of_builtin(ty);
+                Ok(self.retyped(image, ty))
+            }
+            "sampler_bits" => self.exactly(name, arguments).map(|[sampler]| self.retyped(sampler, Ty::UINT)),
             "convert" => self.convert_vector(name, arguments),
             "load" => {
                 let (pointer, ty) = self.value_and_type(name, arguments)?;

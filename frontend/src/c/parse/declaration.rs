@@ -90,7 +90,7 @@ impl Parser<'_> {
     }
 
     pub(super) fn add_variable(&mut self, name: Name, ty: Qualified, at: Location) -> VariableId {
-        let is_fixed = !ty.qualifiers.is_volatile;
+        let is_fixed = !ty.qualifiers.is_volatile || ty.ty.is_image();
         let variable =
             Variable { name, ty, align: 0, at, is_exported: false, is_weak: false, is_fixed, value: None, data: None };
         self.check.program.variables.push(variable)
@@ -124,6 +124,7 @@ impl Parser<'_> {
             return Err(self.error(name.at, problem));
         }
         self.refuse_half(ty.ty, name.at)?;
+        self.refuse_image(ty.ty, name.at)?;
 
         let is_extern = specifiers.storage == Some(EXTERN);
         let id = match self.flow.is_none() || is_extern {
@@ -199,7 +200,7 @@ impl Parser<'_> {
             && (is_static || qualifiers.is_const)
             && !qualifiers.is_volatile
             && !self.check.program.variables[id].is_weak
-            && ty.is_scalar_number()
+            && (ty.is_scalar_number() || ty.primitive() == Primitive::Sampler)
         {
             let program = &self.check.program;
             let bits = program.as_constant(value).or_else(|| self.check.try_integer(value).map(|value| value as u64));

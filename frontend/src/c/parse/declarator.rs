@@ -58,6 +58,7 @@ impl Parser<'_> {
             if declarator.params.is_some() {
                 return Err(self.error(declarator.at, "function pointers are not allowed"));
             }
+            self.refuse_image(declarator.ty.ty, declarator.at)?;
             match derivation {
                 Derivation::Pointer(qualifiers) => {
                     declarator.ty = Qualified { ty: self.declared_pointer(declarator.ty), qualifiers };
@@ -67,6 +68,11 @@ impl Parser<'_> {
             }
         }
         Ok(declarator)
+    }
+
+    /// For every use of a type but that of a parameter.
+    pub(super) fn refuse_image(&mut self, ty: Ty, at: Location) -> Checked<()> {
+        if ty.is_image() { Err(self.error(at, "an image can only be a function's parameter")) } else { Ok(()) }
     }
 
     fn declared_pointer(&mut self, Qualified { ty, qualifiers }: Qualified) -> Ty {

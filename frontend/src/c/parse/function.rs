@@ -112,6 +112,7 @@ impl Parser<'_> {
                 let keyword = if matches!(alias, Alias::Enum(_)) { "enum " } else { "" };
                 format!("{keyword}{}{}", self.check.names.text(name), if is_pointer { "*" } else { "" })
             }
+            None if ty.is_image() => ty.primitive().name().into(),
             None => pointee.map_or_else(|| self.check.spell(ty), |pointee| self.check.spell(pointee.ty) + "*"),
         };
         let has_device_size = matches!(&*type_name, "size_t" | "ptrdiff_t" | "intptr_t" | "uintptr_t");
@@ -131,9 +132,7 @@ impl Parser<'_> {
             None if has_device_size || matches!(ty.primitive(), Primitive::Bool | Primitive::Event) => {
                 Err(format!("a kernel cannot take `{type_name}`, whose size the host cannot know"))
             }
-            None if ty.primitive() == Primitive::Sampler => {
-                Err("images are not supported, so the host has no `sampler_t` to give a kernel".into())
-            }
+            None if ty.is_image() => Ok(ParamKind::Buffer),
             None => Ok(ParamKind::Value),
         };
         let qualifiers = pointee.map(|pointee| pointee.qualifiers).unwrap_or_default();
@@ -144,6 +143,7 @@ impl Parser<'_> {
             is_const: qualifiers.is_const || qualifiers.space == Some(Space::Constant),
             is_restrict: param.ty.qualifiers.is_restrict,
             is_volatile: qualifiers.is_volatile,
+            role: ty.primitive().role(),
         })
     }
 

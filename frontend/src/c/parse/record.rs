@@ -89,6 +89,7 @@ impl Parser<'_> {
             if !problem.is_empty() {
                 return Err(self.error(member.at, problem));
             }
+            self.refuse_image(member.ty.ty, member.at)?;
             into.push(Member { name: member.name, ty: member.ty, attributes: member.attributes, at: member.at });
             if !self.eat(COMMA) {
                 return if self.is(RBRACE) { Ok(()) } else { self.expect(SEMICOLON) };

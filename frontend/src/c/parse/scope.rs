@@ -1,5 +1,7 @@
 //! What names mean, scope by scope.
 
+use quadrille_ir::{Access, ImageShape};
+
 use super::Parser;
 use crate::builtins::Primitive;
 use crate::c::report::{Checked, Reported};
@@ -112,6 +114,10 @@ impl Parser<'_> {
             (b"size_t" | b"uintptr_t", _) => Some(types.size_t()),
             (b"ptrdiff_t" | b"intptr_t", _) => Some(types.ptrdiff_t()),
             (b"cl_mem_fence_flags", _) => Some(Ty::UINT),
+            _ if stem == b"image" => {
+                let shape = ImageShape::ALL.into_iter().find(|shape| shape.name().as_bytes() == name)?;
+                Some(Ty::of(Primitive::Image(shape, Access::ReadOnly)))
+            }
             (_, []) => primitive.map(Ty::of),
             _ => {
                 let element = primitive.map(Ty::of).filter(|&ty| ty.is_number() && ty != Ty::BOOL)?;
@@ -138,13 +144,14 @@ impl Parser<'_> {
     /// Explains a name that means nothing here, where `wanted` says what it should have been.
     pub(super) fn unknown_name(&mut self, token: Token, wanted: &str) -> Reported {
         let name = self.check.names.text(token.name).into_owned();
-        let is_image = name.starts_with("image") && name.ends_with("_t") || name.starts_with("CLK_");
         let message = match &*name {
             "template" | "class" | "namespace" | "using" | "typename" | "constexpr" | "operator" | "nullptr"
             | "static_cast" | "reinterpret_cast" | "const_cast" | "new" | "delete" | "this" | "public" | "virtual" => {
                 "`{}` is C++, which is not supported".into()
             }
-            _ if is_image => "images are not supported, so there is no `{}`".into(),
+            _ if name.starts_with("image2d_") && name.ends_with("_t") => {
+                "depth and multisample images are not supported, so there is no `{}`".into()
+            }
             "half2" | "half3" | "half4" | "half8" | "half16" => {
                 "there is no `{}`: `half` is only a storage format".into()
             }

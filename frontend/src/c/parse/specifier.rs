@@ -1,6 +1,6 @@
 //! The specifiers and qualifiers that start a declaration.
 
-use quadrille_ir::Space;
+use quadrille_ir::{Access, Space};
 
 use super::Parser;
 use super::attribute::Attributes;
@@ -54,6 +54,15 @@ impl TypeWords {
     }
 }
 
+fn access_named(word: Name) -> Option<Access> {
+    match word {
+        READ_ONLY => Some(Access::ReadOnly),
+        WRITE_ONLY => Some(Access::WriteOnly),
+        READ_WRITE => Some(Access::ReadWrite),
+        _ => None,
+    }
+}
+
 impl Parser<'_> {
     pub(super) fn starts_type(&self, token: Token) -> bool {
         token.name.is_specifier() || self.typedef(token).is_some() || self.is_generic_space(token)
@@ -69,7 +78,7 @@ impl Parser<'_> {
             CONST => into.is_const = true,
             VOLATILE => into.is_volatile = true,
             RESTRICT => into.is_restrict = true,
-            READ_ONLY => {}
+            READ_ONLY | WRITE_ONLY | READ_WRITE => {}
             GLOBAL => self.set_space(into, Some(Space::Global))?,
             LOCAL => self.set_space(into, Some(Space::Local))?,
             CONSTANT => self.set_space(into, Some(Space::Constant))?,
@@ -102,8 +111,14 @@ impl Parser<'_> {
         };
         let mut words = TypeWords::default();
         let mut qualifiers = Qualifiers::default();
+        let mut access = None;
         loop {
             self.attributes(&mut found.attributes)?;
+            if let Some(named) = access_named(self.peek().name)
+                && access.replace(named).is_some_and(|earlier| earlier != named)
+            {
+                return Err(self.error(self.peek().at, "a type has only one access qualifier"));
+            }
             if !self.qualifier(&mut qualifiers)?
                 && !self.type_word(&mut words, &mut found)?
                 && !self.storage(&mut found)?
@@ -122,6 +137,9 @@ impl Parser<'_> {
         }
         let base = words.finish().ok_or_else(|| self.error(start.at, "these words do not make a type"))?;
         found.ty = base;
+        if let (Primitive::Image(shape, _), Some(access)) = (base.ty.primitive(), access) {
+            found.ty.ty = Ty::of(Primitive::Image(shape, access));
+        }
         found.ty.qualifiers = base.qualifiers.joined(qualifiers);
         found.ty.qualifiers.is_restrict |= qualifiers.is_restrict;
         if qualifiers.space.is_some() {

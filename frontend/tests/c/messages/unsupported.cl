@@ -1,5 +1,4 @@
-kernel void a(read_only image2d_t image) {} // error: images are not supported, so there is no `image2d_t`
-kernel void s(sampler_t sampler) {} // error: the host has no `sampler_t`
+kernel void a(read_only image2d_depth_t image) {} // error: depth and multisample images are not supported
 template <typename T> T same(T x) { return x; } // error: `template` is C++
 void b(int &x) {} // error: references are C++
 void c(void) { int x = std::max(1, 2); } // error: `std`

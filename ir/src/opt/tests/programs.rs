@@ -70,14 +70,7 @@ pub fn generate(random: &mut Random) -> (Module, FuncId) {
             Function::declare(format!("f{index}"), params, if index < helpers { Type::I32 } else { Type::VOID });
         function.inlining = random.pick(&[Inlining::Auto, Inlining::Never]);
         if index == helpers {
-            let param = |kind| KernelParam {
-                name: "p".into(),
-                type_name: "t".into(),
-                kind,
-                is_const: false,
-                is_restrict: false,
-                is_volatile: false,
-            };
+            let param = |kind| KernelParam::new("p", "t", kind);
             let params = [ParamKind::Buffer, ParamKind::Buffer, ParamKind::Value].map(param).into();
             function.kernel = Some(KernelInfo { params, ..KernelInfo::default() });
         }
