@@ -23,7 +23,7 @@ pub enum Primitive {
     UInt,
     Long,
     ULong,
-    /// Only ever pointed to.
+    /// An `I16` in IR.
     Half,
     Float,
     Double,
@@ -102,7 +102,7 @@ impl Primitive {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Self::Float | Self::Double)
+        matches!(self, Self::Half | Self::Float | Self::Double)
     }
 }
 

@@ -1,8 +1,28 @@
-//! IEEE 754's 16-bit floats, as bits.
+//! IEEE 754's 16-bit floats, as bits, and the functions of the library that compute with them.
 
-const SIGN: u16 = 0x8000;
+use quadrille_ir::BinaryOp;
+
+/// From `half` to `float`.
+pub(crate) const WIDEN: &str = "__widen_half";
+/// From `float` or `double` to the nearest `half`.
+pub(crate) const NARROW: &str = "__nearest_half";
+
+pub(crate) const SIGN: u16 = 0x8000;
 const INFINITY: u16 = 0x7c00;
 const QUIET_NAN: u16 = 0x7e00;
+
+type Operator = fn(f64, f64) -> f64;
+
+/// The library's function for an operation, and the same on constants. A `double` is wide enough to round twice.
+pub(crate) fn arithmetic(op: BinaryOp) -> Option<(&'static str, Operator)> {
+    Some(match op {
+        BinaryOp::FAdd => ("__half_sum", |a, b| a + b),
+        BinaryOp::FSub => ("__half_difference", |a, b| a - b),
+        BinaryOp::FMul => ("__half_product", |a, b| a * b),
+        BinaryOp::FDiv => ("__half_quotient", |a, b| a / b),
+        _ => return None,
+    })
+}
 
 /// Rounds to nearest even.
 pub fn from_f64(number: f64) -> u16 {

@@ -30,7 +30,7 @@
 #define UNSIGNED_TYPES(M) M(uchar, char, uchar) M(ushort, short, ushort) M(uint, int, uint) M(ulong, long, ulong)
 #define INTEGER_TYPES(M) SIGNED_TYPES(M) UNSIGNED_TYPES(M)
 #define FLOAT_TYPES(M) M(float, int, uint) M(double, long, ulong)
-#define ALL_TYPES(M) INTEGER_TYPES(M) FLOAT_TYPES(M)
+#define ALL_TYPES(M) INTEGER_TYPES(M) FLOAT_TYPES(M) M(half, short, ushort)
 
 #define WRITABLE_SPACES(M, ...) M(global, __VA_ARGS__) M(local, __VA_ARGS__) M(private, __VA_ARGS__)
 #define READABLE_SPACES(M, ...) WRITABLE_SPACES(M, __VA_ARGS__) M(constant, __VA_ARGS__)
@@ -41,6 +41,11 @@
 #define LOWEST(T) ((T)~HIGHEST(T))
 
 // The formats. Bit patterns are signed integers because the QPU's min and max are signed.
+#define MAGNITUDE_half 0x7fff
+#define INFINITY_half 0x7c00
+#define NAN_half 0x7e00
+#define ONE_half 0x3c00
+
 #define FRACTION_BITS_float 23
 #define BIAS_float 127
 #define SIGN_float (-0x7fffffff - 1)

@@ -64,3 +64,24 @@ ROUNDED(float, double)
 EXACT(double, int)
 EXACT(double, uint)
 EXACT(double, double)
+
+// A float holds every half, and every integer that is not too large for one.
+#define FROM_HALF(N, D, prefix, suffix) \
+    D##N convert_##D##N##prefix##suffix(half##N x) { return convert_##D##N##prefix##suffix(__widen_half(x)); }
+#define EVERY_MODE(N, M, ...) \
+    M(N, __VA_ARGS__, ) M(N, __VA_ARGS__, _rte) M(N, __VA_ARGS__, _rtz) M(N, __VA_ARGS__, _rtp) M(N, __VA_ARGS__, _rtn)
+#define HALF_TO_INTEGER(D, S, U) ALL_WIDTHS(EVERY_MODE, FROM_HALF, D, ) ALL_WIDTHS(EVERY_MODE, FROM_HALF, D, _sat)
+INTEGER_TYPES(HALF_TO_INTEGER)
+EXACT(half, half)
+EXACT(float, half)
+EXACT(double, half)
+
+#define DIRECTED(N, T, F, suffix, mode) \
+    half##N convert_half##N##suffix(T##N x) { return as_half##N(__to_half(__ir_convert(x, F##N), (int##N)mode)); }
+#define HALF_MODES(N, T, F) \
+    CAST(N, half, T, , x) CAST(N, half, T, _rte, x) DIRECTED(N, T, F, _rtz, TOWARD_ZERO) \
+    DIRECTED(N, T, F, _rtp, UPWARD) DIRECTED(N, T, F, _rtn, DOWNWARD)
+#define INTEGER_TO_HALF(T, S, U) ALL_WIDTHS(HALF_MODES, T, float)
+INTEGER_TYPES(INTEGER_TO_HALF)
+ALL_WIDTHS(HALF_MODES, float, float)
+ALL_WIDTHS(HALF_MODES, double, double)

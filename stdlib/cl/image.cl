@@ -45,6 +45,7 @@ INLINE static float4 float_color(uint format, float4 stored) {
 // Each builtin of floats, and of signed integers, serves the other types too.
 #define READS(params, args, as_floats, as_integers) \
     INLINE float4 read_imagef params { return float_color(FORMAT, as_floats); } \
+    INLINE half4 read_imageh params { return __nearest_half(read_imagef args); } \
     INLINE int4 read_imagei params { return int_color(FORMAT, as_integers); } \
     INLINE uint4 read_imageui params { return as_uint4(read_imagei args); }
 #define FETCHES(params, args, fetch) READS(params, args, __image_to_float(FORMAT, fetch), fetch)
@@ -69,6 +70,7 @@ ALL_SHAPES(UNSAMPLED, read_write)
     INLINE void write_imagei(access I image, int##N at, int4 color) { \
         __image_write(IMAGE##n, AT##n(int), __image_saturate(FORMAT, color)); \
     } \
+    INLINE void write_imageh(access I image, int##N at, half4 color) { write_imagef(image, at, __widen_half(color)); } \
     INLINE void write_imageui(access I image, int##N at, uint4 color) { write_imagei(image, at, as_int4(color)); }
 ALL_SHAPES(WRITES, write_only)
 ALL_SHAPES(WRITES, read_write)

@@ -19,6 +19,8 @@
     R##N isordered(F##N x, F##N y) { return isunordered(x, y) == 0; } \
     R##N signbit(F##N x) { return as_##S##N(x) < 0; }
 ALL_WIDTHS(PREDICATES, float, int, int)
+PREDICATES(, half, short, int)
+VECTOR_WIDTHS(PREDICATES, half, short, short)
 PREDICATES(, double, long, int)
 VECTOR_WIDTHS(PREDICATES, double, long, long)
 

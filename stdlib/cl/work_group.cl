@@ -71,6 +71,7 @@ COLLECTIVES(int, LOWEST(int), HIGHEST(int))
 COLLECTIVES(uint, 0, HIGHEST(uint))
 COLLECTIVES(long, LOWEST(long), HIGHEST(long))
 COLLECTIVES(ulong, 0, HIGHEST(ulong))
+COLLECTIVES(half, -INFINITY, INFINITY)
 COLLECTIVES(float, -as_float(INFINITY_float), as_float(INFINITY_float))
 COLLECTIVES(double, -as_double(INFINITY_double), as_double(INFINITY_double))
 

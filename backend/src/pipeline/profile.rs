@@ -52,6 +52,7 @@ impl Profile {
         let mut extensions = vec![
             "cl_khr_3d_image_writes",
             "cl_khr_byte_addressable_store",
+            "cl_khr_fp16",
             "cl_khr_global_int32_base_atomics",
             "cl_khr_global_int32_extended_atomics",
             "cl_khr_image2d_from_buffer",

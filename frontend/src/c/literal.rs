@@ -11,9 +11,6 @@ pub fn number(text: &str, unsuffixed: Primitive) -> Result<(Primitive, u64), Str
         _ => (10, text),
     };
     let is_float = digits.contains(if radix == 16 { ['.', 'p', 'P'] } else { ['.', 'e', 'E'] });
-    if is_float && text.ends_with(['h', 'H']) {
-        return Err("`half` literals are not supported: `half` is only a storage format".into());
-    }
     let parsed = if is_float { float(text, radix == 16, unsuffixed) } else { integer(digits, radix) };
     parsed.ok_or_else(|| match !is_float && !digits.is_empty() && digits.chars().all(|it| it.is_digit(radix)) {
         true => format!("`{text}` is too large for any integer type"),
@@ -43,9 +40,12 @@ fn float(text: &str, is_hex: bool, unsuffixed: Primitive) -> Option<(Primitive, 
     let (primitive, text) = match (text.strip_suffix(['f', 'F']), text.strip_suffix(['l', 'L'])) {
         (Some(text), _) => (Primitive::Float, text),
         (_, Some(text)) => (unsuffixed, text),
+        _ if let Some(text) = text.strip_suffix(['h', 'H']) => (Primitive::Half, text),
         _ => (unsuffixed, text),
     };
     let bits = match (primitive, is_hex) {
+        (Primitive::Half, false) => crate::half::from_f64(text.parse().ok()?).into(),
+        (Primitive::Half, true) => hex_float(&text[2..], 10, 15)?,
         (Primitive::Float, false) => text.parse::<f32>().ok()?.to_bits().into(),
         (_, false) => text.parse::<f64>().ok()?.to_bits(),
         (Primitive::Float, true) => hex_float(&text[2..], 23, 127)?,

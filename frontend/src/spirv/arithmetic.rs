@@ -3,11 +3,12 @@
 use quadrille_ir::{self as ir, BinaryOp, Cast, Comparison, Flags, Scalar, Type, UnaryOp, Value};
 use rspirv::spirv::{Decoration, FPFastMathMode, Op};
 
-use super::Result;
 use super::binary::Instruction;
-use super::body::{Body, NO_HALF};
+use super::body::Body;
 use super::library::rounding_suffix;
-use crate::builtins::{Primitive, with_width};
+use super::{Id, Result};
+use crate::builtins::{BuiltinType, Primitive, with_width};
+use crate::half;
 
 fn binary_op(opcode: Op) -> Option<BinaryOp> {
     Some(match opcode {
@@ -94,15 +95,13 @@ fn conversion(opcode: Op) -> Option<(Option<Cast>, bool, bool)> {
 
 impl Body<'_, '_> {
     pub fn arithmetic(&mut self, instruction: &Instruction) -> Result<Value> {
-        let first = self.operand_type(instruction, 0).unwrap_or_default();
-        if self.types().is_half(instruction.ty) || self.types().is_half(first) {
-            return Err(NO_HALF.into());
-        }
         if let Some(op) = binary_op(instruction.opcode) {
             self.binary(instruction, op)
         } else if let Some((comparison, is_swapped, is_negated)) = comparison(instruction.opcode) {
-            let (a, b) =
-                (self.operand(instruction, is_swapped.into())?, self.operand(instruction, (!is_swapped).into())?);
+            let (a, b) = (
+                self.widened(instruction.get(is_swapped.into())?)?,
+                self.widened(instruction.get((!is_swapped).into())?)?,
+            );
             let ty = self.type_of(a).with_scalar(Scalar::Bool);
             let result = self.builder.push_with(ir::Op::Compare(comparison), ty, &[a, b], self.flags(instruction, a));
             Ok(if is_negated { self.not(result) } else { result })
@@ -115,6 +114,17 @@ impl Body<'_, '_> {
         } else {
             self.compound(instruction)
         }
+    }
+
+    /// An operand, as `float` if it is of `half`.
+    pub fn widened(&mut self, id: Id) -> Result<Value> {
+        let is_half = self.types().is_half(self.reader.annotations.type_of(id)?);
+        if is_half { self.builtin_on(half::WIDEN, &[id], true) } else { self.value(id) }
+    }
+
+    fn builtin_of(&mut self, name: &str, primitive: Primitive, operands: &[Value]) -> Result<Value> {
+        let argument = |&value: &Value| (value, BuiltinType::value(primitive, self.type_of(value).width));
+        self.builtin(name, &operands.iter().map(argument).collect::<Vec<_>>())
     }
 
     fn flags(&self, instruction: &Instruction, operand: Value) -> Flags {
@@ -150,6 +160,9 @@ impl Body<'_, '_> {
         } else if matches!(op, BinaryOp::Shl | BinaryOp::LShr | BinaryOp::AShr) {
             b = self.resize(b, ty.scalar, false);
         }
+        if let Some((name, _)) = half::arithmetic(op).filter(|_| self.types().is_half(instruction.ty)) {
+            return self.builtin_of(name, Primitive::Half, &[a, b]);
+        }
         Ok(self.builder.push_with(ir::Op::Binary(op), ty, &[a, b], self.flags(instruction, a)))
     }
 
@@ -166,7 +179,8 @@ impl Body<'_, '_> {
             && (annotations.has(instruction.id, Decoration::SaturatedConversion)
                 || matches!(instruction.opcode, Op::SatConvertSToU | Op::SatConvertUToS));
         let rounding = annotations.value(instruction.id, Decoration::FPRoundingMode).map_or(Ok(""), rounding_suffix)?;
-        if saturates || !rounding.is_empty() {
+        let has_half = to.primitive == Primitive::Half || self.types().is_half(self.operand_type(instruction, 0)?);
+        if saturates || !rounding.is_empty() || has_half {
             let name = with_width(to.primitive.name(), to.width.into());
             let name = format!("convert_{name}{}{rounding}", if saturates { "_sat" } else { "" });
             return self.builtin_on(&name, instruction.operands, from_signed);
@@ -188,6 +202,10 @@ impl Body<'_, '_> {
         match instruction.opcode {
             Op::SNegate => first(self).map(|a| self.negate(a)),
             Op::Not | Op::LogicalNot => first(self).map(|a| self.not(a)),
+            Op::FNegate if self.types().is_half(instruction.ty) => first(self).map(|a| {
+                let sign = self.like(a, half::SIGN.into());
+                self.builder.binary(BinaryOp::Xor, a, sign)
+            }),
             Op::FNegate => first(self).map(|a| self.builder.push(ir::Op::Unary(UnaryOp::FNeg), self.type_of(a), &[a])),
             Op::BitReverse => first(self).map(|a| self.reverse_bits(a)),
             Op::BitCount => {
@@ -201,6 +219,10 @@ impl Body<'_, '_> {
             }
             Op::Dot => self.builtin_on("dot", instruction.operands, true),
             Op::FRem => self.builtin_on("fmod", instruction.operands, true),
+            Op::FMod if self.types().is_half(instruction.ty) => {
+                let result = self.modulo(instruction)?;
+                self.builtin_of(half::NARROW, Primitive::Float, &[result])
+            }
             Op::SMod | Op::FMod => self.modulo(instruction),
             Op::IAddCarry | Op::ISubBorrow | Op::UMulExtended | Op::SMulExtended => self.two_words(instruction),
             _ => Err("this instruction is not supported".into()),
@@ -220,13 +242,21 @@ impl Body<'_, '_> {
         value
     }
 
-    /// The remainder that has the divisor's sign.
+    /// The remainder that has the divisor's sign. That of `half` is a `float`.
     fn modulo(&mut self, instruction: &Instruction) -> Result<Value> {
-        let divisor = self.operand(instruction, 1)?;
+        let divisor = self.widened(instruction.get(1)?)?;
         let (remainder, less, unequal, add) = if instruction.opcode == Op::SMod {
             (self.binary(instruction, BinaryOp::SRem)?, Comparison::SLt, Comparison::Ne, BinaryOp::Add)
         } else {
-            (self.builtin_on("fmod", instruction.operands, true)?, Comparison::FLt, Comparison::FNe, BinaryOp::FAdd)
+            let dividend = self.widened(instruction.get(0)?)?;
+            let primitive =
+                if self.type_of(dividend).scalar == Scalar::F64 { Primitive::Double } else { Primitive::Float };
+            (
+                self.builtin_of("fmod", primitive, &[dividend, divisor])?,
+                Comparison::FLt,
+                Comparison::FNe,
+                BinaryOp::FAdd,
+            )
         };
         let zero = self.like(divisor, 0);
         let [a, b] = [remainder, divisor].map(|value| self.builder.compare(less, value, zero));

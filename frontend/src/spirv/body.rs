@@ -9,8 +9,6 @@ use super::reader::Reader;
 use super::types::Types;
 use super::{Id, Result, invalid};
 
-pub const NO_HALF: &str = "half arithmetic (cl_khr_fp16) is not supported";
-
 pub struct Body<'r, 'a> {
     pub reader: &'r mut Reader<'a>,
     pub builder: Builder<'r>,

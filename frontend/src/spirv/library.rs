@@ -5,7 +5,7 @@ use rspirv::grammar::OpenCLStd100InstructionTable;
 use rspirv::spirv::{CLOp, GroupOperation, Op};
 
 use super::binary::Instruction;
-use super::body::{Body, NO_HALF};
+use super::body::Body;
 use super::constants::{Folded, fold};
 use super::{Id, Result, invalid};
 use crate::builtins::{self, BuiltinType, Primitive, with_width};
@@ -23,9 +23,6 @@ impl Body<'_, '_> {
         }
         let (values, types): (Vec<_>, Vec<_>) = args.iter().copied().unzip();
         let Some(callee) = builtins::find(self.reader.builtins, name, &types) else {
-            if types.iter().any(|ty| ty.primitive == Primitive::Half) {
-                return Err(NO_HALF.into());
-            }
             let types: Vec<_> = types.iter().map(|ty| ty.ir().to_string()).collect();
             return invalid(format!("there is no builtin {name}({})", types.join(", ")));
         };
@@ -121,9 +118,6 @@ impl Body<'_, '_> {
             Op::GroupAsyncCopy => {
                 let mut args =
                     vec![self.argument(instruction.get(1)?, true)?, self.argument(instruction.get(2)?, true)?];
-                for (_, ty) in args.iter_mut().filter(|(_, ty)| ty.primitive == Primitive::Half) {
-                    ty.primitive = Primitive::Short;
-                }
                 args.extend([self.size_argument(instruction.get(3)?)?, self.size_argument(instruction.get(4)?)?]);
                 args.push(self.argument(instruction.get(5)?, true)?);
                 self.builtin("async_work_group_strided_copy", &args)
@@ -166,7 +160,7 @@ impl Body<'_, '_> {
 
     fn printf(&mut self, call: &Instruction) -> Result<Value> {
         let pointer = self.operand(call, 0)?;
-        let mut args = call.rest(1).iter().map(|&id| self.value(id)).collect::<Result<Vec<_>>>()?;
+        let mut args = call.rest(1).iter().map(|&id| self.widened(id)).collect::<Result<Vec<_>>>()?;
         // A float prints the same without C's promotion, which would bring in software doubles.
         for arg in &mut args {
             let inst = &self.builder.function.values[*arg];

@@ -97,9 +97,13 @@ impl Device {
                 Reply::of(ieee & !CL_FP_DENORM | CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT)
             }
             CL_DEVICE_SINGLE_FP_CONFIG => Reply::of(CL_FP_ROUND_TO_ZERO),
+            CL_DEVICE_HALF_FP_CONFIG if info.rounds_to_nearest() => Reply::of(ieee),
+            CL_DEVICE_HALF_FP_CONFIG => Reply::of(CL_FP_ROUND_TO_NEAREST | CL_FP_DENORM),
             CL_DEVICE_DOUBLE_FP_CONFIG => Reply::of(if info.profile.has_double { ieee } else { 0 }),
             // Work-items fill the lanes, so scalar code is as good as any.
-            CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR..=CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT
+            CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF
+            | CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF
+            | CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR..=CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT
             | CL_DEVICE_NATIVE_VECTOR_WIDTH_CHAR..=CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT => Reply::of::<cl_uint>(1),
             CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE | CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE => {
                 Reply::of(cl_uint::from(info.profile.has_double))
@@ -180,9 +184,7 @@ fn absent(query: cl_device_info) -> Option<Reply> {
         | CL_DEVICE_PIPE_SUPPORT
         | CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT
         | CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS => Reply::flag(false),
-        CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF
-        | CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF
-        | CL_DEVICE_PARTITION_MAX_SUB_DEVICES
+        CL_DEVICE_PARTITION_MAX_SUB_DEVICES
         | CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE
         | CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE
         | CL_DEVICE_MAX_ON_DEVICE_QUEUES

@@ -138,7 +138,7 @@ ROUTINE int4 __image_quantize(uint format, float4 color) {
     switch (TYPE(format)) {
         UNSIGNED_NORMALIZED(QUANTIZE_UNSIGNED)
         SIGNED_NORMALIZED(QUANTIZE_SIGNED)
-        case CLK_HALF_FLOAT: return convert_int4(__to_half(color, (int4)TO_NEAREST));
+        case CLK_HALF_FLOAT: return convert_int4(as_ushort4(__nearest_half(color)));
         default: return as_int4(color);
     }
 }

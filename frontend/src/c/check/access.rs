@@ -42,9 +42,6 @@ impl Checker<'_> {
             (_, Ty::Array(id)) => {
                 self.pointer_to(expr, Qualified { ty: self.program.types.arrays[id].element, qualifiers })
             }
-            (_, Ty::Basic(Primitive::Half, _)) => {
-                return Err(self.error("`half` is only a storage format: read it with `vload_half`"));
-            }
             _ => {
                 self.layout(ty)?;
                 self.node(ExprKind::Load(expr), ty, &[expr], true)
@@ -216,7 +213,6 @@ impl Checker<'_> {
             _ if qualifiers.is_const => "something `const`",
             _ if matches!(ty, Ty::Array(_)) => "an array",
             _ if ty.is_image() => "an image",
-            _ if ty.primitive() == Primitive::Half => "a `half`: use `vstore_half`",
             ExprKind::Swizzle(_, picks) if repeats(picks) => "a swizzle that repeats an element",
             _ => {
                 self.unfix(expr);

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::Checker;
 use super::precision::Recipe;
+use crate::builtins::Primitive;
 use crate::c::report::{Checked, Reported};
 use crate::c::token::{Name, word};
 use crate::c::tree::{ExprId, ExprKind, FunctionId};
@@ -144,7 +145,8 @@ impl Checker<'_> {
                     .report
                     .error(self.program.exprs[*value].at, format!("cannot print `{}`", self.spell(ty))));
             }
-            *value = self.promote(*value);
+            *value =
+                if self.is_half(*value) { self.convert_half(*value, Primitive::Float) } else { self.promote(*value) };
         }
         let format = self.program.formats.push(format);
         Ok(self.op(Op::Printf(format), Ty::INT, &values[first_operand..]))

@@ -48,6 +48,7 @@ impl Checker<'_> {
         let cast = match (from.is_float(), to.is_float()) {
             _ if from == to => return value,
             _ if to == Primitive::Bool => return self.nonzero(value),
+            _ if from == Primitive::Half || to == Primitive::Half => return self.convert_half(value, to),
             _ if from.scalar() == to.scalar() => return self.retyped(value, ty),
             (false, true) if from == Primitive::Bool => {
                 let number = self.convert_elements(value, Primitive::Int);
@@ -123,7 +124,6 @@ impl Checker<'_> {
             let (from, name) = (self.ty(value), self.spell(to));
             let advice = match to {
                 Ty::Pointer(_) if from.is_pointer() => ": a pointer cannot change its address space".into(),
-                Ty::Basic(Primitive::Half, _) => ": `half` is only a storage format, so use `vstore_half`".into(),
                 _ if from.is_vector() && from.width() == to.width() => format!(": use `convert_{name}` or `as_{name}`"),
                 _ => String::new(),
             };
@@ -159,10 +159,14 @@ impl Checker<'_> {
         Ok(converted)
     }
 
+    pub(super) fn differ_in_sign(&self, a: Ty, b: Ty) -> bool {
+        a.primitive().is_integer() && b.primitive().is_integer() && self.program.types.ir(a) == self.program.types.ir(b)
+    }
+
     /// Whether pointers to these mix without a warning.
     fn are_alike(&self, a: Qualified, b: Qualified) -> bool {
         let element = |it: Qualified| self.program.types.as_array(it.ty).map(|array| array.element);
-        let same_but_for_sign = a.ty.is_number() && self.program.types.ir(a.ty) == self.program.types.ir(b.ty);
+        let same_but_for_sign = self.differ_in_sign(a.ty, b.ty);
         a.ty == b.ty
             || [a.ty, b.ty].contains(&Ty::VOID)
             || same_but_for_sign

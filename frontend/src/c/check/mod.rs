@@ -9,6 +9,7 @@ mod constant;
 mod convert;
 mod generic;
 mod gnu;
+mod half;
 mod operator;
 mod overload;
 mod precision;
@@ -155,6 +156,11 @@ impl<'a> Checker<'a> {
 
     fn op_with(&mut self, op: Op, mut flags: Flags, ty: Ty, operands: &[ExprId]) -> ExprId {
         let first = operands.first().map_or(ty, |&first| self.ty(first));
+        if first.primitive() == Primitive::Half
+            && let Some(result) = self.half_operation(op, ty, operands)
+        {
+            return result;
+        }
         let constants: Option<SmallVec<[u64; 3]>> = operands.iter().map(|&it| self.program.as_constant(it)).collect();
         if let Some(bits) = constants.and_then(|constants| self.fold(op, ty, first, &constants)) {
             return self.constant(ty, bits);

@@ -22,7 +22,7 @@ impl Checker<'_> {
         let ty = match compared.primitive() {
             _ if !compared.is_vector() => return self.convert(holds, Ty::INT),
             Primitive::Char | Primitive::UChar => Primitive::Char,
-            Primitive::Short | Primitive::UShort => Primitive::Short,
+            Primitive::Short | Primitive::UShort | Primitive::Half => Primitive::Short,
             Primitive::Long | Primitive::ULong | Primitive::Double => Primitive::Long,
             _ => Primitive::Int,
         };
@@ -59,7 +59,8 @@ impl Checker<'_> {
         let widened = |scalar: ExprId, vector: Ty| {
             let (from, to) = (self.ty(scalar).primitive(), vector.primitive());
             let is_constant = self.program.as_constant(scalar).is_some();
-            (from.scalar() <= to.scalar() || is_constant && from.is_float() == to.is_float()).then_some(vector)
+            let rank = |primitive: Primitive| (primitive.is_float(), primitive.scalar());
+            (rank(from) <= rank(to) || is_constant && from.is_float() == to.is_float()).then_some(vector)
         };
         let (a, b) = (self.ty(left), self.ty(right));
         match (a.is_vector(), b.is_vector()) {

@@ -68,6 +68,7 @@ impl Checker<'_> {
             (Ty::Basic(_, 1), Ty::Basic(_, width)) if from.is_number() && to.is_number() => match from.primitive() {
                 _ if width > 1 => Fit::Widens,
                 Primitive::Float if to.primitive() == Primitive::Double => Fit::Promotes,
+                Primitive::Half if to.primitive() == Primitive::Float => Fit::Promotes,
                 _ if promoted(from) == to => Fit::Promotes,
                 _ => Fit::Converts,
             },
@@ -90,7 +91,7 @@ impl Checker<'_> {
                 }
                 (from, to) if from.ty == to.ty => Fit::DropsQualifier,
                 (from, to) if from.ty == Ty::VOID || to.ty == Ty::VOID => Fit::Converts,
-                (from, to) if from.ty.is_number() && types.ir(from.ty) == types.ir(to.ty) => Fit::ChangesSign,
+                (from, to) if self.differ_in_sign(from.ty, to.ty) => Fit::ChangesSign,
                 _ => Fit::ChangesPointee,
             },
         })
@@ -115,8 +116,12 @@ impl Checker<'_> {
         let own = self.functions.get(&name).map_or(&[][..], |functions| functions);
         // Without the extension, `sqrt(2)` has no overload in `double` to hesitate over.
         let offers_double = self.has_double || values.iter().any(|&value| self.involves_double(self.ty(value)));
+        // Nor one in `half`, unless that is all there is.
+        let takes_half = |it: &Candidate| it.params.iter().any(|param| param.primitive() == Primitive::Half);
+        let offers_half = values.iter().any(|&value| self.is_half(value)) || library.iter().all(takes_half);
         let offered = library.iter().enumerate().filter(|(_, candidate)| {
-            offers_double || candidate.overload.params.iter().all(|it| it.primitive != Primitive::Double)
+            (offers_double || candidate.overload.params.iter().all(|it| it.primitive != Primitive::Double))
+                && (offers_half || !takes_half(candidate))
         });
         let mapped = offered.clone().filter(|(_, candidate)| width > 1 && candidate.overload.elementwise);
         let choices = (own.iter().map(|&id| (Choice::Own(id), &self.program.functions[id].params[..], 1)))

@@ -123,7 +123,6 @@ impl Parser<'_> {
         if let Some(problem) = self.misplaced(specifiers, space) {
             return Err(self.error(name.at, problem));
         }
-        self.refuse_half(ty.ty, name.at)?;
         self.refuse_image(ty.ty, name.at)?;
 
         let is_extern = specifiers.storage == Some(EXTERN);
@@ -151,15 +150,6 @@ impl Parser<'_> {
             self.check.program.variables[id].is_fixed = false;
         }
         Ok(())
-    }
-
-    pub(super) fn refuse_half(&mut self, ty: Ty, at: Location) -> Checked<()> {
-        match ty.primitive() {
-            Primitive::Half => {
-                Err(self.error(at, "`half` is only a storage format: use a pointer to it and `vload_half`"))
-            }
-            _ => Ok(()),
-        }
     }
 
     fn external_variable(&mut self, name: Token, ty: Qualified, is_exported: bool) -> Checked<VariableId> {

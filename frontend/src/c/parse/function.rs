@@ -43,10 +43,6 @@ impl Parser<'_> {
         let params = declarator.params.as_deref().unwrap_or_default();
         let result = declarator.ty.ty;
         let is_static = specifiers.storage == Some(STATIC);
-        self.refuse_half(result, name.at)?;
-        for param in params {
-            self.refuse_half(param.ty.ty, param.at)?;
-        }
         match result {
             Ty::Array(_) => return Err(self.error(name.at, "a function cannot return an array")),
             _ if !specifiers.is_kernel => {}

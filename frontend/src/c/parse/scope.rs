@@ -152,9 +152,6 @@ impl Parser<'_> {
             _ if name.starts_with("image2d_") && name.ends_with("_t") => {
                 "depth and multisample images are not supported, so there is no `{}`".into()
             }
-            "half2" | "half3" | "half4" | "half8" | "half16" => {
-                "there is no `{}`: `half` is only a storage format".into()
-            }
             "asm" => "inline assembly is not supported".into(),
             "generic" | "__generic" => "`{}` needs `-cl-std=CL2.0` or `CL3.0`".into(),
             "pipe" | "queue_t" | "atomic_long" | "atomic_ulong" | "atomic_double" => {

@@ -9,9 +9,6 @@ void f(int n, ...); // error: variadic functions are not allowed
 void g(int n) { int a[n]; } // error: must be a constant integer
 struct Bits { int a : 3; }; // error: bit-fields
 void h(void) { __asm__("nop"); } // error: inline assembly
-void i(global half *p) { half x; } // error: `half` is only a storage format
-float j(global half *p) { return p[0]; } // error: read it with `vload_half`
-void k(global half *p) { *p = 1; } // error: use `vstore_half`
 void l(global long *p) { atom_add(p, 1); } // error: 64-bit atomics are not supported
 // ---
 int even(int n);
