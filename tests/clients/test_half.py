@@ -17,7 +17,9 @@ def operands(count):
     """Every pair of special values, then any values, then some of like size."""
     rng = np.random.default_rng(1)
     special = [*(it.ravel() for it in np.meshgrid(SPECIAL, SPECIAL)), rng.choice(SPECIAL, len(SPECIAL) ** 2)]
-    return [np.concatenate([it, rng.choice(EVERY, count), rng.normal(0, 3, count).astype(np.float16)]) for it in special]
+    return [
+        np.concatenate([it, rng.choice(EVERY, count), rng.normal(0, 3, count).astype(np.float16)]) for it in special
+    ]
 
 
 def evaluate(context, queue, expressions, inputs, through=None, width=""):
@@ -53,7 +55,11 @@ def test_arithmetic_is_correctly_rounded(context, queue, through, width):
     x[-500:], y[-500:], z[-500:] = 3, 1 + np.arange(500) / 1024, np.tile([2.0**-24, 2.0**-24, -(2.0**-24), 0], 125)
     a, b, c = (it.astype(np.float64) for it in inputs)
     expected = {"a + b": a + b, "a - b": a - b, "a * b": a * b, "a / b": a / b, "-a": -a, "sqrt(a)": np.sqrt(a)}
-    expected |= {"fma(a, b, c)": [fused(*it) for it in zip(a, b, c)], "a * b + c": x * y + z, "a * 0.1h": x * x.dtype.type(0.1)}
+    expected |= {
+        "fma(a, b, c)": [fused(*it) for it in zip(a, b, c)],
+        "a * b + c": x * y + z,
+        "a * 0.1h": x * x.dtype.type(0.1),
+    }
     expected |= {"a < b ? a : c": np.where(a < b, a, c), "a != b ? a : c": np.where(a != b, a, c)}
     expected |= {"h = a, h += 2, h": a + 2, "copysign(a, b)": np.copysign(a, b), "fmod(a, b)": np.fmod(a, b)}
     expected |= {"nextafter(a, b)": np.where(a == b, y, np.nextafter(x, y)), "frexp(a, &n)": np.frexp(a)[0]}
@@ -68,7 +74,9 @@ def test_conversions_round_as_they_say(context, queue, dtype):
     finite = EVERY[:0x7C00:7].astype(np.float64)
     ties = (finite + np.nextafter(finite.astype(np.float16), np.float16(np.inf))) / 2
     x = np.concatenate([finite, ties[:-1], [65519, 65520, 1e9, 1e-30]]).astype(dtype)
-    x = np.concatenate([x, x + 1, x - 1] if dtype == np.int32 else [x, np.nextafter(x, np.inf), np.nextafter(x, 0), SPECIAL])
+    x = np.concatenate(
+        [x, x + 1, x - 1] if dtype == np.int32 else [x, np.nextafter(x, np.inf), np.nextafter(x, 0), SPECIAL]
+    )
     x = np.concatenate([x, -x])
     nearest = x.astype(np.float16)
     up = np.where(nearest < x, np.nextafter(nearest, np.float16(np.inf)), nearest)
@@ -84,7 +92,12 @@ def test_functions_are_within_one_unit(context, queue):
     inputs = operands(300)[:2]
     a, b = (it.astype(np.float64) for it in inputs)
     expected = {f"{name}(a)": getattr(np, name)(a) for name in ["sin", "tan", "tanh", "exp", "expm1", "log", "cbrt"]}
-    expected |= {"atan2(a, b)": np.arctan2(a, b), "pow(a, b)": a**b, "sincos(a, &h), h": np.cos(a), "ldexp(a, -9)": a / 512}
+    expected |= {
+        "atan2(a, b)": np.arctan2(a, b),
+        "pow(a, b)": a**b,
+        "sincos(a, &h), h": np.cos(a),
+        "ldexp(a, -9)": a / 512,
+    }
     expected |= {"dot((half2)(a, b), (half2)(b, 2))": a * b + 2 * b, "hypot(a, b)": np.hypot(a, b)}
     for expression, got in evaluate(context, queue, list(expected), inputs).items():
         exact = expected[expression].astype(np.float16)

@@ -93,7 +93,9 @@ class Format:
         stored = stored >> self.shifts & self.one if self.bits else stored
         values = stored.astype(np.float64) if self.one is None else np.maximum(stored / self.one, -1)
         absent = np.zeros_like(values[..., 0])
-        channels = [absent + (place == 3) if it == "-" else values[..., int(it)] for place, it in enumerate(self.sources)]
+        channels = [
+            absent + (place == 3) if it == "-" else values[..., int(it)] for place, it in enumerate(self.sources)
+        ]
         return np.stack(channels, -1)
 
     def encode(self, colors):
@@ -114,7 +116,9 @@ def sample(format, stored, sampled, at, normalized, addressing, filter):
         if axis >= sampled:
             choices.append([(int(np.clip(np.rint(s), 0, n - 1)), 1)])
             continue
-        s = {Addressing.REPEAT: s - np.floor(s), Addressing.MIRRORED_REPEAT: abs(s - 2 * np.rint(s / 2))}.get(addressing, s)
+        s = {Addressing.REPEAT: s - np.floor(s), Addressing.MIRRORED_REPEAT: abs(s - 2 * np.rint(s / 2))}.get(
+            addressing, s
+        )
         u = float(s * np.float32(n) if normalized else s)
         first, weight = divmod(u - 0.5, 1)
         pixels = [(first, 1 - weight), (first + 1, weight)] if filter == Filter.LINEAR else [(u // 1, 1)]
@@ -180,8 +184,12 @@ def test_every_sampler(context, queue, shape, through):
     kernel, rng = build(context, source, through).k, np.random.default_rng(2)
     formats = itertools.cycle([Format("RGBA", "FLOAT"), Format("R", "UNORM_INT8"), Format("RA", "SNORM_INT16")])
     modes = [Addressing.NONE, Addressing.CLAMP_TO_EDGE, Addressing.CLAMP]
-    modes = [(False, it) for it in modes] + [(True, it) for it in [*modes, Addressing.REPEAT, Addressing.MIRRORED_REPEAT]]
-    for ((normalized, addressing), filter), format in zip(itertools.product(modes, [Filter.NEAREST, Filter.LINEAR]), formats):
+    modes = [(False, it) for it in modes] + [
+        (True, it) for it in [*modes, Addressing.REPEAT, Addressing.MIRRORED_REPEAT]
+    ]
+    for ((normalized, addressing), filter), format in zip(
+        itertools.product(modes, [Filter.NEAREST, Filter.LINEAR]), formats
+    ):
         stored = format.random(rng, size)
         image = create(context, format.cl, kind, size, Flags.COPY_HOST_PTR, stored)
         points = np.concatenate([rng.uniform(-0.3, 1.3, (40, 4)), rng.integers(-16, 24, (24, 4)) / 8])
@@ -249,7 +257,10 @@ def test_transfers_and_maps_touch_only_their_boxes(context, queue, shape):
     host, pitches = room[tuple(slice(n) for n in size[::-1])], (*room.strides[-2::-1], 0)[:2]
     if kind == Object.IMAGE1D_ARRAY:
         pitches = (pitches[0],) * 2
-    image, other = create(context, RGBA8, kind, size, Flags.USE_HOST_PTR, room, pitches), create(context, RGBA8, kind, size)
+    image, other = (
+        create(context, RGBA8, kind, size, Flags.USE_HOST_PTR, room, pitches),
+        create(context, RGBA8, kind, size),
+    )
     assert (image.row_pitch, image.slice_pitch) == pitches
     zero, one, region = ((n,) * len(size) for n in range(3))
     low, high, before = (slice(2),) * len(size), (slice(1, 3),) * len(size), room.copy()
@@ -275,8 +286,12 @@ def test_bad_arguments_get_their_errors(context, queue):
     kernel = build(context, "kernel void k(write_only image2d_t a, image3d_t b, global int* c, sampler_t d) {}").k
     box = {"src_origin": (0, 0), "dest_origin": (1, 1), "region": (2, 2)}
     calls = {
-        "INVALID_IMAGE_FORMAT_DESCRIPTOR": [lambda: create(context, cl.ImageFormat(Order.RGB, Type.FLOAT), flat, (4, 4))],
-        "IMAGE_FORMAT_NOT_SUPPORTED": [lambda: create(context, cl.ImageFormat(Order.sRGBA, Type.UNORM_INT8), flat, (4, 4))],
+        "INVALID_IMAGE_FORMAT_DESCRIPTOR": [
+            lambda: create(context, cl.ImageFormat(Order.RGB, Type.FLOAT), flat, (4, 4))
+        ],
+        "IMAGE_FORMAT_NOT_SUPPORTED": [
+            lambda: create(context, cl.ImageFormat(Order.sRGBA, Type.UNORM_INT8), flat, (4, 4))
+        ],
         "INVALID_IMAGE_SIZE": [
             lambda: create(context, RGBA8, flat, (0, 4)),
             lambda: create(context, RGBA8, flat, (2**62, 4)),

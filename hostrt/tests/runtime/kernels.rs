@@ -1,7 +1,10 @@
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use quadrille_hostrt::{Arg, Buffer, Context, Error, Geometry, Kernel, Program, Queue, Result, Settings};
+use quadrille_hostrt::{
+    Addressing, Arg, Buffer, ChannelOrder, ChannelType, Context, Error, Filter, Geometry, Image, ImageFormat,
+    ImageLayout, ImageShape, Kernel, Program, Queue, Result, Sampler, Settings,
+};
 
 use crate::{context, context_with};
 
@@ -107,4 +110,24 @@ fn a_small_stack_can_build_deeply_nested_source() {
         out.to_vec::<i32>().unwrap()
     };
     assert_eq!(std::thread::Builder::new().stack_size(256 << 10).spawn(build_and_run).unwrap().join().unwrap(), [200]);
+}
+
+#[test]
+fn a_kernel_samples_one_image_into_another() {
+    let source = "kernel void k(image2d_t in, sampler_t sampler, write_only image2d_t out) {
+        int x = get_global_id(0);
+        write_imagef(out, (int2)(x, 0), read_imagef(in, sampler, (float2)(x + 1, 1)));
+    }";
+    let (context, format) = (context(), ImageFormat::new(ChannelOrder::R, ChannelType::Unorm8).unwrap());
+    let layout = ImageLayout { shape: ImageShape::D2, format, size: [2, 2, 1] };
+    let input = Image::from_slice(&context, layout, &[0u8, 40, 80, 200]).unwrap();
+    let output = Image::over(&Buffer::from_slice(&context, &[9u8; 6]).unwrap(), layout, 3).unwrap();
+    let sampler = Sampler { is_normalized: false, addressing: Addressing::Clamp, filter: Filter::Linear };
+    let (kernel, mut args) = (kernel(&context, source), [(&input).into(), sampler.into(), (&output).into()]);
+    run(&context, &kernel, Geometry::new(&[3]), &args).unwrap();
+    assert_eq!(output.buffer().to_vec::<u8>().unwrap(), [80, 60, 9, 9, 9, 9]);
+    assert_eq!(output.to_vec::<u8>().unwrap(), [80, 60, 9, 9]);
+    args[0] = input.buffer().into();
+    let refusal = run(&context, &kernel, Geometry::new(&[1]), &args).unwrap_err();
+    assert_eq!(refusal.to_string(), "parameter `image2d_t in` needs an image of that type");
 }

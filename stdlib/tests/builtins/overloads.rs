@@ -42,6 +42,7 @@ fn caller(index: usize, declaration: &str) -> String {
         Some((_, last)) if !param.contains('*') && param.trim().starts_with("unsigned") && last == "int" => {
             param.into()
         }
+        Some((_, last)) if last.starts_with("image") && last.ends_with("_t") => param.into(),
         Some((_, last)) => param.trim().strip_suffix(last).unwrap().to_string(),
         None => param.into(),
     };
