@@ -42,6 +42,7 @@ pub struct Options {
     pub fast_relaxed_math: bool,
     pub correctly_rounded_divide_sqrt: bool,
     pub kernel_arg_info: bool,
+    pub uniform_groups: bool,
     pub no_warnings: bool,
     pub warnings_are_errors: bool,
 }
@@ -106,6 +107,7 @@ impl Options {
             "-cl-fast-relaxed-math" => self.fast_relaxed_math = true,
             "-cl-fp32-correctly-rounded-divide-sqrt" => self.correctly_rounded_divide_sqrt = true,
             "-cl-kernel-arg-info" => self.kernel_arg_info = true,
+            "-cl-uniform-work-group-size" => self.uniform_groups = true,
             "-w" => self.no_warnings = true,
             "-Werror" => self.warnings_are_errors = true,
             // Every result that we give without these is also right with them.
@@ -113,7 +115,6 @@ impl Options {
             | "-cl-denorms-are-zero"
             | "-cl-no-signed-zeros"
             | "-cl-strict-aliasing"
-            | "-cl-uniform-work-group-size"
             | "-cl-no-subgroup-ifp"
             | "-g" => {}
             _ => {

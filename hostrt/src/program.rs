@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use quadrille_backend::pipeline::{self, Built, Unit};
+use quadrille_backend::pipeline::{self, Built, Unit, variables};
 use quadrille_backend::qpu::{self, object};
 use quadrille_ir::{FuncId, Module};
 
+use crate::kernel::Heritage;
 use crate::sync::lock;
-use crate::{BuildOptions, Context, Error, Kernel, LinkOptions, ProgramKind, Result, Source};
+use crate::{Buffer, BuildOptions, Context, Error, Geometry, Kernel, LinkOptions, ProgramKind, Queue, Result, Source};
 
 /// Compiled code, held as IR. Machine code is generated when a kernel is launched. Clones share it.
 #[derive(Clone)]
@@ -22,6 +23,8 @@ struct Shared {
     /// What an ELF object brought: code for any launch.
     generic_code: Vec<qpu::Kernel>,
     launch_log: Arc<Mutex<String>>,
+    /// The `global` variables, once a kernel has been asked for.
+    variables: Mutex<Option<Buffer>>,
 }
 
 impl Program {
@@ -52,7 +55,14 @@ impl Program {
     pub fn from_module(context: &Context, module: Module) -> Result<Self> {
         quadrille_ir::verify(&module).map_err(|error| Error::Binary(error.to_string()))?;
         let profile = pipeline::Profile { pointer_bits: module.pointer_bits, ..context.device().info().profile };
-        let object = Unit { module, kind: ProgramKind::Object, profile, relaxed_math: false, has_arg_info: false };
+        let object = Unit {
+            module,
+            kind: ProgramKind::Object,
+            profile,
+            relaxed_math: false,
+            has_arg_info: false,
+            allows_partial_groups: false,
+        };
         Self::from_unit(context, object.into_executable()?)
     }
 
@@ -92,7 +102,9 @@ impl Program {
         if context.settings().verify {
             quadrille_ir::verify(module).map_err(pipeline::BuildError::internal)?;
         }
-        let runnable = module.kernels().filter(|_| built.unit.kind == ProgramKind::Executable);
+        let runnable = module
+            .kernels()
+            .filter(|(_, kernel)| built.unit.kind == ProgramKind::Executable && kernel.name != variables::INITIALIZER);
         let kernels = runnable.map(|(id, kernel)| (kernel.name.clone(), (id, OnceLock::new()))).collect();
         Ok(Self(Arc::new(Shared {
             context: context.clone(),
@@ -101,6 +113,7 @@ impl Program {
             binary: OnceLock::new(),
             generic_code,
             launch_log: Arc::default(),
+            variables: Mutex::default(),
         })))
     }
 
@@ -140,11 +153,37 @@ impl Program {
         if let Some(kernel) = kernel.get() {
             return Ok(kernel.clone());
         }
-        let generic_code = self.0.generic_code.iter().find(|code| code.name == name).cloned();
-        let extracted = pipeline::guarded(|| {
-            Kernel::new(&self.0.context, &self.0.built.unit.module, *id, generic_code, &self.0.launch_log)
-        })?;
+        let extracted = self.extract(*id, self.variables()?)?;
         Ok(kernel.get_or_init(|| extracted).clone())
+    }
+
+    /// The size of its program-scope `global` variables.
+    pub fn variable_bytes(&self) -> u64 {
+        variables::Layout::of(&self.0.built.unit.module).bytes
+    }
+
+    fn extract(&self, id: FuncId, variables: Option<Buffer>) -> Result<Kernel> {
+        let Unit { ref module, allows_partial_groups, .. } = self.0.built.unit;
+        let generic_code = self.0.generic_code.iter().find(|code| code.name == module.functions[id].name).cloned();
+        let heritage = Heritage { variables, allows_partial_groups, launch_log: self.0.launch_log.clone() };
+        pipeline::guarded(|| Kernel::new(&self.0.context, module, id, generic_code, heritage))
+    }
+
+    fn variables(&self) -> Result<Option<Buffer>> {
+        let (module, mut made) = (&self.0.built.unit.module, lock(&self.0.variables));
+        let layout = variables::Layout::of(module);
+        if made.is_none() && layout.bytes > 0 {
+            let buffer = Buffer::new(&self.0.context, layout.bytes.try_into().unwrap_or(usize::MAX))?;
+            for (offset, bytes) in layout.contents(module).filter(|(_, bytes)| bytes.iter().any(|&byte| byte != 0)) {
+                buffer.write(offset as usize, bytes)?;
+            }
+            if let Some((id, _)) = module.kernels().find(|(_, kernel)| kernel.name == variables::INITIALIZER) {
+                let launch = self.extract(id, Some(buffer.clone()))?.launch(&Geometry::new(&[1]), &[])?;
+                Queue::new(&self.0.context)?.run(launch, &[])?;
+            }
+            *made = Some(buffer);
+        }
+        Ok(made.clone())
     }
 }
 

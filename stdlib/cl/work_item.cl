@@ -2,9 +2,10 @@
 
 #include "common.h"
 
-#define QUERY(name, beyond) \
+#define QUERY(name, beyond) QUERY_AS(name, name, beyond)
+#define QUERY_AS(name, query, beyond) \
     INLINE size_t get_##name(uint dimension) { \
-        size_t x = __ir_##name(0), y = __ir_##name(1), z = __ir_##name(2); \
+        size_t x = __ir_##query(0), y = __ir_##query(1), z = __ir_##query(2); \
         return dimension == 0 ? x : dimension == 1 ? y : dimension == 2 ? z : beyond; \
     }
 QUERY(global_id, 0)
@@ -17,8 +18,8 @@ QUERY(num_groups, 1)
 
 INLINE uint get_work_dim(void) { return __ir_work_dim(); }
 
-// Every group of a launch has the same size.
-INLINE size_t get_enqueued_local_size(uint dimension) { return get_local_size(dimension); }
+// For a launch whose groups differ in size, backend/src/pipeline/pieces.rs changes the queries in this function.
+QUERY_AS(enqueued_local_size, local_size, 1)
 
 INLINE size_t get_local_linear_id(void) {
     return (__ir_local_id(2) * __ir_local_size(1) + __ir_local_id(1)) * __ir_local_size(0) + __ir_local_id(0);

@@ -19,6 +19,7 @@ bitflags! {
         const EXECUTABLE = 1 << 1;
         const RELAXED_MATH = 1 << 8;
         const ARG_INFO = 1 << 9;
+        const PARTIAL_GROUPS = 1 << 10;
         const EMBEDDED = 1 << 16;
         const DOUBLE = 1 << 24;
     }
@@ -45,6 +46,7 @@ impl Unit {
         properties.set(Properties::EXECUTABLE, self.kind == UnitKind::Executable);
         properties.set(Properties::RELAXED_MATH, self.relaxed_math);
         properties.set(Properties::ARG_INFO, self.has_arg_info);
+        properties.set(Properties::PARTIAL_GROUPS, self.allows_partial_groups);
         properties.set(Properties::EMBEDDED, self.profile.is_embedded);
         properties.set(Properties::DOUBLE, self.profile.has_double);
         let header = [VERSION, properties.bits(), !properties.bits()].map(u32::to_le_bytes);
@@ -75,6 +77,13 @@ impl Unit {
         let (is_embedded, has_double) = (has(Properties::EMBEDDED), has(Properties::DOUBLE));
         let profile = Profile { pointer_bits: module.pointer_bits, is_embedded, has_double };
         let (relaxed_math, has_arg_info) = (has(Properties::RELAXED_MATH), has(Properties::ARG_INFO));
-        Ok(Self { module, kind, profile, relaxed_math, has_arg_info })
+        Ok(Self {
+            module,
+            kind,
+            profile,
+            relaxed_math,
+            has_arg_info,
+            allows_partial_groups: has(Properties::PARTIAL_GROUPS),
+        })
     }
 }

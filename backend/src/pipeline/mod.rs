@@ -8,10 +8,13 @@ mod float_state;
 mod floats;
 mod guard;
 mod images;
+pub mod pieces;
 mod prepare;
 mod profile;
 mod source;
+mod threading;
 mod unit;
+pub mod variables;
 
 pub use binary::BinaryError;
 pub use float_state::with_default_floats;

@@ -1,9 +1,9 @@
 //! Compiling and linking.
 
-use quadrille_frontend::split_words;
+use quadrille_frontend::{Standard, spirv, split_words};
 use quadrille_ir::{Module, link as ir_link};
 
-use super::{BuildError, OptionError, Options, Profile, Source, floats, guarded, images};
+use super::{BuildError, OptionError, Options, Profile, Source, floats, guarded, images, variables};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnitKind {
@@ -23,6 +23,8 @@ pub struct Unit {
     pub relaxed_math: bool,
     /// Whether `-cl-kernel-arg-info` was given. The IR describes the parameters either way.
     pub has_arg_info: bool,
+    /// Whether a local size need not divide the global size.
+    pub allows_partial_groups: bool,
 }
 
 /// A unit with the warnings of its build.
@@ -58,7 +60,16 @@ pub fn compile(source: &Source, options: &Options, profile: &Profile) -> Result<
     let mut compiled = guarded(|| source.translate(options, profile))?;
     floats::choose_arithmetic(&mut compiled.module, profile, options.mad_enable);
     let (relaxed_math, has_arg_info) = (options.is_relaxed_math(), options.kernel_arg_info);
-    let unit = Unit { module: compiled.module, kind: UnitKind::Object, profile: *profile, relaxed_math, has_arg_info };
+    let allows_partial_groups =
+        !options.uniform_groups && (options.standard >= Standard::Cl20 || spirv::is_spirv(source.bytes));
+    let unit = Unit {
+        module: compiled.module,
+        kind: UnitKind::Object,
+        profile: *profile,
+        relaxed_math,
+        has_arg_info,
+        allows_partial_groups,
+    };
     Ok(Built { unit, log: compiled.log })
 }
 
@@ -85,7 +96,9 @@ pub fn link(units: &[&Unit], options: LinkOptions) -> Result<Unit, BuildError> {
         let relaxed_math = units.iter().all(|unit| unit.relaxed_math);
         let has_arg_info = units.iter().any(|unit| unit.has_arg_info);
         let profile = Profile { is_embedded: units.iter().all(|unit| unit.profile.is_embedded), ..units[0].profile };
-        let library = Unit { module, kind: UnitKind::Library, profile, relaxed_math, has_arg_info };
+        let allows_partial_groups = units.iter().all(|unit| unit.allows_partial_groups);
+        let library =
+            Unit { module, kind: UnitKind::Library, profile, relaxed_math, has_arg_info, allows_partial_groups };
         if options.create_library { Ok(library) } else { library.into_executable() }
     })
 }
@@ -97,6 +110,7 @@ impl Unit {
             quadrille_stdlib::link(&mut self.module);
             ir_link::check(&self.module)?;
             images::pass_fields(&mut self.module)?;
+            variables::move_to_buffer(&mut self.module)?;
             floats::settle_builtins(&mut self.module, &self.profile, self.relaxed_math);
             Ok(Self { kind: UnitKind::Executable, ..self })
         })

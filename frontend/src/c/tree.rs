@@ -151,7 +151,7 @@ pub enum Statement {
     Return(Option<ExprId>),
 }
 
-/// The contents of a variable in constant memory.
+/// The contents of a variable in constant memory, or the first of one in global memory.
 #[derive(Clone, Default)]
 pub struct Data {
     pub bytes: Vec<u8>,
@@ -174,6 +174,8 @@ pub struct Variable {
     pub value: Option<u64>,
     /// For a private variable, the table that can stand in for it if it is fixed.
     pub data: Option<Data>,
+    /// A `global` variable that this file defines as zeros, unless it has data.
+    pub is_zeroed: bool,
 }
 
 pub struct Definition {

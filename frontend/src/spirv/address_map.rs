@@ -27,6 +27,8 @@ const NEAR_BIAS: u64 = 0x7654_0000;
 const SPAN_BYTES: u32 = 40;
 /// The bits of an address that tell only its alignment.
 const ALIGNMENT_MASK: u64 = 0xfff;
+const NO_VARIABLES: &str =
+    "on a 64-bit device, 32 bits of memory or of an integer cannot point to a global variable: compile for spir64";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Direction {
@@ -92,6 +94,9 @@ impl Reader<'_> {
             return Ok(());
         }
         for relocation in std::mem::take(&mut constant.relocations) {
+            if self.module.globals[relocation.target].space == Space::Global {
+                return Err(NO_VARIABLES.into());
+            }
             let Some(field) = constant.bytes.get_mut(relocation.offset as usize..).and_then(<[u8]>::first_chunk_mut)
             else {
                 return invalid("an address does not fit its field");
@@ -148,6 +153,9 @@ impl Reader<'_> {
     }
 
     fn add_spans(&mut self) -> Result<Spans> {
+        if self.module.globals.values().any(|global| global.space == Space::Global) {
+            return Err(NO_VARIABLES.into());
+        }
         let has_constants = self.address_map.conversions.keys().any(|&(_, space)| space == Space::Constant);
         for global in self.module.globals.keys().filter(|_| has_constants) {
             if self.module.globals[global].space == Space::Constant {

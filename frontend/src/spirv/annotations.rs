@@ -146,6 +146,11 @@ impl<'a> Annotations<'a> {
         }
     }
 
+    pub fn is_imported(&self, id: Id) -> bool {
+        self.find(id, &[Decoration::LinkageAttributes as u32]).and_then(<[_]>::last)
+            == Some(&(LinkageType::Import as u32))
+    }
+
     pub fn type_of(&self, id: Id) -> Result<Id> {
         self.types.get(&id).copied().map_or_else(|| invalid(format!("%{id} is not a value")), Ok)
     }

@@ -9,6 +9,7 @@ use super::binary::Instruction;
 use super::body::Body;
 use super::reader::power_of_two;
 use super::{Id, Result};
+use crate::builtins::{BuiltinType, Primitive};
 
 /// The alignment and flags in the memory operands of an instruction.
 fn access(mut operands: &[u32]) -> (Option<u16>, Flags) {
@@ -218,11 +219,16 @@ impl Body<'_, '_> {
                 return Ok(self.resize(value, ty.scalar, false));
             }
         };
-        let element = |dimension| {
-            let value = self.builder.push(ir::Op::Query(query, dimension), self.size_type(), &[]);
-            self.resize(value, ty.scalar, false)
+        let element = |dimension: u8| {
+            let value = if self.reader.inputs[&id] == BuiltIn::EnqueuedWorkgroupSize {
+                let dimension = self.builder.constant(Type::I32, dimension.into());
+                self.builtin("get_enqueued_local_size", &[(dimension, BuiltinType::value(Primitive::UInt, 1))])?
+            } else {
+                self.builder.push(ir::Op::Query(query, dimension), self.size_type(), &[])
+            };
+            Ok(self.resize(value, ty.scalar, false))
         };
-        let elements = [0, 1, 2].map(element);
+        let elements = (0..3).map(element).collect::<Result<Vec<_>>>()?;
         let value = self.join(&elements, ty);
         self.sizes.extend(matches!(query, Query::GlobalSize | Query::LocalSize | Query::NumGroups).then_some(value));
         Ok(value)

@@ -228,9 +228,10 @@ impl<'a> Reader<'a> {
             Some(StorageClass::Workgroup) => Space::Local,
             // LLVM's optimizer makes tables of constants without an address space.
             Some(StorageClass::UniformConstant | StorageClass::Function) => Space::Constant,
-            _ => return Err("program-scope variables must be in constant or local memory".into()),
+            Some(StorageClass::CrossWorkgroup) => Space::Global,
+            _ => return invalid("a program-scope variable is in constant, global or local memory"),
         };
-        let initializer = instruction.operands.get(1).copied().filter(|_| space == Space::Constant);
+        let initializer = instruction.operands.get(1).copied().filter(|_| space != Space::Local);
         let target = self.add_variable(instruction.id, self.types.pointee(instruction.ty)?, space, initializer)?;
         let address = Constant { bytes: Vec::new(), relocations: vec![Relocation { offset: 0, target }] };
         self.constants.insert(instruction.id, address);
@@ -249,9 +250,9 @@ impl<'a> Reader<'a> {
     fn add_variable(&mut self, id: Id, ty: Id, space: Space, initializer: Option<Id>) -> Result<Global> {
         let (name, linkage) = self.annotations.symbol(id);
         let (bytes, align) = (self.types.get(ty)?.bytes, self.alignment(id, ty)?);
-        let linkage = if space == Space::Constant { linkage } else { Linkage::Internal };
+        let linkage = if space == Space::Local { Linkage::Internal } else { linkage };
         let mut global = GlobalData { name, space, bytes, align, linkage, contents: None, relocations: Vec::new() };
-        if initializer.is_some() || (space == Space::Constant && !linkage.is_visible()) {
+        if initializer.is_some() || (space != Space::Local && !self.annotations.is_imported(id)) {
             self.spend_constant_bytes(bytes as usize)?;
             let mut constant = initializer.map(|id| self.constant_of(id, ty).cloned()).transpose()?.unwrap_or_default();
             constant.bytes.resize(bytes as usize, 0);

@@ -55,7 +55,7 @@ from_numbers!(i8 u8 i16 u16 i32 u32 i64 u64 f32 f64);
 const NARROW_LIMIT: u64 = 7 << 29;
 
 /// Checked arguments as the kernel's IR takes them: only buffers, bytes and local memory, with the hidden ones added.
-pub(super) fn lowered<'a>(kernel: &KernelInfo, args: &'a [Arg]) -> Result<Cow<'a, [Arg]>> {
+pub(super) fn lowered<'a>(kernel: &KernelInfo, args: &'a [Arg], variables: Option<&Buffer>) -> Result<Cow<'a, [Arg]>> {
     if !kernel.takes_buffer_sizes && kernel.params.iter().all(|param| param.role == Role::Plain) {
         return Ok(args.into());
     }
@@ -68,13 +68,13 @@ pub(super) fn lowered<'a>(kernel: &KernelInfo, args: &'a [Arg]) -> Result<Cow<'a
     if kernel.takes_buffer_sizes {
         lowered.extend(buffer_sizes(&lowered)?);
     }
-    for param in &kernel.params {
-        if let Role::ImageField(index, field) = param.role
-            && let Some(Arg::Image(image)) = args.get(index as usize)
-        {
-            lowered.push(image.field(field).into());
+    lowered.extend(kernel.params.iter().filter_map(|param| match param.role {
+        Role::ImageField(index, field) if let Some(Arg::Image(image)) = args.get(index as usize) => {
+            Some(image.field(field).into())
         }
-    }
+        Role::Variables => Some(variables.map_or(Arg::Null, Arg::from)),
+        _ => None,
+    }));
     Ok(lowered.into())
 }
 

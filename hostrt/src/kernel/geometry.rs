@@ -9,7 +9,7 @@ use crate::{DeviceInfo, Error, Result};
 pub struct Geometry<'a> {
     /// A size of 0 makes a launch that does nothing.
     pub global: &'a [usize],
-    /// It must divide `global`. Without it, the kernel's required size or the device's choice.
+    /// Before OpenCL C 2.0 it must divide `global`. Without it, the kernel's required size or the device's choice.
     pub local: Option<&'a [usize]>,
     pub offset: Option<&'a [usize]>,
 }
@@ -32,6 +32,7 @@ impl<'a> Geometry<'a> {
         &self,
         info: &DeviceInfo,
         required: Option<[u32; 3]>,
+        allows_partial_groups: bool,
         choose_local: &dyn Fn([u64; 3]) -> [u32; 3],
     ) -> Result<Option<NdRange>> {
         let global = self.padded(self.global, 1).map_err(Error::GlobalSize)?;
@@ -55,7 +56,12 @@ impl<'a> Geometry<'a> {
             return Err(Error::GroupSize(format!("the kernel requires the local size {required:?}")));
         }
         let local = match local.or(required) {
-            Some(local) => check_local(info, global, local)?,
+            Some(local) if local.contains(&0) || !allows_partial_groups && !divides(local, global) => {
+                return Err(Error::GroupSize(format!(
+                    "the local size {local:?} does not divide the global size {global:?}"
+                )));
+            }
+            Some(local) => check_local(info, local)?,
             None => choose_local(global),
         };
         Ok(Some(NdRange { dimensions: self.global.len() as u32, global, local, offset }))
@@ -69,11 +75,12 @@ impl<'a> Geometry<'a> {
     }
 }
 
-fn check_local(info: &DeviceInfo, global: [u64; 3], local: [u64; 3]) -> Result<[u32; 3]> {
+pub(super) fn divides(local: [u64; 3], global: [u64; 3]) -> bool {
+    global.iter().zip(local).all(|(global, local)| global.is_multiple_of(local))
+}
+
+fn check_local(info: &DeviceInfo, local: [u64; 3]) -> Result<[u32; 3]> {
     let DeviceInfo { max_group_size, max_item_sizes, .. } = *info;
-    if global.iter().zip(local).any(|(global, local)| !global.is_multiple_of(local)) {
-        return Err(Error::GroupSize(format!("the local size {local:?} does not divide the global size {global:?}")));
-    }
     if local.into_iter().fold(1, u64::saturating_mul) > max_group_size.into() {
         return Err(Error::GroupSize(format!("the local size {local:?} has more than {max_group_size} work-items")));
     }

@@ -8,6 +8,7 @@ use quadrille_backend::pipeline::{guarded, little_endian, with_default_floats};
 use quadrille_ir::{ArgFact, LaunchFacts, NdRange, printf};
 use smallvec::SmallVec;
 
+use super::geometry::divides;
 use super::{Arg, Geometry, Kernel, local_size, variants};
 use crate::buffer::Held;
 use crate::device::{DeviceArg, Dispatch, Executable, Memory, Ticket};
@@ -15,7 +16,7 @@ use crate::queue::Job;
 use crate::sync::lock;
 use crate::{Buffer, Command, Error, LaunchStats, Outcome, Result, log};
 
-struct Launch {
+pub(super) struct Launch {
     kernel: Kernel,
     code: Arc<dyn Executable>,
     range: NdRange,
@@ -27,10 +28,15 @@ impl Kernel {
     pub fn launch(&self, geometry: &Geometry, args: &[Arg]) -> Result<Command> {
         self.check_args(args)?;
         let (info, choose_local) = (self.0.context.device().info(), |global| self.choose_local(global));
-        let Some(range) = geometry.resolve(info, self.required_local_size(), &choose_local)? else {
+        let (required, allows_partial) = (self.required_local_size(), self.0.heritage.allows_partial_groups);
+        let Some(range) = geometry.resolve(info, required, allows_partial, &choose_local)? else {
             return Ok(Command::nothing());
         };
-        with_default_floats(|| self.prepare(range, args)).map(Command::of).inspect_err(|error| self.report(error))
+        let command = || match divides(range.local.map(u64::from), range.global) {
+            true => self.prepare(range, args).map(Command::of),
+            false => self.prepare_pieces(&range, args).map(Command::of),
+        };
+        with_default_floats(command).inspect_err(|error| self.report(error))
     }
 
     fn choose_local(&self, global: [u64; 3]) -> [u32; 3] {
@@ -60,9 +66,9 @@ impl Kernel {
         Ok(())
     }
 
-    fn prepare(&self, range: NdRange, args: &[Arg]) -> Result<Launch> {
+    pub(super) fn prepare(&self, range: NdRange, args: &[Arg]) -> Result<Launch> {
         self.check_local_memory(args)?;
-        let args = &*super::args::lowered(&self.0.info, args)?;
+        let args = &*super::args::lowered(&self.0.info, args, self.0.heritage.variables.as_ref())?;
         let code = lock(&self.0.variants).select(self.facts(&range, args), &|facts| self.generate(facts))?;
         let launch = Launch { kernel: self.clone(), code, range, args: args.into() };
         self.0.context.spare().make_room(|| launch.code.check(&launch.dispatch(None)))?;
@@ -89,7 +95,7 @@ impl Kernel {
 
     /// An error code alone would not tell an OpenCL program what happened.
     fn report(&self, error: &Error) {
-        if let (Error::Build(message), mut log) = (error, lock(&self.0.launch_log))
+        if let (Error::Build(message), mut log) = (error, lock(&self.0.heritage.launch_log))
             && !log.contains(message)
         {
             *log += message;

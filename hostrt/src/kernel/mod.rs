@@ -4,10 +4,11 @@ mod args;
 mod geometry;
 mod launch;
 mod local_size;
+mod pieces;
 mod variants;
 
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub use args::{Arg, Param, ParamType};
 pub use geometry::Geometry;
@@ -25,6 +26,14 @@ pub const PRINTF_BUFFER_BYTES: usize = printf::CAPACITY as usize;
 #[derive(Clone)]
 pub struct Kernel(Arc<Shared>);
 
+/// What the kernels of a program share.
+#[derive(Clone)]
+pub(crate) struct Heritage {
+    pub variables: Option<Buffer>,
+    pub allows_partial_groups: bool,
+    pub launch_log: Arc<Mutex<String>>,
+}
+
 struct Shared {
     context: Context,
     /// The kernel and all that it uses.
@@ -39,8 +48,9 @@ struct Shared {
     generic_code: Option<qpu::Kernel>,
     /// Present if the kernel prints.
     printf_buffer: Option<Buffer>,
-    /// Shared with the program.
-    launch_log: Arc<Mutex<String>>,
+    heritage: Heritage,
+    /// The same kernel for the pieces of a launch whose groups differ in size.
+    piecewise: OnceLock<Kernel>,
     /// A kernel's warning is given once, however often it runs.
     has_warned: AtomicBool,
 }
@@ -51,7 +61,7 @@ impl Kernel {
         program: &Module,
         id: FuncId,
         generic_code: Option<qpu::Kernel>,
-        launch_log: &Arc<Mutex<String>>,
+        heritage: Heritage,
     ) -> Result<Self> {
         let mut module = link::extract(program, &[id]);
         let id = FuncId::from_u32(0);
@@ -85,7 +95,8 @@ impl Kernel {
             chosen_local: Mutex::default(),
             generic_code,
             printf_buffer: printf_buffer.transpose()?,
-            launch_log: launch_log.clone(),
+            heritage,
+            piecewise: OnceLock::new(),
             has_warned: AtomicBool::new(false),
         })))
     }

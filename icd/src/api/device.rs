@@ -127,6 +127,7 @@ impl Device {
             CL_DEVICE_MAX_WORK_ITEM_SIZES => Reply::array(&info.max_item_sizes.map(|size| size as usize)),
             CL_DEVICE_MAX_WORK_GROUP_SIZE => Reply::of(info.max_group_size as usize),
             CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => Reply::of(info.preferred_multiple as usize),
+            CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT => Reply::flag(true),
             CL_DEVICE_MAX_PARAMETER_SIZE => Reply::of::<usize>(1024),
             CL_DEVICE_PRINTF_BUFFER_SIZE => Reply::of(PRINTF_BUFFER_BYTES),
             CL_DEVICE_PROFILING_TIMER_RESOLUTION => Reply::of::<usize>(1),
@@ -148,6 +149,9 @@ impl Device {
             CL_DEVICE_LOCAL_MEM_SIZE => Reply::of(info.local_memory),
             // Constant buffers are global ones, so more and larger ones work too.
             CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE => Reply::of::<cl_ulong>(64 << 10),
+            CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE | CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE => {
+                Reply::of::<usize>(16 << 20)
+            }
             CL_DEVICE_MAX_CONSTANT_ARGS => Reply::of::<cl_uint>(16),
             CL_DEVICE_MEM_BASE_ADDR_ALIGN => Reply::of(8 * BUFFER_ALIGNMENT as cl_uint),
             CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE => Reply::of(BUFFER_ALIGNMENT as cl_uint),
@@ -182,7 +186,6 @@ fn absent(query: cl_device_info) -> Option<Reply> {
     Some(match query {
         CL_DEVICE_ERROR_CORRECTION_SUPPORT
         | CL_DEVICE_PIPE_SUPPORT
-        | CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT
         | CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS => Reply::flag(false),
         CL_DEVICE_PARTITION_MAX_SUB_DEVICES
         | CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE
@@ -196,7 +199,6 @@ fn absent(query: cl_device_info) -> Option<Reply> {
         | CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT
         | CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT
         | CL_DEVICE_MAX_NUM_SUB_GROUPS => Reply::of::<cl_uint>(0),
-        CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE | CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE => Reply::of::<usize>(0),
         CL_DEVICE_SVM_CAPABILITIES
         | CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES
         | CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES

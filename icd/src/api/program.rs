@@ -203,7 +203,9 @@ pub unsafe extern "C" fn build_info(
                 Some(ProgramKind::Library) => CL_PROGRAM_BINARY_TYPE_LIBRARY,
                 Some(ProgramKind::Executable) => CL_PROGRAM_BINARY_TYPE_EXECUTABLE,
             }),
-            CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE => Reply::of::<usize>(0),
+            CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE => {
+                Reply::of(build.result.as_ref().map_or(0, hostrt::Program::variable_bytes) as usize)
+            }
             _ => return Err(UNKNOWN_QUERY),
         })
     })

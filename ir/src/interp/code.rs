@@ -67,6 +67,8 @@ pub struct Code {
     pub root: Signature,
     /// The size of each parameter that is a struct by value.
     pub aggregate_bytes: Vec<Option<u32>>,
+    /// The index of the parameter that holds the `global` variables.
+    pub variables: Option<usize>,
     pub has_barriers: bool,
     pub layout: Layout,
     pub constants: Vec<u8>,

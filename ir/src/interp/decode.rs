@@ -8,8 +8,8 @@ use super::code::{Access, Code, Register, Signature, Step, registers_of};
 use super::memory::{self, Layout, Pointer};
 use crate::analysis::Cfg;
 use crate::{
-    Block, Cast, Edge, FloatEnv, FuncId, Function, Global, Inst, Module, Op, ParamKind, Position, Space, TargetFact,
-    Terminator, Type, Value, link,
+    Block, Cast, Edge, FloatEnv, FuncId, Function, Global, Inst, Module, Op, ParamKind, Position, Role, Space,
+    TargetFact, Terminator, Type, Value, link,
 };
 
 pub fn decode(module: &Module, root: FuncId, env: &FloatEnv) -> Result<Code, Error> {
@@ -32,6 +32,7 @@ pub fn decode(module: &Module, root: FuncId, env: &FloatEnv) -> Result<Code, Err
         aggregate_bytes: kinds
             .map(|kind| if let ParamKind::Aggregate { bytes, .. } = kind { Some(bytes) } else { None })
             .collect(),
+        variables: function.kernel.as_ref().and_then(|it| it.params.iter().position(|it| it.role == Role::Variables)),
         has_barriers: false,
         layout: Layout::new(module.pointer_bits),
         constants: Vec::new(),

@@ -50,7 +50,7 @@ impl<'a> Bound<'a> {
                 _ => return Err(Error::invalid(format!("{name} of '{}' does not fit its parameter", code.name))),
             }
         }
-        bound.place_buffers(buffers)?;
+        bound.place_buffers(buffers, code.variables.map(|index| params[index].0))?;
         Ok(bound)
     }
 
@@ -68,8 +68,13 @@ impl<'a> Bound<'a> {
     }
 
     /// Buffers that overlap on the host get addresses that overlap in the same way. The others are placed in the
-    /// order of the arguments, so that addresses do not depend on the host's.
-    fn place_buffers(&mut self, mut buffers: Vec<(&'a [Cell<u8>], Register, String)>) -> Result<(), Error> {
+    /// order of the arguments, so that addresses do not depend on the host's. The `global` variables come
+    /// first, so that pointers to them hold from launch to launch.
+    fn place_buffers(
+        &mut self,
+        mut buffers: Vec<(&'a [Cell<u8>], Register, String)>,
+        variables: Option<Register>,
+    ) -> Result<(), Error> {
         buffers.sort_by_key(|(cells, ..)| cells.as_ptr());
         let mut clusters: Vec<(std::ops::Range<usize>, Vec<_>)> = Vec::new();
         for buffer in buffers {
@@ -83,7 +88,9 @@ impl<'a> Bound<'a> {
                 None => clusters.push((start..end, vec![buffer])),
             }
         }
-        clusters.sort_by_key(|(_, members)| members.iter().map(|&(_, register, _)| register).min());
+        clusters.sort_by_key(|(_, members)| {
+            members.iter().map(|&(_, register, _)| (Some(register) != variables, register)).min()
+        });
         for (range, members) in clusters {
             let base = self.layout.reserve_buffer(range.len() as u64)?;
             for (cells, register, name) in members {

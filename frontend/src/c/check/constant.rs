@@ -8,6 +8,7 @@ use crate::c::limits::CONSTANT_DATA;
 use crate::c::report::Checked;
 use crate::c::tree::{Data, ExprId, ExprKind, Initializer, Picks, VariableId};
 use crate::c::types::Ty;
+use crate::generic::Marker;
 
 /// A number, or a pointer as an offset into `base`.
 struct Constant {
@@ -48,10 +49,12 @@ impl Checker<'_> {
         Some(bytes.iter().copied().take_while(|&byte| byte != 0).collect())
     }
 
-    /// The contents of a variable, unless linking may replace them.
+    /// The contents of a variable, unless linking or a kernel may replace them.
     fn final_data(&self, id: VariableId) -> Option<&Data> {
         let variable = &self.program.variables[id];
-        variable.data.as_ref().filter(|_| !variable.is_weak)
+        let is_final =
+            !variable.is_weak && (variable.ty.qualifiers.space() != Space::Global || variable.ty.qualifiers.is_const);
+        variable.data.as_ref().filter(|_| is_final)
     }
 
     fn evaluate(&self, value: ExprId) -> Option<Constant> {
@@ -63,6 +66,10 @@ impl Checker<'_> {
             ExprKind::Const(bits) => Some((0..ty.width()).map(|_| bits).collect()),
             ExprKind::Address(place) => self.locate(place),
             ExprKind::Load(place) => self.read(place),
+            // A global address is its own generic one.
+            ExprKind::Marker(Marker::From(Space::Global) | Marker::To(Space::Global) | Marker::Generic, pointer) => {
+                self.evaluate(pointer)
+            }
             ExprKind::Swizzle(vector, picks) => Some(self.evaluate(vector)?.picked(picks, ty.width())),
             ExprKind::Splat(scalar) => Some(self.evaluate(scalar)?.picked(Picks::default(), ty.width())),
             ExprKind::Vector(parts) => {
@@ -103,7 +110,9 @@ impl Checker<'_> {
 
     fn locate(&self, place: ExprId) -> Option<Constant> {
         match self.program.exprs[place].kind {
-            ExprKind::Variable(id) if self.program.variables[id].ty.qualifiers.space() == Space::Constant => {
+            ExprKind::Variable(id)
+                if matches!(self.program.variables[id].ty.qualifiers.space(), Space::Constant | Space::Global) =>
+            {
                 Some(Constant { elements: smallvec![0], base: Some(id) })
             }
             ExprKind::Deref(pointer) => self.evaluate(pointer),

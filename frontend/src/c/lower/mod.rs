@@ -93,7 +93,7 @@ pub fn lower(program: &Program, names: &Names, sources: Option<&Sources>, prefix
             unit.callee(id);
         }
     }
-    for (id, _) in program.variables.iter().filter(|(_, it)| it.is_exported && it.data.is_some()) {
+    for (id, _) in program.variables.iter().filter(|(_, it)| it.is_exported && (it.data.is_some() || it.is_zeroed)) {
         unit.global(id);
     }
     while let Some((id, entry)) = unit.undefined_functions.pop() {
@@ -189,14 +189,14 @@ impl<'a> Unit<'a> {
         self.output.module.functions[target] = function;
     }
 
-    /// The memory of a constant or local variable, or the table that stands in for a private one.
+    /// The memory of a constant, global or local variable, or the table that stands in for a private one.
     fn global(&mut self, id: VariableId) -> Global {
         if let Some(&known) = self.globals.get(&id) {
             return known;
         }
-        let Variable { name, ty, align, is_exported, is_weak, data, .. } = &self.program.variables[id];
+        let Variable { name, ty, align, is_exported, is_weak, data, is_zeroed, .. } = &self.program.variables[id];
         let globals = &mut self.output.module.globals;
-        let name = self.names.text(*name);
+        let (name, bytes) = (self.names.text(*name), self.program.types.bytes(ty.ty));
         let global = globals.push(GlobalData {
             name: match &*name {
                 _ if *is_exported => name.into_owned(),
@@ -204,11 +204,14 @@ impl<'a> Unit<'a> {
                 _ if self.sources.is_none() => format!("{}{name}.{}", self.prefix, globals.len()),
                 _ => name.into_owned(),
             },
-            space: if ty.qualifiers.space() == Space::Local { Space::Local } else { Space::Constant },
-            bytes: self.program.types.bytes(ty.ty),
+            space: if ty.qualifiers.space() == Space::Private { Space::Constant } else { ty.qualifiers.space() },
+            bytes,
             align: self.program.types.align(*ty).max(*align),
             linkage: linkage(*is_exported, *is_weak),
-            contents: data.as_ref().map(|data| data.bytes.clone()),
+            contents: data
+                .as_ref()
+                .map(|data| data.bytes.clone())
+                .or_else(|| is_zeroed.then(|| vec![0; bytes as usize])),
             relocations: Vec::new(),
         });
         self.globals.insert(id, global);

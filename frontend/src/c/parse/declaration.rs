@@ -91,22 +91,35 @@ impl Parser<'_> {
 
     pub(super) fn add_variable(&mut self, name: Name, ty: Qualified, at: Location) -> VariableId {
         let is_fixed = !ty.qualifiers.is_volatile || ty.ty.is_image();
-        let variable =
-            Variable { name, ty, align: 0, at, is_exported: false, is_weak: false, is_fixed, value: None, data: None };
+        let variable = Variable {
+            name,
+            ty,
+            align: 0,
+            at,
+            is_exported: false,
+            is_weak: false,
+            is_fixed,
+            value: None,
+            data: None,
+            is_zeroed: false,
+        };
         self.check.program.variables.push(variable)
     }
 
     /// Why a variable cannot be declared like this here.
     fn misplaced(&self, specifiers: &Specifiers, space: Space) -> Option<String> {
         let in_kernel = self.flow.as_ref().is_some_and(|flow| flow.is_kernel) || self.check.is_library;
+        let is_static = self.flow.is_none() || specifiers.storage.is_some();
+        let allowed = if self.check.has_generic { "`constant` or `global`" } else { "`constant` before OpenCL C 2.0" };
         Some(match space {
             _ if specifiers.is_kernel || specifiers.is_inline => "only a function can be `kernel` or `inline`".into(),
             Space::Constant => return None,
-            _ if self.flow.is_none() => "a variable at program scope must be `constant`".into(),
-            _ if specifiers.storage.is_some() => "a `static` or `extern` variable must be `constant`".into(),
+            Space::Global if is_static && self.check.has_generic => return None,
+            _ if self.flow.is_none() => format!("a variable at program scope must be {allowed}"),
+            _ if is_static => format!("a `static` or `extern` variable must be {allowed}"),
             Space::Local if !in_kernel => "only a kernel can declare a `local` variable".into(),
             Space::Local if self.is(ASSIGN) => "a `local` variable cannot have an initialiser".into(),
-            Space::Global => "a variable in a function cannot be `global`".into(),
+            Space::Global => "a variable in a function cannot be `global` unless it is `static`".into(),
             Space::Local | Space::Private => return None,
         })
     }
@@ -116,6 +129,8 @@ impl Parser<'_> {
         let is_static = self.flow.is_none() || specifiers.storage.is_some();
         if is_static && ty.ty.primitive() == Primitive::Sampler && ty.qualifiers.is_const {
             ty.qualifiers.space.get_or_insert(Space::Constant);
+        } else if is_static && self.check.has_generic {
+            ty.qualifiers.space.get_or_insert(Space::Global);
         }
         let Some(space) = ty.qualifiers.named_space() else {
             return Err(self.error(name.at, "only what a pointer points to can be `generic`"));
@@ -146,8 +161,12 @@ impl Parser<'_> {
         } else if space == Space::Constant && !is_extern {
             return Err(self.error(name.at, "a `constant` variable needs an initialiser"));
         } else if !is_extern {
-            self.object_size(id)?;
+            let bytes = self.object_size(id)?;
             self.check.program.variables[id].is_fixed = false;
+            if space == Space::Global {
+                self.check.spend_constant_bytes(bytes)?;
+                self.check.program.variables[id].is_zeroed = true;
+            }
         }
         Ok(())
     }
@@ -162,6 +181,9 @@ impl Parser<'_> {
         let program = &mut self.check.program;
         let old = &mut program.variables[id].ty;
         match (program.types.as_array(old.ty), program.types.as_array(ty.ty)) {
+            _ if old.qualifiers.space != ty.qualifiers.space => {
+                return Err(self.error_about(name, "`{}` was declared in another address space"));
+            }
             (Some(a), Some(b)) if a.element == b.element && a.length.is_none() => old.ty = ty.ty,
             (Some(a), Some(b)) if a.element == b.element && b.length.is_none() => {}
             _ if old.ty == ty.ty => {}
@@ -176,10 +198,10 @@ impl Parser<'_> {
         self.check.report.within(OBJECT_SIZE, bytes as usize, at).map(|()| bytes)
     }
 
-    /// Reads a variable's initialiser. Returns the statement that runs it, unless the variable is `constant`.
+    /// Reads a variable's initialiser. Returns the statement that runs it, unless the variable is `constant` or `global`.
     pub(super) fn initialize(&mut self, id: VariableId) -> Checked<Option<Statement>> {
         let Qualified { ty, qualifiers } = self.check.program.variables[id].ty;
-        let is_static = qualifiers.space() == Space::Constant;
+        let (space, is_static) = (qualifiers.space(), matches!(qualifiers.space(), Space::Constant | Space::Global));
         let outer = std::mem::replace(&mut self.is_static_context, is_static);
         let mut initializer = Initializer::default();
         let completed = self.initializer(ty, &mut initializer);
@@ -187,7 +209,7 @@ impl Parser<'_> {
         self.check.program.variables[id].ty.ty = completed?;
         let bytes = self.object_size(id)?;
         if let [(_, value)] = initializer.parts[..]
-            && (is_static || qualifiers.is_const)
+            && (space == Space::Constant || qualifiers.is_const)
             && !qualifiers.is_volatile
             && !self.check.program.variables[id].is_weak
             && (ty.is_scalar_number() || ty.primitive() == Primitive::Sampler)
@@ -202,9 +224,8 @@ impl Parser<'_> {
                 Ok(data) => self.check.program.variables[id].data = Some(data),
                 Err(part) if is_static => {
                     let at = self.check.program.exprs[part].at;
-                    return Err(
-                        self.error(at, "the initialiser of a `constant` variable must be known at compile time")
-                    );
+                    return Err(self
+                        .error(at, format!("the initialiser of a `{space}` variable must be known at compile time")));
                 }
                 Err(_) => {}
             }
