@@ -24,7 +24,8 @@ fn declarations(target: Target, standard: &str) -> Vec<String> {
     assert!(output.status.success());
     let text = String::from_utf8(output.stdout).unwrap();
     let statements = text.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join(" ");
-    let is_wanted = |statement: &&str| statement.contains("overloadable");
+    // The header takes `cl_khr_depth_images` for granted from 2.0 on.
+    let is_wanted = |statement: &&str| statement.contains("overloadable") && !statement.contains("_depth_t");
     statements.split(';').filter(is_wanted).map(without_attributes).collect()
 }
 

@@ -12,6 +12,7 @@ void f(int *p, constant int *c, global int *g, local int *l) {
     sqrt(p); // error: has no overload for the arguments `(generic int *)`
 }
 // ---
+// options: -cl-std=CL2.0
 int changing = 1, copy = changing; // error: the initialiser of a `global` variable must be known at compile time
 extern constant int changing; // error: `changing` was declared in another address space
 void g(void) { global int n; } // error: cannot be `global` unless it is `static`
