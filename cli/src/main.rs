@@ -36,6 +36,7 @@ Environment:
   QUADRILLE_TIMEOUT     Seconds after which a launch is stopped
   QUADRILLE_STATS       A file that gets one line of JSON for each QPU launch
   QUADRILLE_CACHE       The directory that keeps generated code, or 0 for none. Unset: ~/.cache/quadrille
+  QUADRILLE_DUMP        PASS[,PASS...] or all: prints the program after those passes
   QUADRILLE_VERIFY      1 runs the compiler's own checks
   QUADRILLE_SPECIALIZE  0 runs the same code for all sizes and arguments";
 

@@ -49,23 +49,27 @@ pub(crate) fn prepare_with(
     lower_printf: fn(&mut Module),
 ) -> Result<Prepared, BuildError> {
     let Lowering { float_env, tuning, supports, .. } = *lowering;
-    let check = |module: &Module, step: &str| {
+    let check = |module: &Module, step: &'static str| {
+        quadrille_dump::after(step, || module);
         let verdict = if lowering.verify { quadrille_ir::verify(module) } else { Ok(()) };
         verdict.map_err(|error| BuildError::internal(format_args!("after {step}: {error}")))
     };
     guarded(|| {
         let mut module = link::extract(program, &[kernel]);
         let mut context = Context { float_env, tuning, supports, ..Context::new(FuncId::from_u32(0)) };
+        quadrille_dump::after("link", || &module);
         lower_printf(&mut module);
         opt::specialize(&mut module, &context);
         opt::tidy(&mut module);
         check(&module, "tidy")?;
         opt::settle_floats(&mut module, &mut context)?;
+        quadrille_dump::after("floats", || &module);
         context.facts = facts.clone();
         opt::specialize(&mut module, &context);
         images::specialize_routines(&mut module, context.kernel);
         check(&module, "specialize")?;
         let split = if lowering.split_elements { opt::split_elements(&mut module, &mut context)? } else { 1 };
+        quadrille_dump::after("split", || &module);
         if lowering.scalarize {
             opt::scalarize(&mut module);
         }
@@ -77,7 +81,7 @@ pub(crate) fn prepare_with(
         if opt::expand_unsupported(&mut module, &context, &mut quadrille_stdlib::import)? || had_copies {
             check(&module, "expand")?;
             opt::optimize(&mut module, &mut context)?;
-            check(&module, "the second optimize")?;
+            check(&module, "optimize")?;
         }
         Ok(Prepared { module, kernel: context.kernel, split, facts: context.facts })
     })

@@ -25,6 +25,7 @@ pub fn inline_calls(module: &mut Module, context: &Context, graph: &CallGraph) -
         if !is_inlined[id] && graph.callees[id].iter().any(|&callee| is_inlined[callee]) {
             let mut function = super::pipeline::take(module, id);
             expand(&mut function, module, &is_inlined);
+            quadrille_dump::after("inline", || &function);
             module.functions[id] = function;
             changed = true;
         }

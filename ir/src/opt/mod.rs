@@ -17,6 +17,7 @@ mod inline;
 mod loops;
 mod memory;
 mod numbering;
+mod passes;
 mod pipeline;
 mod placement;
 mod scalarize;
@@ -33,6 +34,7 @@ pub use context::{Context, Tuning};
 pub use expand::{Resolver, expand_unsupported};
 pub use floats::settle_floats;
 pub use memory::expand_copies;
+pub use passes::run_pass;
 pub use pipeline::{optimize, tidy};
 pub use scalarize::scalarize;
 pub use specialize::specialize;
@@ -49,4 +51,6 @@ pub enum Error {
     MissingRoutine(String),
     #[error("'{0}' stands in for an operation that the target lacks, but needs that operation itself")]
     CircularRoutine(String),
+    #[error("the optimizer has no pass '{0}'")]
+    UnknownPass(String),
 }

@@ -1,19 +1,13 @@
 //! The order of the passes.
 
-use super::branches::{Change, simplify_branches};
+use super::branches::Change;
 use super::context::Scope;
-use super::dead::{forward_params, remove_dead_code};
+use super::dead::forward_params;
 use super::inline::inline_calls;
-use super::loops::{
-    count_pointer_loops, hoist_invariants, narrow_params, promote_stores, reduce_strength, remove_unused_loops,
-    rotate_loops, unroll_fully, unroll_partly,
-};
-use super::memory::{forward_memory, merge_accesses, reassociate_addresses, sink_offsets};
-use super::placement::{relieve_pressure, share_among_arms, sink_into_arms};
-use super::simplify::{Effort, simplify};
-use super::slots::{index_by_selects, promote_slots};
+use super::passes::*;
+use super::simplify::Effort;
 use super::specialize::specialize_function;
-use super::tiles::{forward_tiles, may_have_tiles};
+use super::tiles::may_have_tiles;
 use super::{Context, Error};
 use crate::analysis::{Aliases, CallGraph, Cfg, Flow};
 use crate::{FuncId, Function, Module, Type, link};

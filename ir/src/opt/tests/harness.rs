@@ -28,7 +28,12 @@ impl Case {
             slots.join("\n"),
             body.join("\n"),
         );
-        let module = parse(&source).unwrap_or_else(|error| panic!("{error}\n{source}"));
+        Self::of_module(&source)
+    }
+
+    /// The kernel is the last function.
+    pub fn of_module(source: &str) -> Self {
+        let module = parse(source).unwrap_or_else(|error| panic!("{error}\n{source}"));
         verify(&module).unwrap_or_else(|error| panic!("{error}\n{module}"));
         let memory = ArgFact::Memory { bytes: Some(BUFFER_BYTES.into()), distinct: true };
         let args = vec![memory.clone(), memory, ArgFact::Unknown];

@@ -2,6 +2,7 @@ mod analyses;
 mod claims;
 mod differential;
 mod expressions;
+mod files;
 mod harness;
 mod passes;
 mod programs;
