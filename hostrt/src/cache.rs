@@ -55,7 +55,8 @@ impl Entry {
     /// `inputs` is all that decides the code, other than the kernel and the compiler.
     pub fn new(settings: &Settings, kernel: KernelIr, inputs: &dyn Debug) -> Self {
         // The checkers only see code that is generated.
-        let directory = settings.cache.as_ref().filter(|_| !settings.verify && !settings.qpu.verify && !quadrille_dump::is_on());
+        let directory =
+            settings.cache.as_ref().filter(|_| !settings.verify && !settings.qpu.verify && !quadrille_dump::is_on());
         let heading = || format!("{COMPILER_IDENTITY} {} {inputs:?}\n", kernel.id).into_bytes();
         Self(directory.map(|directory| (directory.clone(), [heading(), serial::to_bytes(kernel.module)].concat())))
     }

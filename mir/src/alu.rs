@@ -63,7 +63,21 @@ pub enum Sfu {
     Log2,
 }
 
+impl Sfu {
+    pub const ALL: [Sfu; 4] = [Sfu::Recip, Sfu::Rsqrt, Sfu::Exp2, Sfu::Log2];
+}
+
 impl Alu {
+    pub fn all() -> impl Iterator<Item = Alu> {
+        use Alu::*;
+        let plain = [
+            Move, FAdd, FSub, FMul, FMin, FMax, FMinAbs, FMaxAbs, Floor, Ceil, Trunc, Rint, FToI, FToU, IToF, UToF,
+            Add, Sub, Shr, Asr, Ror, Shl, Min, Max, UMin, UMax, And, Or, Xor, Not, Clz, Mul, Mul24, V8Min, V8Max,
+            V8AddSat, V8SubSat, AndBytes, OrBytes,
+        ];
+        plain.into_iter().chain((0..4).map(Byte)).chain((0..2).map(Half))
+    }
+
     pub fn is_unary(self) -> bool {
         use Alu::*;
         matches!(self, Move | Floor | Ceil | Trunc | Rint | FToI | FToU | IToF | UToF | Not | Clz | Byte(_) | Half(_))

@@ -31,6 +31,24 @@ pub enum Relation {
 }
 
 impl Relation {
+    pub fn all() -> impl Iterator<Item = Relation> {
+        use Relation::*;
+        let plain = [
+            Mask,
+            Equal,
+            SignedLess,
+            UnsignedLess,
+            Carries,
+            Odd,
+            FloatEqual,
+            FloatLess,
+            FloatAtMost,
+            FlushedLess,
+            MagnitudeLess,
+        ];
+        plain.into_iter().chain(Alu::all().flat_map(|alu| [Zero(alu), Negative(alu)]))
+    }
+
     /// Whether it holds, unless it involves floats.
     pub fn exact(self, a: u32, b: u32) -> Option<bool> {
         Some(match self {

@@ -1,6 +1,6 @@
-//! The machine IR as text, for people to read.
+//! The machine IR as text, which [`parse`](crate::parse) reads back.
 
-use std::fmt::{Display, Formatter, Result};
+use std::fmt::{Debug, Display, Formatter, Result};
 
 use crate::{Alu, ChipOp, Condition, Function, Op, Operand, Program, Reg, Spread, Terminator, Test};
 
@@ -8,8 +8,16 @@ fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+pub(crate) fn spelling(name: impl Debug) -> String {
+    format!("{name:?}").to_lowercase()
+}
+
+fn origin(origin: u32) -> String {
+    if origin == 0 { String::new() } else { format!(" @{origin}") }
+}
+
 fn operation(op: Alu, inputs: &[Operand; 2]) -> String {
-    format!("{} {}", format!("{op:?}").to_lowercase(), list(&inputs[..if op.is_unary() { 1 } else { 2 }]))
+    format!("{} {}", spelling(op), list(&inputs[..if op.is_unary() { 1 } else { 2 }]))
 }
 
 impl Display for Operand {
@@ -27,14 +35,14 @@ impl Display for Operand {
 
 impl Display for Test {
     fn fmt(&self, f: &mut Formatter) -> Result {
-        let relation = format!("{:?}", self.relation).to_lowercase();
+        let relation = spelling(self.relation);
         write!(f, "{}{relation} {}", if self.holds { "" } else { "!" }, list(self.inputs))
     }
 }
 
 impl Display for Condition {
     fn fmt(&self, f: &mut Formatter) -> Result {
-        write!(f, "({})", self.tests.iter().map(Test::to_string).collect::<Vec<_>>().join("; "))
+        write!(f, "({})", self.tests.iter().map(Test::to_string).collect::<Vec<_>>().join(" & "))
     }
 }
 
@@ -43,7 +51,7 @@ impl<C: ChipOp> Display for Op<C> {
         let name = match self {
             Op::Alu(op, inputs) => return f.write_str(&operation(*op, inputs)),
             Op::Select { condition, if_true, if_false } => return write!(f, "{condition} ? {if_true} : {if_false}"),
-            Op::Sfu(function, input) => return write!(f, "{} {input}", format!("{function:?}").to_lowercase()),
+            Op::Sfu(function, input) => return write!(f, "{} {input}", spelling(function)),
             Op::Call { callee, args } => return write!(f, "call {callee}({})", list(args)),
             Op::Rotate { .. } => "rotate".into(),
             Op::Broadcast(_) => "broadcast".into(),
@@ -80,9 +88,9 @@ impl<C: ChipOp> Display for Function<C> {
             writeln!(f, "{id}({}): depth {}{cold}", defined(&block.params), block.loop_depth)?;
             for inst in &block.insts {
                 let equals = if inst.results.is_empty() { "" } else { " = " };
-                writeln!(f, "    {}{equals}{}", defined(&inst.results), inst.op)?;
+                writeln!(f, "    {}{equals}{}{}", defined(&inst.results), inst.op, origin(inst.origin))?;
             }
-            writeln!(f, "    {}", block.terminator)?;
+            writeln!(f, "    {}{}", block.terminator, origin(block.origin))?;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod alu;
 mod condition;
 mod display;
 mod operands;
+mod parse;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use smallvec::SmallVec;
@@ -15,6 +16,7 @@ use smallvec::SmallVec;
 pub use alu::{Alu, Sfu};
 pub use condition::{Condition, Relation, Test};
 pub use operands::Operands;
+pub use parse::{FromText, ParseError, parse};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Reg(u32);

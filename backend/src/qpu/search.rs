@@ -297,6 +297,7 @@ impl<'a, P: Planner> Search<'a, P> {
         if shows_masks {
             lowered = lower(self.source, &plan, Policy { shows_masks, ..policy })?;
         }
+        quadrille_dump::after("lanes", || &lowered.mir);
         let (code, overdraft) = self.planner.allocate(&mut plan, &lowered)?;
         let allowed = if lowered.findings.yields { fuel / 2 } else { fuel };
         // Spills can make the code far dearer than it looked, and it then needs more checks.

@@ -18,7 +18,12 @@ fn each_pass_gives_the_expected_text_and_keeps_the_results() {
         }
         assert_ne!(kernel(&case), before, "{passes} has nothing to do");
         // The signature stays as it was.
-        kernel(&case).lines().skip_while(|line| !line.starts_with("block")).collect::<Vec<_>>().join("\n").replace("\n}", "")
+        kernel(&case)
+            .lines()
+            .skip_while(|line| !line.starts_with("block"))
+            .collect::<Vec<_>>()
+            .join("\n")
+            .replace("\n}", "")
     });
     for pass in OPTIMIZER_PASSES {
         assert!(tested.iter().any(|passes| passes.split(", ").next() == Some(pass)), "no file tests {pass}");
