@@ -54,3 +54,11 @@ prepare() {
         fi
     done
 }
+
+# Builds the command and the driver for an architecture, into the directory that BUILT then names.
+build() {
+    local profile=${PROFILE:-release}
+    cargo build --profile "$profile" --target "${TRIPLE[$1]}" -p quadrille -p quadrille-icd
+    # shellcheck disable=SC2034
+    BUILT=$CROSS/${TRIPLE[$1]}/${profile/#dev/debug}
+}

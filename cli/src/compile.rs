@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use quadrille_backend::pipeline::{self, Unit};
 use quadrille_backend::{opencl, ptx, qpu};
-use quadrille_hostrt::{Settings, floats_from_environment};
+use quadrille_hostrt::{Quirks, Settings, floats_from_environment};
 
 use crate::build_options::{self, BuildOptions};
+use crate::qpu_tools::board::{self, Board};
 use crate::{Result, files, progress};
 
 #[derive(clap::Args)]
@@ -19,6 +20,9 @@ pub struct Arguments {
     /// What to compile for
     #[arg(short, long, default_value = "qpu")]
     target: Target,
+    /// The board that QPU code is for [default: QUADRILLE_BOARD, this Pi, or else pi3b]
+    #[arg(long, value_parser = board::parser())]
+    board: Option<Board>,
     /// Where to write; - is standard output [default: text to standard output, an object to NAME.o]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
@@ -34,7 +38,7 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Target {
-    /// The VideoCore IV of a Raspberry Pi 0 to 3
+    /// The GPU of a Raspberry Pi
     Qpu,
     /// NVIDIA's PTX
     Ptx,
@@ -60,7 +64,12 @@ pub fn main(arguments: Arguments) -> Result {
     if emit == Emit::Object && files::is_stream(&output) && std::io::stdout().is_terminal() {
         return Err("an object is not text: name a file with -o, or use --emit asm".into());
     }
+    if arguments.board.is_some() && *target != Target::Qpu {
+        return Err("--board goes only with -t qpu".into());
+    }
+    let gpu = arguments.board.map_or_else(board::usual, Ok)?.gpu();
     let profile = match target {
+        Target::Qpu if gpu.float_env().is_ieee => pipeline::Target::Qpu.profile(),
         Target::Qpu => pipeline::Target::Qpu.profile().with_floats(floats_from_environment()?),
         Target::Ptx => pipeline::Target::Ptx.profile(),
         Target::Opencl => pipeline::Target::OpenCl.profile(),
@@ -69,7 +78,7 @@ pub fn main(arguments: Arguments) -> Result {
     let build = || pipeline::guarded(|| pipeline::build(&files::name(file), &source, &options, &profile));
     let built = progress::show(|| "building".into(), build)?;
     files::warn(&built.log);
-    let generate = || pipeline::guarded(|| generate(&built.unit, emit, &arguments));
+    let generate = || pipeline::guarded(|| generate(&built.unit, emit, gpu, &arguments));
     let bytes = progress::show(|| "generating code".into(), generate)?;
     files::write(&output, &bytes)
 }
@@ -79,11 +88,12 @@ fn default_output(file: &Path, emit: Emit) -> PathBuf {
     name.map_or_else(|| "-".into(), |name| Path::new(name).with_extension("o"))
 }
 
-fn generate(unit: &Unit, emit: Emit, arguments: &Arguments) -> Result<Vec<u8>> {
+fn generate(unit: &Unit, emit: Emit, gpu: qpu::Gpu, arguments: &Arguments) -> Result<Vec<u8>> {
     let mut settings = Settings::from_environment()?;
     settings.no_fma |= arguments.no_fma;
     let text_options = settings.text_options();
-    let qpu_options = qpu::Options { verify: settings.verify, ..settings.qpu };
+    let quirks = if gpu == qpu::Gpu::Vc4 { settings.qpu.quirks } else { Quirks::empty() };
+    let qpu_options = qpu::Options { gpu, quirks, verify: settings.verify, ..settings.qpu };
     let qpu_kernels = || qpu::object::generic_kernels(unit, &qpu_options);
     Ok(match (emit, arguments.target) {
         (Emit::Asm, Target::Ptx) => ptx::emit(&unit.module, &text_options)?.into(),

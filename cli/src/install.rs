@@ -6,15 +6,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use crate::driver::{self, LIBRARY};
 use crate::{Result, files};
 
-const LIBRARY: &str = "libquadrille_opencl.so";
 const LIBRARY_DIRECTORY: &str = "usr/local/lib";
 const ICD_FILE: &str = "etc/OpenCL/vendors/quadrille.icd";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The driver to install [default: libquadrille_opencl.so beside this program, or in ../lib]
+    /// The driver to install [default: the one that `quadrille driver` finds]
     #[arg(long, value_name = "FILE")]
     library: Option<PathBuf>,
     /// Install into this directory as if it were /, such as a mounted SD card
@@ -31,17 +31,11 @@ pub fn registered_library(root: &Path) -> Option<PathBuf> {
 }
 
 fn find_library() -> Result<PathBuf> {
-    let program = std::env::current_exe()?;
-    let mut places = [program.with_file_name(LIBRARY), program.with_file_name("../lib").join(LIBRARY)].into_iter();
-    Ok(places.find(|place| place.is_file()).ok_or(format!(
-        "there is no {LIBRARY} beside {}. `cargo install` leaves libraries out: run `cargo build --release` in a \
-         checkout, and then this command with --library target/release/{LIBRARY}",
-        program.display()
-    ))?)
+    driver::find()?.ok_or_else(|| format!("there is no {LIBRARY}: run `quadrille driver` first, without sudo").into())
 }
 
 /// Writes a file that every user can read. A program that has the old one loaded keeps it.
-fn place(path: &Path, bytes: &[u8]) -> Result {
+pub fn place(path: &Path, bytes: &[u8]) -> Result {
     let directory = path.parent().ok_or("a file has a directory")?;
     let created = fs::DirBuilder::new().recursive(true).mode(0o755).create(directory);
     created.map_err(|error| format!("cannot make {}: {error}", directory.display()))?;

@@ -5,8 +5,10 @@ mod build_options;
 mod compile;
 mod devices;
 mod doctor;
+mod driver;
 mod files;
 mod install;
+mod profile;
 mod progress;
 mod qpu_tools;
 mod run;
@@ -46,12 +48,16 @@ enum Command {
     Compile(compile::Arguments),
     /// Run a kernel once and show its results
     Run(run::Arguments),
+    /// Show where the launches of any OpenCL program spent their time
+    Profile(profile::Arguments),
     /// List the devices that kernels can run on
     Devices(devices::Arguments),
     /// Say what keeps this machine's GPU or the OpenCL driver from working, and how to fix it
     Doctor,
     /// Check a device against known results, and print a report for a bug
     Selftest(selftest::Arguments),
+    /// Print a value for OCL_ICD_VENDORS that selects the OpenCL driver, and build the driver if it is missing
+    Driver,
     /// Install the OpenCL driver and register it with the ICD loader
     Install(install::Arguments),
     /// Assemble QPU code and check its hazards
@@ -66,9 +72,11 @@ fn main() -> ExitCode {
     let result = match Cli::parse_from(build_options::mark(std::env::args_os())).command {
         Command::Compile(arguments) => compile::main(arguments),
         Command::Run(arguments) => run::main(arguments),
+        Command::Profile(arguments) => profile::main(arguments),
         Command::Devices(arguments) => devices::main(arguments),
         Command::Doctor => doctor::main(),
         Command::Selftest(arguments) => selftest::main(arguments),
+        Command::Driver => driver::main(),
         Command::Install(arguments) => install::main(arguments),
         Command::Asm(arguments) => qpu_tools::asm::main(arguments),
         Command::Disasm(arguments) => qpu_tools::disasm::main(arguments),

@@ -1,5 +1,6 @@
 //! Predecoded code, kept from launch to launch, and the instruction caches that lead to it.
 
+use crate::launch::Watch;
 use crate::memory::{Cache, Hierarchy, LINE_BYTES, Line, Memory};
 use crate::predecode::Op;
 use crate::qpu::SLICES;
@@ -16,6 +17,7 @@ const MAX_KEPT_OPS: usize = 1 << 17;
 type InstructionCache = Cache<usize, 16, 4>;
 
 pub struct Code {
+    pub watch: Watch,
     /// A line's ops are adjacent, and start at a multiple of [`OPS_PER_LINE`].
     pub ops: Vec<Op>,
     /// What each op was made from; `None` if that was outside the launch's memory.
@@ -29,6 +31,7 @@ pub struct Code {
 impl Code {
     pub fn new(config: &Config) -> Code {
         Code {
+            watch: Watch::default(),
             ops: Vec::new(),
             words: Vec::new(),
             first_op: FxHashMap::default(),

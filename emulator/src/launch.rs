@@ -7,6 +7,7 @@ use crate::qpu::{Chip, Exit, Qpu};
 use crate::timing::{SLOT, Time};
 use crate::{Config, Error, Fault, Leftovers, Memory, Report, Rule, Waivers};
 use quadrille_qpu_asm::{Instruction, QPUS};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// One program of a launch, by bus addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,11 +22,35 @@ pub struct RunOptions<'a> {
     pub stop: Option<&'a dyn Fn() -> bool>,
     /// Also ends with [`Error::Stopped`] soon after this much model time.
     pub max_slots: Option<u64>,
+    /// An address, and a count to which the jumps there are added while the run goes on.
+    pub watch: Option<(u32, &'a AtomicU64)>,
     /// Fills [`Report::profile`].
     pub profile: bool,
     /// Leaves the last launch's code, uniforms and data in the caches, like a host that does not clear them.
     pub keep_caches: bool,
     pub leftovers: Leftovers,
+}
+
+/// Counts the jumps to the address of [`RunOptions::watch`].
+#[derive(Default)]
+pub(crate) struct Watch {
+    address: u32,
+    jumps: u64,
+}
+
+impl Watch {
+    #[inline(always)]
+    pub fn note_jump(&mut self, target: u32) {
+        self.jumps += u64::from(target == self.address);
+    }
+
+    pub fn report(&mut self, options: &RunOptions) {
+        let jumps = std::mem::take(&mut self.jumps);
+        if let Some((address, count)) = options.watch {
+            count.fetch_add(if address == self.address { jumps } else { 0 }, Ordering::Relaxed);
+            self.address = address;
+        }
+    }
 }
 
 /// Model time between two calls of [`RunOptions::stop`].
@@ -109,6 +134,7 @@ impl Emulator {
                 if is_late || options.stop.is_some_and(|stop| stop()) {
                     return Err(Error::Stopped);
                 }
+                self.code.watch.report(options);
                 poll = time + POLL_INTERVAL;
             }
             let qpu = &mut self.qpus[number];
@@ -119,6 +145,7 @@ impl Emulator {
                 Err(rule) => return Err(self.fault(number, *rule)),
             }
         }
+        self.code.watch.report(options);
         self.check_end(last)
     }
 

@@ -4,7 +4,7 @@
 //! which a [`Queue`] runs and an [`Event`] follows. Every type may be shared between threads.
 //!
 //! ```
-#![doc = include_str!("../examples/saxpy.rs")]
+#![doc = include_str!("../../examples/saxpy.rs")]
 //! ```
 
 mod buffer;
@@ -24,12 +24,13 @@ mod queue;
 mod rect;
 pub mod selftest;
 mod settings;
+mod sources;
 mod sync;
 
 pub use buffer::{BUFFER_ALIGNMENT, Buffer};
 pub use context::{Context, log};
 pub use device::{Device, DeviceClass, DeviceInfo, DeviceKind};
-pub use devices::{Board, Diagnosis, Emulation, Linux, Obstacle, System, v3d, vc4};
+pub use devices::{Board, Diagnosis, Emulation, Linux, Obstacle, Progress, System, v3d, vc4};
 pub use error::{Error, Result};
 pub use event::{Event, Promise, Stage, Timestamps, now};
 #[doc(hidden)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Outcome {
@@ -16,13 +16,19 @@ pub(crate) struct Outcome {
 }
 
 /// One line of `QUADRILLE_STATS`. Only the emulator counts instructions and slots.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct LaunchStats {
     pub kernel: String,
     /// Issued on all QPUs, with no-ops and without stalls.
     pub instructions: u64,
     /// Modelled time from the first instruction to the last DMA, with the host's cost of each piece but the first.
     pub slots: u64,
+    /// Those slots on the emulated board. On a real one, the host's time if the launch ran by itself, and otherwise 0.
+    pub seconds: f64,
+    /// How many QPUs the chip has, and the most that were given work at once.
+    pub qpus: u32,
+    pub busy_qpus: u32,
     /// Values that the register allocator keeps outside registers.
     pub spills: u32,
     /// How often the QPUs were started for it. On a board that is 0 if it shared the start of an earlier launch.
@@ -39,10 +45,17 @@ pub struct LaunchStats {
     /// The least time in which the DRAM can move those bytes.
     pub dram_slots: u64,
     /// Slots spent waiting, summed over QPUs, by what for.
+    #[serde(skip_deserializing)]
     pub stalls: BTreeMap<&'static str, u64>,
     /// Filled if [`Settings::profile_lines`](crate::Settings::profile_lines) is set.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<LineProfile>,
+    /// With those, a checksum of the program's source, which tells the `program.cl` of one from another's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<u32>,
+    /// With those, at a program's first launch, the text of each of its files.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sources: BTreeMap<String, String>,
 }
 
 /// What a QPU spends its time on.
@@ -74,10 +87,13 @@ impl TimeUse {
 }
 
 /// The time of one source line. Line 0 has the code that belongs to none.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LineProfile {
     pub file: String,
     pub line: u32,
+    /// Empty if the source is not known.
+    #[serde(default)]
+    pub text: String,
     /// Summed over QPUs, in the order of [`TimeUse::ALL`].
     pub slots: [u64; TimeUse::ALL.len()],
 }

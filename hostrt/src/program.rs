@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use quadrille_backend::pipeline::{self, Built, Unit, variables};
+use quadrille_backend::pipeline::{self, Built, Lowering, Unit, variables};
 use quadrille_backend::qpu::{self, object};
-use quadrille_ir::{FuncId, Module};
+use quadrille_ir::opt::Tuning;
+use quadrille_ir::{FloatEnv, FuncId, LaunchFacts, Module, Op, Query, link, printf};
 
 use crate::kernel::Heritage;
+use crate::sources::Sources;
 use crate::sync::lock;
 use crate::{Buffer, BuildOptions, Context, Error, Geometry, Kernel, LinkOptions, ProgramKind, Queue, Result, Source};
 
@@ -23,6 +25,8 @@ struct Shared {
     /// What an ELF object brought: code for any launch.
     generic_code: Vec<qpu::Kernel>,
     launch_log: Arc<Mutex<String>>,
+    /// Empty unless lines are profiled.
+    sources: Arc<Sources>,
     /// The `global` variables, once a kernel has been asked for.
     variables: Mutex<Option<Buffer>>,
 }
@@ -35,20 +39,31 @@ impl Program {
 
     pub fn build_source(context: &Context, source: &Source, options: &BuildOptions) -> Result<Self> {
         check_options(context, options)?;
-        Self::new(context, pipeline::build_source(source, options, &context.device().info().profile)?, Vec::new())
+        Self::new(
+            context,
+            pipeline::build_source(source, options, &context.device().info().profile)?,
+            Vec::new(),
+            kept(context, source),
+        )
     }
 
     /// Compiles without linking.
     pub fn compile(context: &Context, source: &Source, options: &BuildOptions) -> Result<Self> {
         check_options(context, options)?;
-        Self::new(context, pipeline::compile(source, options, &context.device().info().profile)?, Vec::new())
+        Self::new(
+            context,
+            pipeline::compile(source, options, &context.device().info().profile)?,
+            Vec::new(),
+            kept(context, source),
+        )
     }
 
     /// Joins objects and libraries into a library or an executable.
     pub fn link(context: &Context, inputs: &[&Self], options: LinkOptions) -> Result<Self> {
         inputs.iter().try_for_each(|input| context.expect_same(&input.0.context))?;
         let units: Vec<_> = inputs.iter().map(|input| &input.0.built.unit).collect();
-        Self::from_unit(context, pipeline::link(&units, options)?)
+        let sources = Sources::joined(inputs.iter().map(|input| &*input.0.sources));
+        Self::new(context, Built { unit: pipeline::link(&units, options)?, log: String::new() }, Vec::new(), sources)
     }
 
     /// An executable from IR. Builtins that it declares are linked.
@@ -79,7 +94,7 @@ impl Program {
                 return Self::from_unit(context, Unit::from_bytes(bytes).map_err(|error| invalid(&error))?);
             }
             let object::Object { unit, kernels } = object::load(bytes).map_err(|error| invalid(&error))?;
-            Self::new(context, Built { unit, log: String::new() }, kernels)
+            Self::new(context, Built { unit, log: String::new() }, kernels, Sources::default())
         })
     }
 
@@ -87,14 +102,14 @@ impl Program {
     pub fn with_arg_info(&self) -> Result<Self> {
         let mut built = self.0.built.clone();
         built.unit.has_arg_info = true;
-        Self::new(&self.0.context, built, self.0.generic_code.clone())
+        Self::new(&self.0.context, built, self.0.generic_code.clone(), Sources::joined([&*self.0.sources].into_iter()))
     }
 
     fn from_unit(context: &Context, unit: Unit) -> Result<Self> {
-        Self::new(context, Built { unit, log: String::new() }, Vec::new())
+        Self::new(context, Built { unit, log: String::new() }, Vec::new(), Sources::default())
     }
 
-    fn new(context: &Context, built: Built, generic_code: Vec<qpu::Kernel>) -> Result<Self> {
+    fn new(context: &Context, built: Built, generic_code: Vec<qpu::Kernel>, sources: Sources) -> Result<Self> {
         if !context.device().info().profile.runs(&built.unit.profile) {
             return Err(Error::Binary("the program was compiled for another kind of device".into()));
         }
@@ -113,6 +128,7 @@ impl Program {
             binary: OnceLock::new(),
             generic_code,
             launch_log: Arc::default(),
+            sources: Arc::new(sources),
             variables: Mutex::default(),
         })))
     }
@@ -147,6 +163,23 @@ impl Program {
         names.filter(|&name| self.0.kernels.contains_key(name)).collect()
     }
 
+    /// How many dimensions a kernel's results can depend on: one more than the highest whose ids it uses.
+    pub fn dimensions(&self, name: &str) -> Result<usize> {
+        let (id, _) = self.0.kernels.get(name).ok_or_else(|| Error::NoKernel(name.into()))?;
+        let mut module = link::extract(&self.0.built.unit.module, &[*id]);
+        printf::lower(&mut module);
+        let (float_env, tuning, supports) = (FloatEnv::IEEE, Tuning::GPU, |_, _, _| true);
+        let lowering = Lowering { float_env, tuning, supports, split_elements: false, scalarize: true, verify: false };
+        let optimized =
+            pipeline::guarded(|| pipeline::prepare(&module, FuncId::from_u32(0), &LaunchFacts::default(), &lowering))?;
+        let ops = optimized.module.functions.values().flat_map(|it| it.live_values().map(|value| it.values[value].op));
+        let used = ops.filter_map(|op| match op {
+            Op::Query(Query::GlobalId | Query::LocalId | Query::GroupId, dimension) => Some(dimension),
+            _ => None,
+        });
+        Ok(usize::from(used.max().unwrap_or(0)) + 1)
+    }
+
     /// Every call for one name shares the code that launches have generated.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let (id, kernel) = self.0.kernels.get(name).ok_or_else(|| Error::NoKernel(name.into()))?;
@@ -165,7 +198,8 @@ impl Program {
     fn extract(&self, id: FuncId, variables: Option<Buffer>) -> Result<Kernel> {
         let Unit { ref module, allows_partial_groups, .. } = self.0.built.unit;
         let generic_code = self.0.generic_code.iter().find(|code| code.name == module.functions[id].name).cloned();
-        let heritage = Heritage { variables, allows_partial_groups, launch_log: self.0.launch_log.clone() };
+        let (launch_log, sources) = (self.0.launch_log.clone(), self.0.sources.clone());
+        let heritage = Heritage { variables, allows_partial_groups, launch_log, sources };
         pipeline::guarded(|| Kernel::new(&self.0.context, module, id, generic_code, heritage))
     }
 
@@ -185,6 +219,10 @@ impl Program {
         }
         Ok(made.clone())
     }
+}
+
+fn kept(context: &Context, source: &Source) -> Sources {
+    if context.settings().profile_lines { Sources::of(source) } else { Sources::default() }
 }
 
 fn check_options(context: &Context, options: &BuildOptions) -> Result<()> {

@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use quadrille_backend::pipeline::{Floats, with_default_floats};
 use quadrille_backend::text;
 
-use crate::{Error, QpuOptions, Quirks, Result, log};
+use crate::{Error, Progress, QpuOptions, Quirks, Result, log};
 
 /// How a context compiles and runs kernels.
 #[derive(Clone, Debug)]
@@ -33,6 +34,8 @@ pub struct Settings {
     pub no_fma: bool,
     /// Collects the emulator's slots by source line and cause: `QUADRILLE_PROFILE`.
     pub profile_lines: bool,
+    /// Is told how much of each launch the emulator has done.
+    pub progress: Option<Arc<Progress>>,
     /// Holds the QPU back end to choices that it would not make itself, to test it.
     pub qpu: QpuOptions,
 }
@@ -50,6 +53,7 @@ impl Default for Settings {
             specialize: true,
             no_fma: false,
             profile_lines: false,
+            progress: None,
             qpu: QpuOptions::default(),
         }
     }

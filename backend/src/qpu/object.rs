@@ -15,8 +15,9 @@ use object::elf;
 use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
 use quadrille_ir::LaunchFacts;
 use quadrille_qpu_asm::INSTRUCTION_BYTES;
+use quadrille_qpu_asm::v3d::Version;
 
-use super::{Kernel, Options, compile};
+use super::{Gpu, Kernel, Options, compile};
 use crate::pipeline::{BinaryError, BuildError, COMPILER_IDENTITY, Unit};
 
 const TEXT: &str = ".text";
@@ -41,6 +42,15 @@ pub struct Object {
 
 pub fn is_object(bytes: &[u8]) -> bool {
     bytes.starts_with(&elf::ELFMAG)
+}
+
+/// The header's flags say which instruction set `.text` is in.
+pub fn flags(gpu: Gpu) -> u32 {
+    match gpu {
+        Gpu::Vc4 => 0,
+        Gpu::V3d(chip) if chip.version == Version::V42 => 42,
+        Gpu::V3d(_) => 71,
+    }
 }
 
 /// Each kernel of an executable, compiled for any launch.
@@ -98,7 +108,7 @@ pub fn write(unit: &Unit, kernels: &[Kernel]) -> Result<Vec<u8>, BuildError> {
         e_type: elf::ET_REL,
         e_machine: elf::EM_VIDEOCORE,
         e_entry: 0,
-        e_flags: 0,
+        e_flags: flags(kernels.first().map(Kernel::gpu).unwrap_or_default()),
     };
     writer.write_file_header(&header).map_err(BuildError::internal)?;
     for (_, _, contents) in &sections {

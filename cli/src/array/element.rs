@@ -1,6 +1,6 @@
 //! Numbers as text and as bytes.
 
-use quadrille_backend::pipeline::little_endian;
+use quadrille_backend::pipeline::{half, little_endian};
 use quadrille_ir::eval;
 
 use crate::Result;
@@ -22,7 +22,7 @@ pub struct Element {
 
 impl Element {
     pub const BYTE: Self = Self::new("uchar", Class::Unsigned, 1);
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::new("char", Class::Signed, 1),
         Self::BYTE,
         Self::new("short", Class::Signed, 2),
@@ -31,6 +31,7 @@ impl Element {
         Self::new("uint", Class::Unsigned, 4),
         Self::new("long", Class::Signed, 8),
         Self::new("ulong", Class::Unsigned, 8),
+        Self::new("half", Class::Float, 2),
         Self::new("float", Class::Float, 4),
         Self::new("double", Class::Float, 8),
     ];
@@ -53,7 +54,7 @@ impl Element {
         let (text, bits) = (text.trim(), 8 * self.bytes as u32);
         let value = match (self.class, text.strip_prefix("0x")) {
             (Class::Float, _) if bits == 32 => text.parse().ok().map(|value| f32::to_bits(value).into()),
-            (Class::Float, _) => text.parse().ok().map(f64::to_bits),
+            (Class::Float, _) => text.parse().ok().map(|value| self.bits_of(value)),
             (_, Some(digits)) => u64::from_str_radix(digits, 16).ok().filter(|&value| value <= eval::mask(bits)),
             (Class::Unsigned, None) => text.parse().ok().filter(|&value| value <= eval::mask(bits)),
             (Class::Signed, None) => {
@@ -66,9 +67,21 @@ impl Element {
     /// The bits of `number`. Integers wrap.
     pub fn bits_of(self, number: f64) -> u64 {
         match (self.class, self.bytes) {
+            (Class::Float, 2) => half::from_f64(number).into(),
             (Class::Float, 4) => (number as f32).to_bits().into(),
             (Class::Float, _) => number.to_bits(),
             _ => number as u64,
+        }
+    }
+
+    pub fn value(self, bytes: &[u8]) -> f64 {
+        let bits = little_endian(bytes);
+        match (self.class, self.bytes) {
+            (Class::Float, 2) => half::to_f64(bits as u16),
+            (Class::Float, 4) => f32::from_bits(bits as u32).into(),
+            (Class::Float, _) => f64::from_bits(bits),
+            (Class::Signed, _) => eval::signed(bits, 8 * self.bytes as u32) as f64,
+            (Class::Unsigned, _) => bits as f64,
         }
     }
 
@@ -79,7 +92,7 @@ impl Element {
     pub fn format(self, bytes: &[u8]) -> String {
         let bits = little_endian(bytes);
         match (self.class, self.bytes) {
-            (Class::Float, 4) => format!("{:?}", f32::from_bits(bits as u32)),
+            (Class::Float, 2 | 4) => format!("{:?}", self.value(bytes) as f32),
             (Class::Float, _) => format!("{:?}", f64::from_bits(bits)),
             (Class::Signed, _) => eval::signed(bits, 8 * self.bytes as u32).to_string(),
             (Class::Unsigned, _) => bits.to_string(),

@@ -6,6 +6,7 @@ use goblin::elf::{
     Elf,
     header::{ELFMAG, EM_VIDEOCORE},
 };
+use quadrille_backend::qpu::object;
 use quadrille_qpu_asm::INSTRUCTION_BYTES;
 
 use super::board::{self, Board, InstructionSet};
@@ -66,10 +67,13 @@ impl CodeFile {
 
     fn read_elf(&self, board: Board, bytes: &[u8]) -> Result<(Board, Vec<Section>)> {
         let elf = Elf::parse(bytes)?;
-        let board = match (board, elf.header.e_machine, self.board) {
-            (Board::V3d(_), EM_VIDEOCORE, None) => Board::DEFAULT,
-            (Board::V3d(_), EM_VIDEOCORE, Some(_)) => return Err("the object's code is for the Pi 0 to 3".into()),
-            _ => board,
+        let suits = |board: &Board| object::flags(board.gpu()) == elf.header.e_flags;
+        let own = [Board::DEFAULT].into_iter().chain(Board::all()).find(suits);
+        let board = match own.filter(|_| elf.header.e_machine == EM_VIDEOCORE && !suits(&board)) {
+            Some(own) if self.board.is_none() => own,
+            Some(Board::Vc4(_)) => return Err("the object's code is for the Pi 0 to 3".into()),
+            Some(own) => return Err(format!("the object's code is for --board {}", own.name()).into()),
+            None => board,
         };
         Ok((board, elf_sections(&elf, bytes)?))
     }

@@ -146,7 +146,7 @@ pub fn main(arguments: Arguments) -> Result {
     let summary = if arguments.json { report::json } else { report::text }(&counts, board, &memory);
 
     for (address, path) in &arguments.save {
-        image.array(*address)?.save(Path::new(path))?;
+        image.array(*address)?.save(Path::new(path), 1)?;
     }
     for &address in &arguments.show {
         files::print(format!("{address:#x} = {}\n", image.array(address)?.format(true)))?;

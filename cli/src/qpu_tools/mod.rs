@@ -1,7 +1,7 @@
 //! `quadrille asm`, `disasm` and `emulate`.
 
 pub mod asm;
-mod board;
+pub mod board;
 mod code_file;
 pub mod disasm;
 pub mod emulate;

@@ -73,6 +73,110 @@ fn a_fault_names_its_line_and_saves_nothing() {
 }
 
 #[test]
+fn a_stray_access_names_its_argument_and_work_item() {
+    let folder = Folder::new();
+    let load =
+        "out-of-bounds load of 4 bytes at offset 8192 of argument 'x', which has 8192 bytes (work-item 2048, 0, 0";
+    folder.fails("run saxpy.cl ones:4096 ones:2048 1", load);
+    // The counter has moved on by the time that the fault is known.
+    folder.write("k.cl", "kernel void k(global int* list, global int* count) { list[atomic_inc(count)] = 1; }");
+    folder.fails(
+        "run k.cl zeros:5 0 -g 8",
+        "store of 4 bytes at offset 20 of argument 'list', which has 20 bytes (work-item 5,",
+    );
+}
+
+#[test]
+fn arrays_have_shapes_that_the_launch_follows() {
+    let folder = Folder::new();
+    let source = "kernel void plane(global int* out, int w) {
+            out[get_global_id(1) * w + get_global_id(0)] = 10 * get_global_id(1) + get_global_id(0);
+        }
+        kernel void row(global int2* out, global int* other) { out[get_global_id(0)] += (int)get_global_size(0); }";
+    folder.write("k.cl", source);
+    assert_eq!(folder.ok("run k.cl -k plane zeros:3x2 width:out -o out=o.npy -p out"), "out = [0, 1, 2, 10, 11, 12]\n");
+    assert!(String::from_utf8_lossy(&folder.read("o.npy")).contains("'shape': (2,3,)"));
+    assert_eq!(folder.ok("run k.cl -k plane ones:1x2x2 1"), "out = [0, 10, 20, 30]\n");
+    assert_eq!(folder.ok("run k.cl -k row ones:other @o.npy -p out"), format!("out = {:?}\n", [7; 12]));
+    folder.fails("run k.cl -k plane zeros:3x0 3", "`3x0` is not a count");
+    folder.fails("run k.cl -k plane zeros:99999x99999x99999999999 3", "need more than");
+    folder.fails("run k.cl -k plane zeros:w 3", "no buffer with a size of its own");
+    folder.fails("run k.cl -k row zeros:other zeros:out", "no buffer with a size of its own");
+}
+
+#[test]
+fn a_picture_has_its_header_read_and_written() {
+    let folder = Folder::new();
+    folder.write("in.pgm", b"P5\n# made by hand\n2 2\n255\n\x00\x33\xcc\xff");
+    assert_eq!(folder.ok("run saxpy.cl zeros:x @in.pgm 2 -o y=out.pgm -p y"), "y = [0.0, 0.4, 1.6, 2.0]\n");
+    let written = folder.read("out.pgm");
+    assert!(written.starts_with(b"P5") && written.ends_with(b"255\n\x00\x66\xff\xff"), "{written:?}");
+    folder.write("huge.pgm", b"P5 99999 99999 255 ");
+    folder.write("short.pgm", b"P5 9 9 255 abc");
+    folder.write("text.png", "no picture");
+    folder.fails("run saxpy.cl @huge.pgm 1 1", "99999x99999 pixels");
+    folder.fails("run saxpy.cl @short.pgm 1 1", "cannot use short.pgm");
+    folder.fails("run saxpy.cl @text.png 1 1", "cannot use text.png");
+    folder.fails("run saxpy.cl ones:4 ones:4 1 -o y=out.pgm", "a width and a height");
+    assert_eq!(folder.read("out.pgm"), written);
+}
+
+#[test]
+fn images_and_samplers_are_arguments() {
+    let folder = Folder::new();
+    let source = "kernel void shift(image2d_t in, sampler_t sampler, write_only image2d_t out) {
+            int2 at = (int2)(get_global_id(0), get_global_id(1));
+            write_imagef(out, at, read_imagef(in, sampler, convert_float2(at) + (float2)(1, 0.5f)));
+        }";
+    folder.write("k.cl", source);
+    folder.write("in.pgm", b"P5 2 2 255 \x00\x10\x20\x40");
+    folder.ok("run k.cl @in.pgm linear,border zeros:in -o out=out.pgm");
+    assert!(folder.read("out.pgm").ends_with(&[0x08, 0x08, 0x30, 0x20]));
+    assert_eq!(folder.ok("run k.cl float:range:2x2 linear half:zeros:in"), "out = [0.5, 1.0, 2.5, 3.0]\n");
+    folder.fails("run k.cl @in.pgm repeat zeros:in", "need normalized");
+    folder.fails("run k.cl float3:@in.pgm linear zeros:in", "1, 2 or 4 channels");
+    folder.fails("run k.cl zeros:2x2x2 linear zeros:in", "2 dimensions, not 3");
+}
+
+#[test]
+fn the_page_keeps_source_as_text() {
+    let folder = Folder::new();
+    folder.write("k<b>.cl", "kernel void k(global int* a) {\r\n  a[0] = a[1] < 2; // </table><script>\r\n}");
+    folder.ok("run k<b>.cl 1,1 -g 1 --html page.html");
+    let page = String::from_utf8(folder.read("page.html")).unwrap();
+    assert!(
+        page.contains("a[1] &lt; 2; // &lt;/table&gt;&lt;script&gt;\n") && page.contains("k&lt;b&gt;.cl"),
+        "{page}"
+    );
+    assert!(!page.contains("<script") && !page.contains("<b>") && page.contains("11 of 12 QPUs get no work"));
+    folder.fails("profile saxpy.cl", "not a file of QUADRILLE_STATS");
+    folder.write("stats", "{}");
+    folder.fails("profile stats", "nothing to profile");
+}
+
+#[test]
+fn the_board_and_its_memory_can_be_chosen() {
+    let folder = Folder::new();
+    let report = String::from_utf8(folder.pipe("run saxpy.cl 1 1 1 --board zero --profile", b"").stderr).unwrap();
+    assert!(report.contains("(emulated Raspberry Pi Zero)"), "{report}");
+    folder.fails("run saxpy.cl 1 1 1 --board pi2 -d cuda", "does not go with");
+    let devices = |board, memory| {
+        let output = folder
+            .command("devices")
+            .envs([("QUADRILLE_BOARD", board), ("QUADRILLE_MEMORY", memory)])
+            .output()
+            .unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    let pi4 = devices("pi4", "2000");
+    assert!(
+        pi4.contains("VideoCore VI (emulated Raspberry Pi 4)\n  8 compute units") && pi4.contains("2000 MiB"),
+        "{pi4}"
+    );
+    assert!(devices("pi3b", "2000").contains("1 to 992 MiB") && devices("pi6", "1").contains("must be one of pi1"));
+}
+
+#[test]
 fn the_profile_finds_the_line_that_takes_the_time() {
     let folder = Folder::new();
     let source = "kernel void k(global float* a, int n) {

@@ -65,6 +65,7 @@ impl Qpu {
                     let is_aligned = target.is_multiple_of(INSTRUCTION_BYTES);
                     require(is_aligned, || Rule::Misaligned { unit: Unit::Instruction, address: target })?;
                     self.pc = target;
+                    code.watch.note_jump(target);
                     break;
                 }
                 (self.pc, index) = (self.pc.wrapping_add(INSTRUCTION_BYTES), index + 1);

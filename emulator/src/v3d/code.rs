@@ -5,12 +5,14 @@ use super::predecode::{Op, Predecoder};
 use super::{Config, Rule};
 use crate::Memory;
 use crate::code::OPS_PER_LINE;
+use crate::launch::Watch;
 use crate::memory::{Cache, LINE_BYTES};
 use crate::timing::Time;
 use quadrille_qpu_asm::INSTRUCTION_BYTES;
 use rustc_hash::FxHashMap;
 
 pub struct Code {
+    pub watch: Watch,
     /// A line's ops are adjacent.
     pub ops: Vec<Op>,
     pub predecoder: Predecoder,
@@ -22,6 +24,7 @@ pub struct Code {
 impl Code {
     pub fn new(config: &Config) -> Code {
         Code {
+            watch: Watch::default(),
             ops: Vec::new(),
             predecoder: Predecoder::new(config),
             first_op: FxHashMap::default(),

@@ -153,6 +153,7 @@ impl Run<'_> {
                 (number, time) = if turn < time { (index, turn) } else { (number, time) };
             }
             if time == NEVER {
+                self.code.watch.report(options);
                 return self.check_deadlock(memory);
             }
             if time >= poll {
@@ -160,6 +161,7 @@ impl Run<'_> {
                 {
                     return Err(Error::Stopped);
                 }
+                self.code.watch.report(options);
                 poll = time + POLL_INTERVAL;
             }
             let choice = self.shared.noise.word();

@@ -141,6 +141,7 @@ pub(crate) trait Executable: Send + Sync {
 
 /// One launch of at least one work-item.
 pub(crate) struct Dispatch<'a> {
+    pub kernel: KernelIr<'a>,
     pub range: NdRange,
     /// One for each parameter of the kernel.
     pub args: Vec<DeviceArg<'a>>,

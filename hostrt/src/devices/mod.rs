@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 pub use diagnosis::{Diagnosis, Obstacle};
 pub use emulated::{Board, Emulation};
+pub use qpu::Progress;
 use quadrille_backend::pipeline::{Target, with_default_floats};
 pub use system::{Linux, Registers, System};
 

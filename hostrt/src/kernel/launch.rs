@@ -109,6 +109,7 @@ impl Launch {
         let context = &self.kernel.0.context;
         let buffer = |buffer: &Buffer| held.map_or(DeviceArg::Null, |held| held.arg(buffer));
         Dispatch {
+            kernel: self.kernel.ir(),
             range: self.range,
             args: self.args.iter().map(|arg| arg.for_device(buffer)).chain(self.printf_buffer().map(buffer)).collect(),
             settings: context.settings(),
@@ -157,7 +158,11 @@ impl Job for Launch {
         let mut held = Held::idle(self.buffers());
         held.clear_stale(None)?;
         held.settle();
-        let result = self.code.run(&self.dispatch(Some(&held)));
+        let mut result = self.code.run(&self.dispatch(Some(&held)));
+        result
+            .iter_mut()
+            .flat_map(|outcome| &mut outcome.stats)
+            .for_each(|it| self.kernel.0.heritage.sources.annotate(it));
         let printed = self.printf_buffer().map(|buffer| take_printed(held.memory(buffer))).transpose();
         drop(held);
 

@@ -16,6 +16,7 @@ use quadrille_backend::qpu;
 use quadrille_ir::{FuncId, Function, ImageField, KernelInfo, Module, Op, ParamKind, Role, Space, link, printf};
 
 use crate::device::KernelIr;
+use crate::sources::Sources;
 use crate::sync::lock;
 use crate::{Buffer, Context, Result};
 
@@ -32,6 +33,7 @@ pub(crate) struct Heritage {
     pub variables: Option<Buffer>,
     pub allows_partial_groups: bool,
     pub launch_log: Arc<Mutex<String>>,
+    pub sources: Arc<Sources>,
 }
 
 struct Shared {

@@ -131,3 +131,29 @@ fn a_kernel_samples_one_image_into_another() {
     let refusal = run(&context, &kernel, Geometry::new(&[1]), &args).unwrap_err();
     assert_eq!(refusal.to_string(), "parameter `image2d_t in` needs an image of that type");
 }
+
+#[test]
+fn progress_counts_each_step_once() {
+    let source = "kernel void plain(global uint *p) { p[get_global_id(1) * 100 + get_global_id(0)] = 1; }
+        kernel void loops(global uint *p) { for (uint i = get_global_id(0); i < 9000; i += 1000 + p[9999]) p[i] += i; }
+        kernel void meets(global uint *p) {
+            local uint row[50];
+            row[get_local_id(0)] = p[get_global_id(0)];
+            barrier(CLK_LOCAL_MEM_FENCE);
+            p[get_global_id(1) * 100 + get_global_id(0)] = row[49 - get_local_id(0)];
+        }";
+    for board in ["pi3b"].map(|name| quadrille_hostrt::Board::from_name(name).unwrap()) {
+        let progress = std::sync::Arc::<quadrille_hostrt::Progress>::default();
+        let device = quadrille_hostrt::Device::emulated(quadrille_hostrt::Emulation { board, ..Default::default() });
+        let settings = Settings { progress: Some(progress.clone()), ..Settings::default() };
+        let context = quadrille_hostrt::Context::with_settings(&device.unwrap(), settings);
+        let (program, buffer) =
+            (Program::build(&context, source, "").unwrap(), Buffer::new(&context, 160_000).unwrap());
+        for name in program.kernel_names() {
+            let geometry = Geometry::new(&[100, 400]).with_local(&[50, 1]);
+            let launch = program.kernel(name).unwrap().launch(&geometry, &[(&buffer).into()]).unwrap();
+            Queue::new(&context).unwrap().run(launch, &[]).unwrap();
+            assert_eq!(progress.share(), Some(1.0), "{name} on {board:?}: {progress:?}");
+        }
+    }
+}

@@ -65,6 +65,8 @@ pub struct Code {
     /// The registers at the start: those of constants and fixed addresses are never written.
     pub registers: Vec<u64>,
     pub root: Signature,
+    /// Of a kernel's parameters, for messages. Some may be empty.
+    pub param_names: Vec<String>,
     /// The size of each parameter that is a struct by value.
     pub aggregate_bytes: Vec<Option<u32>>,
     /// The index of the parameter that holds the `global` variables.

@@ -29,6 +29,7 @@ pub fn decode(module: &Module, root: FuncId, env: &FloatEnv) -> Result<Code, Err
         files: module.files.clone(),
         registers: Vec::new(),
         root: Signature::default(),
+        param_names: function.kernel.iter().flat_map(|kernel| &kernel.params).map(|param| param.name.clone()).collect(),
         aggregate_bytes: kinds
             .map(|kind| if let ParamKind::Aggregate { bytes, .. } = kind { Some(bytes) } else { None })
             .collect(),

@@ -31,7 +31,8 @@ impl<'a> Bound<'a> {
         let mut bound = Self { layout, constants, registers, buffers: Vec::new() };
         let mut buffers = Vec::new();
         for (index, (&arg, &(register, ty))) in args.iter().zip(params).enumerate() {
-            let name = format!("argument {index}");
+            let known = code.param_names.get(index).filter(|name| !name.is_empty());
+            let name = known.map_or_else(|| format!("argument {index}"), |name| format!("argument '{name}'"));
             match (arg, ty.space(), code.aggregate_bytes.get(index).copied().flatten()) {
                 (Arg::Bytes(bytes), _, Some(size)) if bytes.len() == size as usize => {
                     let pointer = bound.layout.add(name, Space::Constant, size, 1)?;

@@ -89,7 +89,7 @@ fn the_other_stores_of_a_batch_still_happen() {
 #[test]
 fn the_emulator_names_a_wild_load() {
     let bodies = ["out[id] = in[id + 1];", "out[id] = in[in[id]];", "out[id] = in[-1];"];
-    bodies.into_iter().for_each(|body| assert_fault(body, "outside the memory"));
+    bodies.into_iter().for_each(|body| assert_fault(body, "out-of-bounds load"));
     assert_fault("out[id] = 1; out[0] = out[in[id]];", " load ");
 }
 
@@ -110,7 +110,7 @@ fn a_load_just_outside_a_buffer_is_named_and_the_kernel_goes_on() {
         assert!(message.contains("out-of-bounds load") && message.contains(".cl:2:"), "{body}: {message}");
     }
     for body in ["out[id] = in[id + 16];", "out[id] = in[in[id]];", "out[id] = in[-16];"] {
-        assert!(run(body, Settings::default()).0.unwrap_err().to_string().contains("outside the memory"), "{body}");
+        assert!(run(body, Settings::default()).0.unwrap_err().to_string().contains("out-of-bounds load"), "{body}");
     }
 }
 
@@ -186,7 +186,7 @@ fn checking_loads_changes_nothing_in_the_launch() {
 fn a_check_that_stops_early_says_so() {
     // Only the twin has its constants at such an address.
     let body = "constant uint a[] = {1, 2, 3}; uint x = a[in[id] % 2 + 2 * (in[0] == in[1])];
-        while ((size_t)(a + x) >> 24 == 0xc0) out[id]++;";
+        while ((size_t)(a + x) >> 24 == 0x40) out[id]++;";
     let (sender, messages) = std::sync::mpsc::channel();
     let qpu = Options { fuel: 100_000, ..Options::default() };
     let settings = Settings { qpu, ..Settings::default() };

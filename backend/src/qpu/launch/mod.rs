@@ -147,6 +147,12 @@ impl<'a> Launch<'a> {
         self.kernel.may_fault
     }
 
+    /// The bus address of the code, and how often the runners go on to another step of their walk, all together.
+    pub fn walk(&self) -> (u32, u64) {
+        let steps = self.steps.into_iter().map(u64::from).fold(1, u64::saturating_mul);
+        (self.address(self.layout.code), (steps - u64::from(self.teams)).saturating_mul(self.team_size.into()))
+    }
+
     pub fn workspace_bytes(&self) -> u32 {
         self.layout.bytes
     }

@@ -50,6 +50,7 @@ impl Thread {
                     Some(Due::Branch) => {
                         if let Some(target) = self.target.take() {
                             self.pc = target;
+                            code.watch.note_jump(target);
                             if self.time > horizon + RUN_AHEAD {
                                 return Ok(Exit::Yielded);
                             }

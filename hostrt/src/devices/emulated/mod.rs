@@ -1,6 +1,7 @@
 //! An emulated Raspberry Pi as a machine.
 
 mod board;
+mod checked;
 mod engine;
 mod ram;
 mod twin;
@@ -8,12 +9,13 @@ mod twin;
 use std::sync::{Arc, Mutex};
 
 pub use board::Board;
+use checked::Checked;
 use engine::Engine;
 use quadrille_backend::qpu::{Options, TwinSource};
 use quadrille_emulator::RunOptions;
 use quadrille_ir::LaunchFacts;
 use ram::Ram;
-use twin::Twinned;
+use twin::Twin;
 
 use super::qpu::{Code, Counts, Gpu, Machine, Piece, Probe, Trap};
 use super::{v3d, vc4};
@@ -129,7 +131,12 @@ impl Machine for Emulated {
             let is_exact = self.gpu() != Gpu::Vc4 || self.emulation.quirks.allows_narrow_stores();
             memory.restrict(piece.ranges, if is_exact { piece.ranges } else { words });
             memory.excuse_loads(piece.excused);
-            let options = RunOptions { stop: Some(piece.is_late), profile: piece.profile, ..RunOptions::default() };
+            let options = RunOptions {
+                stop: Some(piece.is_late),
+                profile: piece.profile,
+                watch: piece.watch,
+                ..RunOptions::default()
+            };
             lock(&self.engine).run_as_board(memory, piece.start, options)
         })?;
         Ok(Some(engine::counts(&report, self.emulation.board)))
@@ -144,8 +151,9 @@ impl Machine for Emulated {
         settings: &Settings,
     ) -> Box<dyn Executable> {
         let source = settings.check_loads.then(|| TwinSource::of(&code.kernel, ir.module, ir.id, facts, options));
-        let Some(source) = source.flatten() else { return Box::new(code) };
-        let cached = Entry::new(settings, ir, &("twin", self.gpu(), facts, options, code.kernel.quirks()));
-        Box::new(Twinned::new(code, self.emulation.board, source, cached))
+        let inputs = ("twin", self.gpu(), facts, options, code.kernel.quirks());
+        let twin =
+            source.flatten().map(|source| Twin::new(self.emulation.board, source, Entry::new(settings, ir, &inputs)));
+        Box::new(Checked { code, twin, float_env: self.gpu().float_env(), has_warned: false.into() })
     }
 }

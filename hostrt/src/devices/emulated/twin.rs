@@ -15,8 +15,8 @@ use quadrille_ir::NdRange;
 
 use super::ram::joined;
 use super::{Board, Emulation, Engine};
-use crate::device::{DeviceArg, Dispatch, Executable, Mapped};
-use crate::devices::qpu::{Code, Start, buffers, is_strict};
+use crate::device::{DeviceArg, Dispatch, Mapped};
+use crate::devices::qpu::{Start, buffers};
 use crate::{Error, Outcome, Result, cache};
 
 /// A twin starts no piece after this many times the instructions of the launch. Its groups may run in another order,
@@ -29,39 +29,7 @@ const BYTES_A_SLOT: u64 = 256;
 /// Buffers that take fewer slots than this to copy are not worth a trial.
 const LEAST_TRIAL_SLOTS: u64 = 1024;
 
-/// Code with its twin.
-pub(super) struct Twinned(Code, Twin);
-
-impl Twinned {
-    pub fn new(code: Code, board: Board, source: TwinSource, cached: cache::Entry) -> Self {
-        Self(code, Twin { board, source, cached, code: OnceLock::new() })
-    }
-}
-
-impl Executable for Twinned {
-    fn check(&self, dispatch: &Dispatch) -> Result<()> {
-        self.0.check(dispatch)
-    }
-
-    fn run(&self, dispatch: &Dispatch) -> Result<Outcome> {
-        let Self(code, twin) = self;
-        if !twin.may_find_faults() {
-            return code.run(dispatch);
-        }
-        code.in_turn(dispatch, |dispatch, args| {
-            let mut has_trapped = false;
-            match twin.run_beside(dispatch, args, || code.run_pieces(dispatch, args, &mut has_trapped))? {
-                (Ok(_), Some(fault)) if is_strict(dispatch) => Err(fault.into()),
-                (Ok(outcome), Some(fault)) => Ok(Outcome { warning: Some(fault.to_string()), ..outcome }),
-                // A trap may come of an earlier load, or lie in code that several lines share.
-                (Err(Error::Fault(_)), Some(fault)) if has_trapped => Err(fault.into()),
-                (result, _) => result,
-            }
-        })
-    }
-}
-
-struct Twin {
+pub(super) struct Twin {
     board: Board,
     source: TwinSource,
     cached: cache::Entry,
@@ -73,7 +41,7 @@ struct Twin {
 type Verdict = Result<Option<qpu::Fault>, String>;
 
 /// Bytes at a bus address.
-struct Region(u32, Vec<u8>);
+pub(super) struct Region(pub u32, pub Vec<u8>);
 
 impl qpu::Workspace for Region {
     fn address(&self) -> u32 {
@@ -90,16 +58,20 @@ impl qpu::Workspace for Region {
 }
 
 impl Twin {
+    pub fn new(board: Board, source: TwinSource, cached: cache::Entry) -> Self {
+        Self { board, source, cached, code: OnceLock::new() }
+    }
+
     fn engine(&self) -> Engine {
         Engine::new(&Emulation { board: self.board, ..Emulation::default() })
     }
 
-    fn may_find_faults(&self) -> bool {
+    pub fn may_find_faults(&self) -> bool {
         matches!(self.code.get(), None | Some(Ok(Some(_))))
     }
 
     /// The result of `launch`, and what the twin found. The result has a warning if the twin did not get to the end.
-    fn run_beside(
+    pub fn run_beside(
         &self,
         dispatch: &Dispatch,
         args: &[qpu::Arg],
@@ -122,7 +94,8 @@ impl Twin {
     }
 }
 
-fn copy_buffers(dispatch: &Dispatch, args: &[qpu::Arg]) -> Result<Vec<Region>> {
+/// Buffers that overlap share a region.
+pub(super) fn copy_buffers(dispatch: &Dispatch, args: &[qpu::Arg]) -> Result<Vec<Region>> {
     let ranges = joined(&Vec::from_iter(buffers(args)));
     let mut copies: Vec<_> = ranges.iter().map(|range| Region(range.start, vec![0; range.len()])).collect();
     for pair in dispatch.args.iter().zip(args) {

@@ -1,9 +1,11 @@
 //! The launches that a board has been given and has yet to run.
 //!
 //! Whoever starts a launch writes its image, to a small workspace of its own, while a thread of the device's runs the
-//! earlier ones. That thread takes as many as can share one start of the QPUs.
+//! earlier ones. That thread takes as many as can go together: on a VideoCore IV into one start of the QPUs, and on
+//! V3D into Linux's queue.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
@@ -13,7 +15,8 @@ use quadrille_backend::vc4::{Entry, Leg, Relay};
 use quadrille_ir::NdRange;
 
 use super::device::Chip;
-use super::machine::{Piece, Reach, Start};
+use super::launch::buffers;
+use super::machine::{Job, Piece, Reach, Start, Trap};
 use super::tally::Tally;
 use super::workspace::Workspace;
 use crate::device::{Dispatch, Pending, Ticket};
@@ -52,8 +55,14 @@ struct Prepared {
     args: Vec<(qpu::Arg<'static>, Vec<u8>)>,
     context: u64,
     workspace: Workspace,
-    entries: Vec<Entry>,
+    first: Start,
+    /// The memory that it uses.
+    ranges: Vec<Range<u32>>,
+    /// Present if it can share a start on a VideoCore IV.
     leg: Option<Leg>,
+    /// Whether the next job may be queued behind its first.
+    is_one_job: bool,
+    may_fault: bool,
     after: Vec<Ticket>,
     verdict: Arc<Verdict>,
 }
@@ -115,8 +124,10 @@ impl Backlog {
         let (mut relay, mut may_have_faulted) = (Relay::default(), false);
         let sharing = state.waiting.iter().take_while(|launch| {
             let is_sure = |ticket: &Ticket| ticket.poll().map_or(!may_have_faulted, |result| result.is_ok());
-            let leg = launch.leg.as_ref().filter(|leg| launch.after.iter().all(is_sure) && relay.add(leg));
-            leg.inspect(|leg| may_have_faulted |= leg.may_fault).is_some()
+            let joins = launch.after.iter().all(is_sure)
+                && (launch.is_one_job || launch.leg.as_ref().is_some_and(|leg| relay.add(leg)));
+            may_have_faulted |= launch.may_fault;
+            joins
         });
         let count = sharing.count().max(state.is_served.into());
         state.waiting.drain(..count).collect()
@@ -135,7 +146,10 @@ impl Chip {
         let (range, context) = (dispatch.range, dispatch.context);
         let mut launch = qpu::Launch::new(kernel, &range, args)?;
         let Some(workspace) = self.backlog.lend(self, launch.workspace_bytes() as usize) else { return Ok(None) };
-        let step = workspace.claim(context, launch.workspace_bytes() as usize).map(|mut claim| launch.step(&mut claim));
+        let stepped = workspace.claim(context, launch.workspace_bytes() as usize).ok().and_then(|mut claim| {
+            let step = launch.step(&mut claim).ok()?;
+            Some((Start::of(&step)?, step, claim.address()))
+        });
         let mut state = lock(&self.backlog.state);
         if !state.is_served {
             let chip = self.clone();
@@ -144,14 +158,27 @@ impl Chip {
                 .spawn(move || crate::with_default_floats(|| chip.serve()))
                 .is_ok();
         }
-        let (Ok(Ok(Step::Run(entries))), true) = (step, state.is_served) else {
+        let (Some((first, step, address)), true) = (stepped, state.is_served) else {
             drop(state);
             self.backlog.take_back(workspace);
             return Ok(None);
         };
-        let (kernel, args, verdict) = (kernel.clone(), args.iter().map(kept).collect(), Arc::<Verdict>::default());
-        let (leg, after, ticket) = (launch.leg(&entries), after.into(), verdict.clone());
-        state.waiting.push_back(Prepared { kernel, range, args, context, workspace, entries, leg, after, verdict });
+        let leg = if let Step::Run(entries) = &step { launch.leg(entries) } else { None };
+        let ticket = Arc::<Verdict>::default();
+        state.waiting.push_back(Prepared {
+            kernel: kernel.clone(),
+            range,
+            args: args.iter().map(kept).collect(),
+            context,
+            workspace,
+            ranges: buffers(args).chain(std::iter::once(address..address + launch.workspace_bytes())).collect(),
+            leg,
+            is_one_job: matches!(first, Start::Job(_)) && launch.is_one_piece(),
+            may_fault: launch.may_fault(),
+            first,
+            after: after.into(),
+            verdict: ticket.clone(),
+        });
         drop(state);
         self.backlog.has_grown.notify_one();
         Ok(Some(ticket))
@@ -172,28 +199,48 @@ impl Chip {
 
     fn run_together(&self, launches: &[Prepared]) -> Vec<Result<Outcome>> {
         let _running = lock(&self.running);
+        if launches.len() > 1 && launches[0].is_one_job {
+            return self.run_queued(launches);
+        }
         let relay = || self.backlog.relay.get_or_init(|| self.machine.allocate(Relay::BYTES).ok().map(Workspace::new));
         let Some(own) = (launches.len() > 1).then(relay).and_then(Option::as_ref) else {
             return launches.iter().map(|launch| self.run_alone(launch)).collect();
         };
-        let started = link(own, launches).and_then(|entries| self.execute(&entries));
+        let started = link(own, launches).and_then(|entries| self.execute(&programs(&entries), &[]));
         let finish = |(index, launch)| started.clone().and_then(|()| self.finish(launch, index == 0));
         launches.iter().enumerate().map(finish).collect()
+    }
+
+    /// Only a reset can fail one that a later one waits for. That one has run by then, but has failed too.
+    fn run_queued(&self, launches: &[Prepared]) -> Vec<Result<Outcome>> {
+        let jobs = Vec::from_iter(launches.iter().filter_map(|launch| Job::of(&launch.first, &launch.ranges)));
+        let mut failed = Vec::new();
+        let conclude = |(launch, ran): (&Prepared, Result<(), Trap>)| {
+            let has_failed = |ticket| failed.iter().any(|&verdict| std::ptr::addr_eq(verdict, Arc::as_ptr(ticket)));
+            let result = match ran {
+                _ if launch.after.iter().any(has_failed) => Err(Error::DependencyFailed),
+                Ok(()) => self.finish(launch, true),
+                Err(trap) => Err(Error::Fault(trap.message)),
+            };
+            result.inspect_err(|_| failed.push(Arc::as_ptr(&launch.verdict)))
+        };
+        launches.iter().zip(self.machine.execute_jobs(&jobs)).map(conclude).collect()
     }
 
     fn run_alone(&self, launch: &Prepared) -> Result<Outcome> {
         if launch.after.iter().any(|ticket| matches!(ticket.poll(), Some(Err(_)))) {
             return Err(Error::DependencyFailed);
         }
-        self.execute(&launch.entries)?;
+        self.execute(&launch.first, &launch.ranges)?;
         self.finish(launch, true)
     }
 
-    fn execute(&self, entries: &[Entry]) -> Result<()> {
-        let (start, ranges) =
-            (Start::Programs(entries.iter().map(|it| (it.code, it.uniforms)).collect()), Reach::default());
-        let piece = Piece::new(&start, &ranges);
-        self.machine.execute(&piece).map(drop).map_err(|trap| Error::Fault(trap.message))
+    fn execute(&self, start: &Start, ranges: &[Range<u32>]) -> Result<()> {
+        let ran = match Job::of(start, ranges) {
+            Some(job) => self.machine.execute_jobs(&[job]).into_iter().collect(),
+            None => self.machine.execute(&Piece::new(start, &Reach::default())).map(drop),
+        };
+        ran.map_err(|trap| Error::Fault(trap.message))
     }
 
     /// Looks for faults after the first piece, and runs any others.
@@ -203,15 +250,15 @@ impl Chip {
         let args = Vec::from_iter(args);
         let mut workspace = prepared.workspace.claim(prepared.context, 0)?;
         let mut launch = qpu::Launch::new(&prepared.kernel, &prepared.range, &args)?.started_at(workspace.address());
-        let mut tally = Tally::new(&prepared.kernel);
+        let mut tally = Tally::new(&prepared.kernel, self.machine.gpu());
         if has_own_start {
-            tally.add_piece(None, &launch);
+            tally.add_piece(&prepared.first, None, &launch);
         }
-        while let Step::Run(entries) = launch.step(&mut workspace)? {
-            self.execute(&entries)?;
-            tally.add_piece(None, &launch);
+        while let Some(start) = Start::of(&launch.step(&mut workspace)?) {
+            self.execute(&start, &prepared.ranges)?;
+            tally.add_piece(&start, None, &launch);
         }
-        Ok(Outcome { stats: Some(tally.finish()), ..Outcome::default() })
+        Ok(Outcome { stats: Some(tally.finish(Duration::ZERO)), ..Outcome::default() })
     }
 }
 
@@ -220,4 +267,8 @@ fn link(own: &Workspace, launches: &[Prepared]) -> Result<Vec<Entry>> {
     assert!(launches.iter().all(|launch| launch.leg.as_ref().is_some_and(|leg| relay.add(leg))));
     let workspaces = launches.iter().map(|launch| launch.workspace.claim(launch.context, 0));
     Ok(relay.link(&mut own.claim(NO_CONTEXT, 0)?, &mut workspaces.collect::<Result<Vec<_>>>()?))
+}
+
+fn programs(entries: &[Entry]) -> Start {
+    Start::Programs(entries.iter().map(|entry| (entry.code, entry.uniforms)).collect())
 }

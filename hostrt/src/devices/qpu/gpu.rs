@@ -10,11 +10,15 @@ use crate::{DeviceClass, DeviceInfo, DeviceKind};
 /// A generic pointer in this range points to local or private memory, so no buffer may lie there.
 pub(crate) const TAGGED_ADDRESSES: std::ops::Range<u32> = 0xA000_0000..0xC000_0000;
 
+pub(super) fn qpus(gpu: Gpu) -> u32 {
+    if let Gpu::V3d(chip) = gpu { chip.qpus() as u32 } else { QPUS as u32 }
+}
+
 /// At its usual clock, with this much memory.
 pub(crate) fn describe(gpu: Gpu, kind: DeviceKind, name: String, memory: u64) -> DeviceInfo {
-    let (qpus, clock_mhz, cache) = match gpu {
-        Gpu::Vc4 => (QPUS, 300, 32 << 10),
-        Gpu::V3d(chip) => (chip.qpus(), if chip.version == Version::V42 { 500 } else { 960 }, 128 << 10),
+    let (clock_mhz, cache) = match gpu {
+        Gpu::Vc4 => (300, 32 << 10),
+        Gpu::V3d(chip) => (if chip.version == Version::V42 { 500 } else { 960 }, 128 << 10),
     };
     DeviceInfo {
         kind,
@@ -24,7 +28,7 @@ pub(crate) fn describe(gpu: Gpu, kind: DeviceKind, name: String, memory: u64) ->
         vendor_id: 0x14e4,
         profile: Target::Qpu.profile(),
         has_ieee_float: gpu.float_env().is_ieee,
-        compute_units: qpus as u32,
+        compute_units: qpus(gpu),
         clock_mhz,
         max_group_size: MAX_GROUP_SIZE,
         max_item_sizes: [MAX_GROUP_SIZE; 3],

@@ -57,10 +57,12 @@ impl Code {
         let excused = if is_strict(dispatch) { Vec::new() } else { buffers(args).map(surroundings).collect() };
         let mut stray_load = None;
 
-        let mut tally = Tally::new(&self.kernel);
+        let mut tally = Tally::new(&self.kernel, self.chip.machine.gpu());
         let (is_late, profile) = (&|| dispatch.check_time().is_err(), dispatch.settings.profile_lines);
+        let (progress, mut watch) = (dispatch.settings.progress.as_ref().filter(|_| self.chip.is_emulated()), None);
         while let Some(start) = Start::of(&launch.step(&mut workspace)?) {
             dispatch.check_time()?;
+            let watch = *watch.get_or_insert_with(|| progress?.begin(&self.kernel, &launch));
             let ranges = Reach::of(mapped_buffers(dispatch).chain([(workspace.memory(), 0..bytes as usize)]));
             match self.chip.machine.execute(&Piece {
                 start: &start,
@@ -68,10 +70,11 @@ impl Code {
                 excused: &excused,
                 is_late,
                 profile,
+                watch,
             }) {
                 Ok(counts) => {
                     stray_load = stray_load.or(counts.as_ref().and_then(|counts| counts.stray_load));
-                    tally.add_piece(counts.as_ref(), &launch);
+                    tally.add_piece(&start, counts.as_ref(), &launch);
                 }
                 Err(trap) => {
                     *has_trapped = true;
@@ -79,9 +82,9 @@ impl Code {
                 }
             }
         }
-        let duration = tally.modelled_seconds().map(Duration::from_secs_f64);
+        let stats = tally.finish(dispatch.started.elapsed());
         let warning = stray_load.map(|at| format!("{}: {}", launch.origin_at(at), qpu::STRAY_LOAD));
-        Ok(Outcome { duration: duration.or(Some(dispatch.started.elapsed())), stats: Some(tally.finish()), warning })
+        Ok(Outcome { duration: Some(Duration::from_secs_f64(stats.seconds)), stats: Some(stats), warning })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::marker::PhantomData;
 use std::ops::{Deref, Range};
+use std::sync::atomic::AtomicU64;
 
 use quadrille_backend::qpu::{Options, Step};
 use quadrille_ir::LaunchFacts;
@@ -110,11 +111,13 @@ pub(crate) struct Piece<'a> {
     pub is_late: &'a dyn Fn() -> bool,
     /// Whether to count for each instruction.
     pub profile: bool,
+    /// An address, and where the emulator counts the jumps to it.
+    pub watch: Option<(u32, &'a AtomicU64)>,
 }
 
 impl<'a> Piece<'a> {
     pub fn new(start: &'a Start, ranges: &'a Reach<'a>) -> Self {
-        Self { start, ranges, excused: &[], is_late: &|| false, profile: false }
+        Self { start, ranges, excused: &[], is_late: &|| false, profile: false, watch: None }
     }
 }
 

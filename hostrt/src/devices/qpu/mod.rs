@@ -10,6 +10,7 @@ mod launch;
 mod machine;
 mod pool;
 mod probe;
+mod progress;
 mod tally;
 mod workspace;
 
@@ -19,5 +20,6 @@ pub(super) use launch::{Code, buffers, is_strict};
 pub(crate) use machine::{Job, Machine, Piece, Reach, Start, Trap};
 pub(super) use pool::{Chunk, Pool};
 pub(crate) use probe::{Probe, Trial, compare};
+pub use progress::Progress;
 pub(crate) use quadrille_backend::qpu::Gpu;
 pub(crate) use tally::{Counts, InstructionCounts};

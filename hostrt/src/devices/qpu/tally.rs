@@ -1,9 +1,13 @@
 //! Adds up an emulator's counts of a launch's pieces.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use quadrille_backend::qpu::{self, Cause};
+use quadrille_qpu_asm::v3d::Job;
 
+use super::gpu::qpus;
+use super::{Gpu, Start};
 use crate::{LaunchStats, LineProfile, TimeUse};
 
 /// What an emulator counts in one piece. Waiting is summed over QPUs.
@@ -33,6 +37,7 @@ pub(crate) struct InstructionCounts {
 
 pub(super) struct Tally<'a> {
     stats: LaunchStats,
+    gpu: Gpu,
     slot_seconds: Option<f64>,
     dram_slots: f64,
     /// By file, line and mask.
@@ -42,17 +47,24 @@ pub(super) struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(kernel: &qpu::Kernel) -> Self {
+    pub fn new(kernel: &qpu::Kernel, gpu: Gpu) -> Self {
         let (lanes, batches) = kernel.lanes_and_batches();
         let (name, spills) = (kernel.name.clone(), kernel.spills);
         let code_words = kernel.code.len();
-        let stats = LaunchStats { kernel: name, spills, lanes, batches, code_words, ..LaunchStats::default() };
-        Self { stats, slot_seconds: None, dram_slots: 0.0, lines: BTreeMap::new(), masks: BTreeMap::new() }
+        let stats =
+            LaunchStats { kernel: name, spills, lanes, batches, code_words, qpus: qpus(gpu), ..LaunchStats::default() };
+        Self { stats, gpu, slot_seconds: None, dram_slots: 0.0, lines: BTreeMap::new(), masks: BTreeMap::new() }
     }
 
-    pub fn add_piece(&mut self, counts: Option<&Counts>, launch: &qpu::Launch<'a>) {
+    pub fn add_piece(&mut self, start: &Start, counts: Option<&Counts>, launch: &qpu::Launch<'a>) {
         let stats = &mut self.stats;
         stats.pieces += 1;
+        let threads = match (start, self.gpu) {
+            (Start::Programs(entries), _) => entries.len() as u32,
+            (&Start::Job(words), Gpu::V3d(chip)) => Job::decode(words, chip).map_or(0, |job| job.batches),
+            (Start::Job(_), Gpu::Vc4) => 0,
+        };
+        stats.busy_qpus = stats.busy_qpus.max(threads.min(stats.qpus));
         let Some(counts) = counts else { return };
         self.slot_seconds = Some(counts.slot_seconds);
         self.dram_slots += counts.dram_slots;
@@ -72,11 +84,9 @@ impl<'a> Tally<'a> {
         }
     }
 
-    pub fn modelled_seconds(&self) -> Option<f64> {
-        self.slot_seconds.map(|seconds| self.stats.slots as f64 * seconds)
-    }
-
-    pub fn finish(self) -> LaunchStats {
+    /// `measured` counts if there is no model.
+    pub fn finish(self, measured: Duration) -> LaunchStats {
+        let seconds = self.slot_seconds.map_or(measured.as_secs_f64(), |each| self.stats.slots as f64 * each);
         let mut lines: Vec<LineProfile> = Vec::new();
         for ((file, line, mask), mut slots) in self.lines {
             let (shown, idle) = self.masks[&mask];
@@ -85,10 +95,10 @@ impl<'a> Tally<'a> {
             slots[TimeUse::IdleLanes as usize] = wasted;
             match lines.last_mut().filter(|last| last.file == file && last.line == line) {
                 Some(last) => last.slots.iter_mut().zip(slots).for_each(|(total, more)| *total += more),
-                None => lines.push(LineProfile { file: file.into(), line, slots }),
+                None => lines.push(LineProfile { file: file.into(), line, text: String::new(), slots }),
             }
         }
-        LaunchStats { dram_slots: self.dram_slots as u64, lines, ..self.stats }
+        LaunchStats { dram_slots: self.dram_slots as u64, seconds, lines, ..self.stats }
     }
 }
 
