@@ -1,151 +1,75 @@
-//! Writes machine IR by hand.
+//! How test programs are written for the VideoCore IV.
 
+use quadrille_codegen_testing::{Generator, SCRATCH_VECTORS, Target};
+pub use quadrille_codegen_testing::{Io, program, test};
 use quadrille_codegen_vc4::mir::*;
-use quadrille_qpu_asm::setup::{DmaStore, DmaStoreStride, VpmAccess};
-use smallvec::SmallVec;
+use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, DmaStoreStride, VpmAccess};
 
 use Operand::Const;
 
-pub struct Builder {
-    pub function: Function,
-    pub block: Block,
-    pub depth: u32,
-    pub cold: bool,
-}
+pub struct Vc4;
 
-/// What the harness puts in each QPU's uniforms after the spill areas.
-#[derive(Clone, Copy)]
-pub struct Io {
-    /// The first of four VPM rows.
-    pub row: Operand,
-    pub output: Operand,
-    pub input: Operand,
-}
+pub type Builder = quadrille_codegen_testing::Builder<Vc4>;
 
-pub fn test(relation: Relation, a: Operand, b: Operand) -> Condition {
-    Test::new(relation, a, b).into()
-}
+impl Target for Vc4 {
+    type Op = Vc4Op;
 
-pub fn program(functions: impl IntoIterator<Item = Function>) -> Program {
-    Program { functions: functions.into_iter().collect() }
-}
+    const ALUS: &[Alu] = &[Alu::FMinAbs, Alu::FMaxAbs, Alu::V8Min, Alu::V8Max, Alu::V8AddSat, Alu::V8SubSat];
+    const FLOAT_RELATIONS: &[Relation] = &[Relation::FlushedLess];
+    const JOINS_ANY_TESTS: bool = false;
 
-impl Builder {
-    pub fn new(params: &[Spread]) -> (Builder, Vec<Operand>) {
-        let mut builder = Builder { function: Function::default(), block: Block::from_u32(0), depth: 0, cold: false };
-        let params = builder.start(params);
-        (builder, params)
-    }
-
-    pub fn main() -> (Builder, Io) {
-        let (mut builder, _) = Builder::new(&[]);
+    /// They follow the spill areas in each QPU's uniforms.
+    fn io(builder: &mut Builder) -> Io {
         let [row, output, input] = [(); 3].map(|()| builder.value(Op::Chip(Vc4Op::UniformRead), Spread::Uniform));
-        (builder, Io { row, output, input })
+        Io { row, output, input }
     }
 
-    pub fn spread(&self, operand: Operand) -> Spread {
-        match operand {
-            Operand::Reg(reg) => self.function.regs[reg],
-            Operand::Lane => Spread::Varying,
-            _ => Spread::Uniform,
+    fn load(address: Operand) -> Vc4Op {
+        Vc4Op::TmuLoad(address)
+    }
+
+    fn store(builder: &mut Builder, io: Io, index: u32, values: &[Operand]) {
+        builder.push(Op::Chip(Vc4Op::DmaStoreWait), &[]);
+        let setup = builder.alu(Alu::Add, io.row, Const(VpmAccess::rows(0, 1).write_word()));
+        builder.push(Op::Chip(Vc4Op::VpmWrite { setup, values: values.into() }), &[]);
+        let row = builder.alu(Alu::Shl, io.row, Const(DmaStore::Y_SHIFT));
+        let setup = builder.alu(Alu::Add, row, Const(DmaStore::rows(0, values.len() as u32, 16).word()));
+        let address = builder.alu(Alu::Add, io.output, Const(64 * index));
+        builder
+            .push(Op::Chip(Vc4Op::DmaStore { setup, stride: Const(DmaStoreStride::default().word()), address }), &[]);
+    }
+
+    fn end(builder: &mut Builder) {
+        builder.push(Op::Chip(Vc4Op::DmaStoreWait), &[]);
+    }
+
+    fn stream(address: Operand) -> [Vc4Op; 2] {
+        [Vc4Op::UniformSeek(address), Vc4Op::UniformRead]
+    }
+
+    fn statement(generator: &mut Generator<Vc4>, builder: &mut Builder) {
+        match generator.random.one_in(3) {
+            true => _ = builder.push(Op::Chip(Vc4Op::CallRoutine(Operand::Parameter(0))), &[]),
+            false => reload(generator, builder),
         }
     }
+}
 
-    /// Begins the next block.
-    pub fn start(&mut self, params: &[Spread]) -> Vec<Operand> {
-        let params: Vec<Reg> = params.iter().map(|&spread| self.function.regs.push(spread)).collect();
-        let operands = params.iter().copied().map(Operand::Reg).collect();
-        let (terminator, loop_depth, cold) = (Terminator::Return(Vec::new()), self.depth, self.cold);
-        self.block =
-            self.function.blocks.push(BlockData { params, insts: vec![], terminator, origin: 0, loop_depth, cold });
-        operands
-    }
-
-    pub fn jump(&mut self, from: Block, target: Block, args: &[Operand]) {
-        self.function.blocks[from].terminator = Terminator::Jump { target, args: args.to_vec() };
-    }
-
-    pub fn branch(&mut self, from: Block, condition: Condition, all: bool, targets: [Block; 2]) {
-        self.function.blocks[from].terminator = Terminator::Branch { condition, all, targets };
-    }
-
-    pub fn finish(mut self, results: Vec<Operand>) -> Function {
-        self.function.blocks[self.block].terminator = Terminator::Return(results);
-        self.function
-    }
-
-    pub fn push(&mut self, op: Op, spreads: &[Spread]) -> Vec<Operand> {
-        let results: SmallVec<[Reg; 1]> = spreads.iter().map(|&spread| self.function.regs.push(spread)).collect();
-        let operands = results.iter().copied().map(Operand::Reg).collect();
-        let origin = self.function.regs.len() as u32;
-        self.function.blocks[self.block].insts.push(Inst { op, results, origin });
-        operands
-    }
-
-    pub fn value(&mut self, op: Op, spread: Spread) -> Operand {
-        self.push(op, &[spread])[0]
-    }
-
-    /// An operation whose lanes are as equal as its inputs' are.
-    pub fn pure(&mut self, op: Op) -> Operand {
-        let spread = op.operands().map(|operand| self.spread(operand)).max().unwrap_or(Spread::Uniform);
-        self.value(op, spread)
-    }
-
-    pub fn alu(&mut self, op: Alu, a: Operand, b: Operand) -> Operand {
-        self.pure(Op::Alu(op, [a, b]))
-    }
-
-    /// Words `first` to `first + 15` of the input, or with `Mirrored` eight of them twice.
-    pub fn load(&mut self, io: Io, first: u32, spread: Spread) -> Operand {
-        let lanes = [0, 7, 15][spread as usize];
-        let lane = self.value(Op::Alu(Alu::And, [Operand::Lane, Const(lanes)]), spread);
-        let offset = self.alu(Alu::Shl, lane, Const(2));
-        let base = self.alu(Alu::Add, io.input, Const(4 * first));
-        let address = self.alu(Alu::Add, base, offset);
-        self.pure(Op::Chip(Vc4Op::TmuLoad(address)))
-    }
-
-    /// Starts to store up to four values at vector `index` of the output.
-    pub fn store(&mut self, io: Io, index: u32, values: &[Operand]) {
-        self.push(Op::Chip(Vc4Op::DmaStoreWait), &[]);
-        let setup = self.alu(Alu::Add, io.row, Const(VpmAccess::rows(0, 1).write_word()));
-        self.push(Op::Chip(Vc4Op::VpmWrite { setup, values: values.into() }), &[]);
-        let row = self.alu(Alu::Shl, io.row, Const(DmaStore::Y_SHIFT));
-        let setup = self.alu(Alu::Add, row, Const(DmaStore::rows(0, values.len() as u32, 16).word()));
-        let address = self.alu(Alu::Add, io.output, Const(64 * index));
-        self.push(Op::Chip(Vc4Op::DmaStore { setup, stride: Const(DmaStoreStride::default().word()), address }), &[]);
-    }
-
-    /// Ends the main function by storing `values` from vector `first` on.
-    pub fn end(mut self, io: Io, first: u32, values: &[Operand]) -> Function {
-        (first..).step_by(4).zip(values.chunks(4)).for_each(|(index, values)| self.store(io, index, values));
-        self.push(Op::Chip(Vc4Op::DmaStoreWait), &[]);
-        self.finish(Vec::new())
-    }
-
-    /// Runs `body` on `values` while a count down from `rounds` is positive in any lane, and at least once.
-    pub fn repeat(
-        &mut self,
-        rounds: Operand,
-        values: &[Operand],
-        spreads: &[Spread],
-        body: impl FnOnce(&mut Builder, Operand, Vec<Operand>) -> Vec<Operand>,
-    ) -> Vec<Operand> {
-        let before = self.block;
-        self.depth += 1;
-        let mut params = self.start(&[spreads, &[self.spread(rounds)]].concat());
-        let (header, left) = (self.block, params.pop().unwrap());
-        self.jump(before, header, &[values, &[rounds]].concat());
-        let results = body(self, left, params);
-        let left = self.alu(Alu::Sub, left, Const(1));
-        let latch = self.block;
-        self.start(&[]);
-        let again = self.block;
-        self.jump(again, header, &[&results[..], &[left]].concat());
-        self.depth -= 1;
-        self.start(&[]);
-        self.branch(latch, test(Relation::SignedLess, Const(0), left), false, [again, self.block]);
-        results
-    }
+/// Reads stored vectors back by DMA, with other work while the mutex is held and the DMA runs.
+fn reload(generator: &mut Generator<Vc4>, builder: &mut Builder) {
+    let rows = 1 + generator.random.below(4);
+    builder.push(Op::Chip(Vc4Op::DmaStoreWait), &[]);
+    builder.push(Op::Chip(Vc4Op::MutexAcquire), &[]);
+    let row = builder.alu(Alu::Shl, generator.io.row, Const(DmaLoad::Y_SHIFT));
+    let setup = builder.alu(Alu::Add, row, Const(DmaLoad::rows(0, rows, 16).word()));
+    let address = builder.alu(Alu::Add, generator.io.output, Const(64 * generator.random.below(SCRATCH_VECTORS - 4)));
+    let pitch = generator.random.one_in(2).then_some(Const(DmaLoad::pitch_word(64)));
+    builder.push(Op::Chip(Vc4Op::DmaLoad { setup, pitch, address }), &[]);
+    let value = generator.expression(builder, Spread::Varying, 2);
+    generator.absorb(builder, value);
+    builder.push(Op::Chip(Vc4Op::DmaLoadWait), &[]);
+    builder.push(Op::Chip(Vc4Op::MutexRelease), &[]);
+    let setup = builder.alu(Alu::Add, generator.io.row, Const(VpmAccess::rows(0, rows).read_word()));
+    let values = builder.push(Op::Chip(Vc4Op::VpmRead { setup }), &vec![Spread::Varying; rows as usize]);
+    values.into_iter().skip(generator.random.below(2) as usize).for_each(|value| generator.absorb(builder, value));
 }

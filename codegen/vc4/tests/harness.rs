@@ -1,19 +1,18 @@
 //! Runs a program both ways on two QPUs.
 
+use quadrille_codegen_testing::{INPUT_WORDS, Machine, OUTPUT_VECTORS, input_word, interpret};
 use quadrille_codegen_vc4::mir::Program;
 use quadrille_codegen_vc4::{Code, Options, compile};
 use quadrille_emulator::{Config, Emulator, Entry, Memory, Report, RunOptions};
 use quadrille_qpu_asm::{assemble, disassemble};
 
-use crate::interpret::{Interpreter, parameter};
+use crate::interpret::Qpu;
 
 const QPUS: u32 = 2;
 pub const ROUTINE: u32 = 0x1000;
 const UNIFORMS: u32 = 0x2000;
 const INPUT: u32 = 0x3000;
-pub const INPUT_WORDS: u32 = 1024;
 const OUTPUT: u32 = 0x5000;
-pub const OUTPUT_VECTORS: u32 = 640;
 const SPILLS: u32 = OUTPUT + QPUS * OUTPUT_VECTORS * 64;
 
 /// Loses everything that a routine may lose.
@@ -37,14 +36,16 @@ fn image(code: &Code, code_address: u32, spill_rows: u8) -> Vec<u32> {
     routine.extend(tail.map(|instruction| instruction.encode().unwrap()));
     put(&mut image, ROUTINE, &routine);
     put(&mut image, code_address, &code.words);
-    code.parameters.iter().for_each(|&(word, number)| image[code_address as usize / 4 + 2 * word] = parameter(number));
+    code.parameters
+        .iter()
+        .for_each(|&(word, number)| image[code_address as usize / 4 + 2 * word] = Qpu::parameter(number));
     for qpu in 0..QPUS {
         let row = qpu * (4 + u32::from(spill_rows));
         let uniforms = [row + 4, SPILLS + qpu * code.spill_ram_bytes, row, OUTPUT + qpu * OUTPUT_VECTORS * 64, INPUT];
         image[(UNIFORMS / 4 + 16 * qpu) as usize..][..uniforms.len()].copy_from_slice(&uniforms);
     }
     for i in 0..INPUT_WORDS + 64 {
-        image[(INPUT / 4 + i) as usize] = (i + 1).wrapping_mul(0x9e37_79b9).rotate_left(i);
+        image[(INPUT / 4 + i) as usize] = input_word(i);
     }
     image
 }
@@ -62,9 +63,7 @@ pub fn check(program: &Program, options: &Options, name: &str) -> (Code, Report)
     let entries: Vec<Entry> =
         (0..QPUS).map(|qpu| Entry { code: code_address, uniforms: UNIFORMS + 64 * qpu }).collect();
     for entry in &entries {
-        let mut interpreter =
-            Interpreter { program, memory: &mut expected, vpm: [[0; 16]; 64], stream: entry.uniforms + 8 };
-        interpreter.call(program.functions.keys().next_back().unwrap(), Vec::new());
+        interpret(program, &mut Qpu { memory: &mut expected, vpm: [[0; 16]; 64], stream: entry.uniforms + 8 });
     }
 
     let mut memory = Memory::new();

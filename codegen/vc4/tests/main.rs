@@ -1,7 +1,6 @@
 //! Compiles machine IR, runs it on the emulator, and compares memory with an interpreter's.
 
 mod build;
-mod generate;
 mod harness;
 mod interpret;
 mod ordering;

@@ -4,7 +4,7 @@ use super::layout::{self, Borrowed};
 use super::opcodes::{self, Form};
 use super::{
     ACCUMULATORS, Alu, Branch, Dest, Flags, Instruction, Magic, Op, Rotate, Signals, Source, Target, Threads,
-    UniformTarget, Version, small_immediates,
+    UniformTarget, Version, small_immediate,
 };
 use crate::INSTRUCTION_BYTES;
 
@@ -82,9 +82,7 @@ impl Reads {
             }
             Source::Acc(_) => return Err(EncodeError::Register),
             Source::File(number) => file(number)?,
-            Source::Small(bits) => {
-                small_immediates().position(|small| small == bits).ok_or(EncodeError::Immediate(bits))? as u32
-            }
+            Source::Small(bits) => small_immediate(bits).ok_or(EncodeError::Immediate(bits))?,
         };
         if self.version == Version::V71 {
             if matches!(source, Source::Small(_)) {
@@ -107,6 +105,12 @@ impl Reads {
 }
 
 impl Alu {
+    /// How many different registers of the file it may read, beside its immediate or rotation.
+    pub fn file_ports(&self, version: Version) -> u8 {
+        let borrows = self.rotate.is_some() || self.sources().any(|source| matches!(source, Source::Small(_)));
+        (if version == Version::V42 { 2 } else { layout::READ_ADDRESS.len() as u8 }) - u8::from(borrows)
+    }
+
     fn encode(&self, version: Version, second_port_first: bool) -> Encoded {
         let has_immediate = || self.sources().any(|source| matches!(source, Source::Small(_)));
         let (mut word, borrowed) = match self.rotate {

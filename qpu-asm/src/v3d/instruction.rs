@@ -88,6 +88,13 @@ pub fn small_immediates() -> impl Iterator<Item = u32> {
     (0..16).chain(-16..0).map(i32::cast_unsigned).chain((127 - 8..127 + 8).map(|exponent| exponent << 23))
 }
 
+/// The code of the small immediate with these bits.
+#[inline]
+pub fn small_immediate(bits: u32) -> Option<u32> {
+    let power = bits.rotate_right(23).wrapping_sub(127 - 8);
+    if bits.wrapping_add(16) < 32 { Some(bits % 32) } else { (power < 16).then(|| 32 + power) }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dest {
     File(u8),

@@ -22,7 +22,7 @@ pub use decode::DecodeError;
 pub use encode::EncodeError;
 pub use instruction::{
     Alu, Branch, BranchCond, Cond, DeadLanes, Dest, Flag, Flags, Input, Instruction, Magic, Operation, Pack, Rotate,
-    Signals, Source, Target, UniformTarget, Unpack, small_immediates,
+    Signals, Source, Target, UniformTarget, Unpack, small_immediate, small_immediates,
 };
 pub use job::{Job, JobError};
 pub use op::Op;

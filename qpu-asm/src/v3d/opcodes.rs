@@ -30,6 +30,13 @@ fn index<T: PartialEq>(list: &[T], item: T) -> Option<u32> {
     list.iter().position(|listed| *listed == item).map(|index| index as u32)
 }
 
+impl Op {
+    /// Whether the add ALU has it, and whether the mul ALU does.
+    pub fn alus(self, version: Version) -> [bool; 2] {
+        [0, 1].map(|alu| Form { op: self, pack: Pack::None, unpacks: [Unpack::None; 2] }.code(version, alu).is_some())
+    }
+}
+
 impl Form {
     pub fn code(self, version: Version, alu: usize) -> Option<Code> {
         use Op::*;

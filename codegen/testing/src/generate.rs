@@ -3,63 +3,48 @@
 //! A function works on a set of variables, each with a fixed spread, and its statements replace them. All of them
 //! reach the output, so their number sets the register pressure.
 
-use quadrille_codegen_vc4::mir::*;
-use quadrille_qpu_asm::setup::{DmaLoad, VpmAccess};
+use quadrille_mir::*;
 
 use crate::build::{Builder, Io, program};
-use crate::harness::INPUT_WORDS;
+use crate::{INPUT_WORDS, Target};
 use Operand::Const;
 
 /// The output vectors that statements store to and load from. Variables follow them.
-const SCRATCH_VECTORS: u32 = 32;
+pub const SCRATCH_VECTORS: u32 = 32;
 const SPREADS: [Spread; 3] = [Spread::Uniform, Spread::Mirrored, Spread::Varying];
 /// Mixing operations come often, so that a wrong value seldom vanishes.
-const OPS: &[Alu] = {
+const INTEGER_OPS: &[Alu] = {
     use Alu::*;
-    &[
-        Add,
-        Add,
-        Add,
-        Sub,
-        Sub,
-        Xor,
-        Xor,
-        Xor,
-        Ror,
-        Mul24,
-        Mul24,
-        FMul,
-        Move,
-        FAdd,
-        FSub,
-        FMin,
-        FMax,
-        FMinAbs,
-        FMaxAbs,
-        FToI,
-        IToF,
-        Shr,
-        Asr,
-        Shl,
-        Min,
-        Max,
-        And,
-        Or,
-        Not,
-        Clz,
-        V8Min,
-        V8Max,
-        V8AddSat,
-        V8SubSat,
-        Byte(0),
-        Byte(2),
-        Byte(3),
-        Half(0),
-        Half(1),
-    ]
+    &[Add, Add, Add, Sub, Sub, Xor, Xor, Xor, Ror, Mul24, Mul24, Move, Shr, Asr, Shl, Min, Max, And, Or, Not, Clz]
 };
-const CONSTANTS: &[u32] =
-    &[0, 1, 3, 15, 16, 17, 31, 255, 0xff00_ff00, u32::MAX, 0xffff_fff0, 0x3f80_0000, 0xbf80_0000, 0x8000_0000, 12345];
+const OTHER_OPS: &[Alu] = {
+    use Alu::*;
+    &[FMul, FAdd, FSub, FMin, FMax, FToI, IToF, Byte(0), Byte(2), Byte(3), Half(0), Half(1)]
+};
+const CONSTANTS: &[u32] = &[
+    0,
+    1,
+    3,
+    15,
+    16,
+    17,
+    31,
+    255,
+    0xff00_ff00,
+    u32::MAX,
+    0xffff_fff0,
+    0x3f80_0000,
+    0xbf80_0000,
+    0x8000_0000,
+    0x7fff_ffff,
+];
+
+/// The seeds of the random tests: `usual`, unless `REGALLOC_SEEDS=FIRST..LAST` names others.
+pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let Ok(range) = std::env::var("REGALLOC_SEEDS") else { return usual };
+    let (first, last) = range.split_once("..").expect("REGALLOC_SEEDS is FIRST..LAST");
+    first.parse().expect("a number")..last.parse().expect("a number")
+}
 
 pub struct Random(pub u64);
 
@@ -76,7 +61,7 @@ impl Random {
         choices[self.below(choices.len() as u32) as usize]
     }
 
-    fn one_in(&mut self, count: u32) -> bool {
+    pub fn one_in(&mut self, count: u32) -> bool {
         self.below(count) == 0
     }
 }
@@ -85,23 +70,24 @@ impl Random {
 #[derive(Clone, Copy)]
 struct Signature(usize, usize);
 
-struct Generator<'a> {
-    random: &'a mut Random,
+pub struct Generator<'a, T> {
+    pub random: &'a mut Random,
     callees: &'a [Signature],
-    io: Io,
+    pub io: Io,
     spreads: Vec<Spread>,
     variables: Vec<Operand>,
     last_condition: Option<Condition>,
     nesting: u32,
+    target: std::marker::PhantomData<T>,
 }
 
-pub fn generate(random: &mut Random, variables: u32, statements: u32) -> Program {
+pub fn generate<T: Target>(random: &mut Random, variables: u32, statements: u32) -> Program<T::Op> {
     let mut functions = Vec::new();
     let mut callees = Vec::new();
     for _ in 0..random.below(4) {
         let signature = Signature(random.pick(&[0, 1, 2, 2, 5, 40]), random.pick(&[0, 1, 1, 2, 6, 35]));
         let spreads = [vec![Spread::Uniform; 3], vec![Spread::Varying; signature.0]].concat();
-        let (mut builder, params) = Builder::new(&spreads);
+        let (mut builder, params) = Builder::<T>::new(&spreads);
         let io = Io { row: params[0], output: params[1], input: params[2] };
         let count = random.pick(&[1, 3, variables]);
         let mut generator = Generator::new(random, &callees, io, &mut builder, &params[3..], count);
@@ -111,34 +97,55 @@ pub fn generate(random: &mut Random, variables: u32, statements: u32) -> Program
         functions.push(builder.finish(results));
         callees.push(signature);
     }
-    let (mut builder, io) = Builder::main();
+    let (mut builder, io) = Builder::<T>::main();
     let mut generator = Generator::new(random, &callees, io, &mut builder, &[], variables);
     generator.statements(&mut builder, statements);
     functions.push(builder.end(io, SCRATCH_VECTORS, &generator.variables));
     program(functions)
 }
 
-impl<'a> Generator<'a> {
+impl<'a, T: Target> Generator<'a, T> {
     fn new(
         random: &'a mut Random,
         callees: &'a [Signature],
         io: Io,
-        builder: &mut Builder,
+        builder: &mut Builder<T>,
         params: &[Operand],
         count: u32,
-    ) -> Generator<'a> {
+    ) -> Self {
         let kinds = random.pick(&[&SPREADS[..], &SPREADS[..2], &SPREADS[1..2], &SPREADS[2..]]);
         let mut variables = params.to_vec();
         variables.extend((0..count).map(|_| builder.load(io, random.below(INPUT_WORDS), random.pick(kinds))));
         let spreads = variables.iter().map(|&variable| builder.spread(variable)).collect();
-        Generator { random, callees, io, spreads, variables, last_condition: None, nesting: 0 }
+        Generator {
+            random,
+            callees,
+            io,
+            spreads,
+            variables,
+            last_condition: None,
+            nesting: 0,
+            target: Default::default(),
+        }
+    }
+
+    fn alu(&mut self) -> Alu {
+        let ops = self.random.pick(&[INTEGER_OPS, INTEGER_OPS, INTEGER_OPS, OTHER_OPS, OTHER_OPS, T::ALUS]);
+        self.random.pick(ops)
+    }
+
+    fn operation(&mut self, builder: &mut Builder<T>, a: Operand, b: Operand) -> Operand {
+        let op = self.alu();
+        let result = builder.alu(op, a, b);
+        // Either of two zeros may be the lesser, so the sign is dropped.
+        if matches!(op, Alu::FMin | Alu::FMax) { builder.alu(Alu::FAdd, result, Const(0)) } else { result }
     }
 
     fn index(&mut self) -> usize {
         self.random.below(self.variables.len() as u32) as usize
     }
 
-    fn operand(&mut self, spread: Spread) -> Operand {
+    pub fn operand(&mut self, spread: Spread) -> Operand {
         let index = self.index();
         match self.random.below(24) {
             0 if spread == Spread::Varying => Operand::Lane,
@@ -148,30 +155,37 @@ impl<'a> Generator<'a> {
         }
     }
 
-    fn condition(&mut self, builder: &mut Builder, spread: Spread) -> Condition {
+    pub fn condition(&mut self, builder: &mut Builder<T>, spread: Spread) -> Condition {
         use Relation::*;
-        let (kind, holds) = (self.random.below(4), self.random.one_in(2));
+        let (mut kind, mut holds) = (self.random.below(4), self.random.one_in(2));
         let tests = (0..self.random.pick(&[1, 1, 1, 2, 4])).map(|_| {
-            let (mut op, mut inputs) = (self.random.pick(OPS), [self.operand(spread), self.operand(spread)]);
+            if T::JOINS_ANY_TESTS {
+                (kind, holds) = (self.random.below(6), self.random.one_in(2));
+            }
+            let mut op = if T::JOINS_ANY_TESTS { self.random.pick(INTEGER_OPS) } else { self.alu() };
+            let mut inputs = [self.operand(spread), self.operand(spread)];
             if kind > 0 && self.random.one_in(3) {
-                (op, inputs) = (Alu::Move, [builder.alu(op, inputs[0], inputs[1]); 2]);
+                (op, inputs[0]) = (Alu::Move, self.operation(builder, inputs[0], inputs[1]));
             }
             let relation = match kind {
-                0 => self.random.pick(&[Carries, UnsignedLess, SignedLess, FlushedLess]),
+                0 if self.random.one_in(4) => self.random.pick(T::FLOAT_RELATIONS),
+                0 => self.random.pick(&[Carries, UnsignedLess, SignedLess]),
                 1 => Zero(op),
-                _ => Negative(op),
+                2 | 3 => Negative(op),
+                4 => self.random.pick(&[Equal, Odd]),
+                _ => self.random.pick(T::FLOAT_RELATIONS),
             };
             Test { relation, inputs, holds }
         });
         Condition { tests: tests.collect() }
     }
 
-    fn address(&mut self, builder: &mut Builder, word: Operand) -> Operand {
+    pub fn address(&mut self, builder: &mut Builder<T>, word: Operand) -> Operand {
         let offset = builder.alu(Alu::And, word, Const(4 * INPUT_WORDS - 4));
         builder.alu(Alu::Add, offset, self.io.input)
     }
 
-    fn expression(&mut self, builder: &mut Builder, spread: Spread, depth: u32) -> Operand {
+    pub fn expression(&mut self, builder: &mut Builder<T>, spread: Spread, depth: u32) -> Operand {
         if depth == 0 || self.random.one_in(4) {
             return self.operand(spread);
         }
@@ -182,7 +196,7 @@ impl<'a> Generator<'a> {
             2 => builder.value(Op::Broadcast(self.operand(Spread::Varying)), Spread::Uniform),
             3 | 4 => {
                 let address = self.address(builder, a);
-                builder.pure(Op::Chip(Vc4Op::TmuLoad(address)))
+                builder.pure(Op::Chip(T::load(address)))
             }
             5..10 => {
                 let fits = |condition: &Condition| {
@@ -196,13 +210,13 @@ impl<'a> Generator<'a> {
             }
             _ => {
                 let b = self.expression(builder, spread, depth - 1);
-                builder.alu(self.random.pick(OPS), a, b)
+                self.operation(builder, a, b)
             }
         }
     }
 
     /// Mixes `value` into a variable that can take it.
-    fn absorb(&mut self, builder: &mut Builder, value: Operand) {
+    pub fn absorb(&mut self, builder: &mut Builder<T>, value: Operand) {
         let index = self.index();
         let value = match builder.spread(value) <= self.spreads[index] {
             true => value,
@@ -211,7 +225,7 @@ impl<'a> Generator<'a> {
         self.variables[index] = builder.alu(self.random.pick(&[Alu::Add, Alu::Xor]), self.variables[index], value);
     }
 
-    fn statements(&mut self, builder: &mut Builder, count: u32) {
+    fn statements(&mut self, builder: &mut Builder<T>, count: u32) {
         for _ in 0..count {
             let (index, other) = (self.index(), self.index());
             let (old, spread) = (self.variables[index], self.spreads[index]);
@@ -220,11 +234,8 @@ impl<'a> Generator<'a> {
                 2 if self.nesting < 3 => self.repetition(builder),
                 3 if !self.callees.is_empty() => self.call(builder),
                 4 => self.store(builder),
-                5 => self.reload(builder),
+                5 | 7 => T::statement(self, builder),
                 6 => self.stream(builder),
-                7 if self.random.one_in(2) => {
-                    _ = builder.push(Op::Chip(Vc4Op::CallRoutine(Operand::Parameter(0))), &[])
-                }
                 8..12 if self.spreads[other] == spread => self.variables.swap(index, other),
                 18 | 19 => {
                     let condition = self.condition(builder, spread);
@@ -245,7 +256,7 @@ impl<'a> Generator<'a> {
         }
     }
 
-    fn nested(&mut self, builder: &mut Builder, variables: Vec<Operand>) -> Vec<Operand> {
+    fn nested(&mut self, builder: &mut Builder<T>, variables: Vec<Operand>) -> Vec<Operand> {
         (self.variables, self.last_condition) = (variables, self.last_condition.take());
         self.nesting += 1;
         let count = self.random.pick(&[0, 1, 3, 12]);
@@ -254,7 +265,7 @@ impl<'a> Generator<'a> {
         self.variables.clone()
     }
 
-    fn choice(&mut self, builder: &mut Builder) {
+    fn choice(&mut self, builder: &mut Builder<T>) {
         let spread = self.random.pick(&SPREADS);
         let condition = self.condition(builder, spread);
         let (head, before, was_cold) = (builder.block, self.variables.clone(), builder.cold);
@@ -280,12 +291,12 @@ impl<'a> Generator<'a> {
         self.absorb(builder, defined);
     }
 
-    fn repetition(&mut self, builder: &mut Builder) {
+    fn repetition(&mut self, builder: &mut Builder<T>) {
         let (rounds, values, spreads) = (Const(1 + self.random.below(3)), self.variables.clone(), self.spreads.clone());
         self.variables = builder.repeat(rounds, &values, &spreads, |builder, _, params| self.nested(builder, params));
     }
 
-    fn call(&mut self, builder: &mut Builder) {
+    fn call(&mut self, builder: &mut Builder<T>) {
         let callee = self.random.below(self.callees.len() as u32);
         let Signature(params, results) = self.callees[callee as usize];
         let mut args = vec![self.io.row, self.io.output, self.io.input];
@@ -295,37 +306,18 @@ impl<'a> Generator<'a> {
         results.into_iter().skip(self.random.below(2) as usize).for_each(|result| self.absorb(builder, result));
     }
 
-    fn store(&mut self, builder: &mut Builder) {
+    fn store(&mut self, builder: &mut Builder<T>) {
         let values: Vec<Operand> =
             (0..=self.random.below(4)).map(|_| self.expression(builder, Spread::Varying, 1)).collect();
-        builder.store(self.io, self.random.below(SCRATCH_VECTORS - 4), &values);
+        T::store(builder, self.io, self.random.below(SCRATCH_VECTORS - 4), &values);
     }
 
-    /// Reads stored vectors back by DMA, with other work while the mutex is held and the DMA runs.
-    fn reload(&mut self, builder: &mut Builder) {
-        let rows = 1 + self.random.below(4);
-        builder.push(Op::Chip(Vc4Op::DmaStoreWait), &[]);
-        builder.push(Op::Chip(Vc4Op::MutexAcquire), &[]);
-        let row = builder.alu(Alu::Shl, self.io.row, Const(DmaLoad::Y_SHIFT));
-        let setup = builder.alu(Alu::Add, row, Const(DmaLoad::rows(0, rows, 16).word()));
-        let address = builder.alu(Alu::Add, self.io.output, Const(64 * self.random.below(SCRATCH_VECTORS - 4)));
-        let pitch = self.random.one_in(2).then_some(Const(DmaLoad::pitch_word(64)));
-        builder.push(Op::Chip(Vc4Op::DmaLoad { setup, pitch, address }), &[]);
-        let value = self.expression(builder, Spread::Varying, 2);
-        self.absorb(builder, value);
-        builder.push(Op::Chip(Vc4Op::DmaLoadWait), &[]);
-        builder.push(Op::Chip(Vc4Op::MutexRelease), &[]);
-        let setup = builder.alu(Alu::Add, self.io.row, Const(VpmAccess::rows(0, rows).read_word()));
-        let values = builder.push(Op::Chip(Vc4Op::VpmRead { setup }), &vec![Spread::Varying; rows as usize]);
-        values.into_iter().skip(self.random.below(2) as usize).for_each(|value| self.absorb(builder, value));
-    }
-
-    fn stream(&mut self, builder: &mut Builder) {
+    fn stream(&mut self, builder: &mut Builder<T>) {
         let word = self.operand(Spread::Uniform);
         let address = self.address(builder, word);
-        builder.push(Op::Chip(Vc4Op::UniformSeek(address)), &[]);
-        let words: Vec<Operand> =
-            (0..self.random.below(5)).map(|_| builder.pure(Op::Chip(Vc4Op::UniformRead))).collect();
+        let [seek, read] = T::stream(address);
+        builder.push(Op::Chip(seek), &[]);
+        let words: Vec<Operand> = (0..self.random.below(5)).map(|_| builder.pure(Op::Chip(read.clone()))).collect();
         words.into_iter().skip(self.random.below(2) as usize).for_each(|word| self.absorb(builder, word));
     }
 }

@@ -1,0 +1,6 @@
+//! Compiles machine IR, runs it on the strict emulator, and compares memory with an interpreter's.
+
+mod build;
+mod harness;
+mod interpret;
+mod random;
