@@ -41,7 +41,7 @@ pub const OPTIMIZER_PASSES: &[&str] = &[
 
 /// The passes from machine IR to words, in order. A chip may lack some.
 pub const MACHINE_PASSES: &[&str] =
-    &["lanes", "select", "order", "spill", "flags", "forward", "constants", "allocate", "words"];
+    &["lanes", "select", "order", "spill", "flags", "forward", "constants", "banks", "allocate", "words"];
 
 static WANTED: LazyLock<Vec<&str>> = LazyLock::new(|| {
     let names = std::env::var("QUADRILLE_DUMP").unwrap_or_default();

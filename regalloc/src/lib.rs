@@ -5,9 +5,11 @@
 
 pub mod allocate;
 pub mod bits;
+pub mod check;
 pub mod colouring;
 pub mod constants;
 pub mod convention;
+mod display;
 pub mod flow;
 pub mod fold;
 mod frequency;

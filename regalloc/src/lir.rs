@@ -33,6 +33,10 @@ pub trait Chip: Copy + Debug + Default + Ord + Hash + 'static {
     fn is_routine(op: Self::Op) -> bool;
     /// Whether the result goes to a unit rather than to a register.
     fn has_sink(form: Self::Form) -> bool;
+    /// For dumps.
+    fn describe(form: Self::Form) -> String {
+        if form == Self::Form::default() { String::new() } else { format!("{form:?}") }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

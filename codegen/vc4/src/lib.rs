@@ -5,6 +5,7 @@
 
 mod allocate;
 mod banks;
+mod check;
 mod flags;
 mod fold;
 mod forward;
@@ -15,7 +16,6 @@ mod order;
 mod packs;
 mod registers;
 mod select;
-mod verify;
 
 use machine::Memory;
 use quadrille_qpu_asm::Quirks;
@@ -29,7 +29,7 @@ pub const UNSPILLED_VALUES: u32 = ALLOCATABLE - SLACK;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// Runs regalloc2's checker on the allocation, and checks the words for ports and hazards.
+    /// Runs regalloc2's checker on the allocation, and checks the words' ports, hazards and values.
     pub verify: bool,
     /// How many registers of files A and B may hold values. Anything below 8 means 8.
     pub register_limit: Option<u8>,
@@ -67,7 +67,19 @@ pub fn max_pressure(program: &mir::Program) -> u32 {
     program.functions.values().map(peak).max().unwrap_or(0)
 }
 
+/// Sees a function after each named pass. Tests plant bugs with it.
+type Observer<'a> = dyn FnMut(&'static str, &mut lir::Function) + 'a;
+
 pub fn compile(program: &mir::Program, options: &Options) -> Result<Code, Error> {
+    let code = generate(program, options, &mut |pass, function| quadrille_dump::after(pass, || function))?;
+    quadrille_dump::after("words", || quadrille_qpu_asm::disassemble(&code.words));
+    if options.verify {
+        check::check(program, &code)?;
+    }
+    Ok(code)
+}
+
+fn generate(program: &mir::Program, options: &Options, after: &mut Observer) -> Result<Code, Error> {
     quadrille_regalloc::check_shape(program)?;
     if options.spill_rows == 0 {
         return Err(Error::Input("at least one VPM row"));
@@ -81,12 +93,12 @@ pub fn compile(program: &mir::Program, options: &Options) -> Result<Code, Error>
     let (mut compiled, mut clobbers, mut spills) = (Vec::new(), Vec::new(), 0);
     for (f, function) in functions.into_iter().enumerate() {
         let budget = Budget { registers: if f == main { windows.main } else { windows.callee }, clobbers: &clobbers };
-        let (function, spilled) = compile_function(function, &budget, &mut memory, f == main, options)?;
+        let (function, spilled) = compile_function(function, &budget, &mut memory, f == main, options, after)?;
         spills += spilled;
         clobbers.push(function.clobbers);
         compiled.push(function);
     }
-    let code = machine::assemble(compiled, options.verify)?;
+    let code = machine::assemble(compiled)?;
     Ok(Code { spills, spill_ram_bytes: memory.ram_bytes(), spill_rows_used: memory.rows_used(), ..code })
 }
 
@@ -97,21 +109,31 @@ fn compile_function(
     memory: &mut Memory,
     is_main: bool,
     &Options { verify, quirks, .. }: &Options,
+    after: &mut Observer,
 ) -> Result<(machine::Function, u32), Error> {
+    after("select", &mut function);
     let distant = spill::spill_distant(&mut function);
     order::order(&mut function, budget.registers - SLACK, quirks);
+    after("order", &mut function);
     let spills = spill::spill(&mut function, budget, &packs::PACKINGS, distant);
+    after("spill", &mut function);
     if spills.packs > 0 {
         packs::expand_packs(&mut function);
     }
     let unpacked = Budget { registers: budget.registers - spills.packs, ..*budget };
     forward::expose_r4(&mut function);
     flags::place_flags(&mut function);
+    after("flags", &mut function);
     forward::forward(&mut function);
     tidy::remove_dead(&mut function);
+    after("forward", &mut function);
     constants::place_constants(&mut function, &unpacked, unpacked.registers - 2 * SLACK, lir::constant_gain);
+    after("constants", &mut function);
     let banks = banks::choose_banks(&mut function, &unpacked, !is_main);
+    after("banks", &mut function);
     let allocated = allocate::allocate(&function, banks, &unpacked, verify)?;
     let spilled = spills.values + allocated.output.num_spillslots as u32;
-    Ok((machine::expand(&function, &allocated, &spills, budget, memory, is_main), spilled))
+    let function = machine::expand(&function, &allocated, &spills, budget, memory, is_main);
+    quadrille_dump::after("allocate", || machine::listing(&function));
+    Ok((function, spilled))
 }

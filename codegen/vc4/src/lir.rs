@@ -107,6 +107,12 @@ impl Chip for Vc4 {
     fn has_sink(form: Form) -> bool {
         form.sink != Sink::None
     }
+
+    fn describe(Form { sink, unpack, sets_flags }: Form) -> String {
+        let unpack = unpack.map(|(input, part)| format!("with {part:?} of input {input}"));
+        let (sink, flags) = ((sink != Sink::None).then(|| format!("to {sink:?}")), sets_flags.then(|| "setf".into()));
+        [unpack, sink, flags].into_iter().flatten().collect::<Vec<_>>().join(" ").to_lowercase()
+    }
 }
 
 /// The ALUs that can run an operation.

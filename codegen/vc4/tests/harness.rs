@@ -53,6 +53,9 @@ fn image(code: &Code, code_address: u32, spill_rows: u8) -> Vec<u32> {
 /// Panics unless the compiled program leaves the output that the interpreter does.
 pub fn check(program: &Program, options: &Options, name: &str) -> (Code, Report) {
     let code = compile(program, options).unwrap_or_else(|error| panic!("{program}\n{name}, {options:?}: {error}"));
+    let text = program.to_string();
+    let parsed: Program = quadrille_mir::parse(&text).unwrap_or_else(|error| panic!("{text}\n{name}: {error}"));
+    assert_eq!(parsed.to_string(), text);
     assert_eq!(code.origins.len(), code.words.len());
     assert!(code.spill_rows_used <= options.spill_rows);
     let fail = |why: String| -> ! { panic!("{program}\n{}\n{name}, {options:?}: {why}", disassemble(&code.words)) };

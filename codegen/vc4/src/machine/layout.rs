@@ -20,7 +20,7 @@ const WORTH_RETRYING: usize = 600;
 /// Slots for one spill to or from RAM while twelve QPUs share the DMA engines.
 const RAM_STALL: u32 = 100;
 
-pub fn assemble(functions: Vec<Function>, verify: bool) -> Result<Code, Error> {
+pub fn assemble(functions: Vec<Function>) -> Result<Code, Error> {
     let blocks = arrange(functions);
     let mut placed: Vec<Placed> = blocks.iter().map(|_| Placed::default()).collect();
     for b in 0..blocks.len() {
@@ -31,7 +31,7 @@ pub fn assemble(functions: Vec<Function>, verify: bool) -> Result<Code, Error> {
     for b in 0..blocks.len() {
         fill_slots(&blocks, &mut placed, b, &predecessors);
     }
-    encode(&blocks, &placed, verify)
+    encode(&blocks, &placed)
 }
 
 /// The branch that ends block `b`, and its target if that is a block.
@@ -118,7 +118,7 @@ fn fill_slots(blocks: &[Block], placed: &mut [Placed], b: usize, predecessors: &
     }
 }
 
-fn encode(blocks: &[Block], placed: &[Placed], verify: bool) -> Result<Code, Error> {
+fn encode(blocks: &[Block], placed: &[Placed]) -> Result<Code, Error> {
     let mut starts = vec![0];
     (0..placed.len()).for_each(|b| starts.push(starts[b] + placed[b].words.len()));
     let mut code = Code::default();
@@ -142,9 +142,6 @@ fn encode(blocks: &[Block], placed: &[Placed], verify: bool) -> Result<Code, Err
         code.blocks.push(BlockSize { source, words, spill_words, ram_spills });
         code.cost += f64::from(block.weight) * f64::from(words + RAM_STALL * ram_spills);
         code.spill_cost += f64::from(block.weight) * f64::from(spill_words + RAM_STALL * ram_spills);
-    }
-    if verify {
-        crate::verify::verify(&code.words)?;
     }
     Ok(code)
 }

@@ -11,7 +11,7 @@ use super::op::{Note, Op};
 use crate::registers::Register;
 use crate::{Options, mir};
 
-const SLOT_BYTES: u32 = 64;
+pub const SLOT_BYTES: u32 = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Home {

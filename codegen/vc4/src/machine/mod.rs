@@ -11,7 +11,7 @@ mod slots;
 
 pub use expand::expand;
 pub use layout::assemble;
-pub use memory::Memory;
+pub use memory::{Memory, SLOT_BYTES};
 
 use quadrille_qpu_asm::BranchCond;
 use quadrille_regalloc::flow;
@@ -19,3 +19,12 @@ use quadrille_regalloc::flow;
 type Exit = flow::Exit<BranchCond>;
 type Block = flow::Block<op::Op>;
 pub type Function = flow::Function<op::Op>;
+
+/// A function's operations on real registers, one a line.
+pub fn listing(function: &Function) -> String {
+    let block = |(b, block): (usize, &Block)| {
+        let ops: String = block.ops.iter().map(|op| format!("    {}\n", op.instruction)).collect();
+        format!("block{b}:\n{ops}    {:?}\n", block.exit)
+    };
+    function.blocks.iter().enumerate().map(block).collect()
+}

@@ -7,7 +7,7 @@ mod flags;
 mod opcodes;
 
 pub use quadrille_mir::{
-    Alu, Block, ChipOp, Condition, FuncId, Operand, Operands, Reg, Relation, Sfu, Spread, Terminator, Test,
+    Alu, Block, ChipOp, Condition, FromText, FuncId, Operand, Operands, Reg, Relation, Sfu, Spread, Terminator, Test,
 };
 pub use quadrille_qpu_asm::Flag;
 use smallvec::{SmallVec, smallvec};
@@ -109,5 +109,31 @@ impl ChipOp for Vc4Op {
 
     fn has_effect(&self) -> bool {
         !matches!(self, Self::TmuLoad(_))
+    }
+}
+
+impl FromText for Vc4Op {
+    fn from_text(name: &str, operands: &[Operand]) -> Option<Self> {
+        let candidates = match *operands {
+            [] => {
+                vec![Self::UniformRead, Self::DmaStoreWait, Self::DmaLoadWait, Self::MutexAcquire, Self::MutexRelease]
+            }
+            [only] => {
+                vec![
+                    Self::TmuLoad(only),
+                    Self::UniformSeek(only),
+                    Self::VpmRead { setup: only },
+                    Self::CallRoutine(only),
+                ]
+            }
+            [setup, address] => vec![Self::DmaLoad { setup, pitch: None, address }],
+            [setup, second, third] => vec![
+                Self::DmaStore { setup, stride: second, address: third },
+                Self::DmaLoad { setup, address: second, pitch: Some(third) },
+            ],
+            _ => Vec::new(),
+        };
+        let write = operands.split_first().map(|(&setup, values)| Self::VpmWrite { setup, values: values.into() });
+        candidates.into_iter().chain(write).find(|op| op.name() == name)
     }
 }
