@@ -18,10 +18,12 @@ const REACH: u32 = 160;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Gain {
     None = 0,
+    /// It could be an immediate, but pairs better without one.
+    Little = 1,
     /// It could share a word, or needs no uniform.
-    Some = 1,
+    Some = 3,
     /// It has no other way to read it.
-    Needed = 3,
+    Needed = 9,
 }
 
 struct Room {

@@ -130,7 +130,9 @@ impl Compiler<'_> {
             (distant.0, distant.1.len())
         };
         waits::await_stores(&mut function, is_main);
-        constants::place_constants(&mut function, &budget, budget.registers - WORKING_ROOM, lir::constant_gain);
+        constants::place_constants(&mut function, &budget, budget.registers - WORKING_ROOM, |inst, constant| {
+            lir::constant_gain(inst, constant, version)
+        });
         let schedule = schedule::schedule(&function, &mut self.pairing, threads, self.frame, budget.registers);
         let allocation = allocate::allocate(&schedule.function, &budget, verify)?;
 

@@ -57,6 +57,10 @@ impl Word {
         access.reads |= if op.work == Work::Alu(v3d::Op::UMul24) { PRODUCT } else { 0 };
         access.writes |= if op.work == Work::Alu(v3d::Op::MulTop) { PRODUCT } else { 0 };
         access.writes |= if op.has_effect() { UNITS } else { 0 };
+        // A result that nothing reads may have the same register as a later one.
+        for unread in self.ops.iter_mut().filter(|other| dest != 0 && other.dest == op.dest) {
+            unread.dest = Place::None;
+        }
         self.access.join(&access);
         self.access.kills |= access.kills;
         self.ops.push(op);

@@ -3,4 +3,5 @@
 mod build;
 mod harness;
 mod interpret;
+mod quality;
 mod random;

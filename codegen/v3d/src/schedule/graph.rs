@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
-use quadrille_qpu_asm::BRANCH_DELAY_SLOTS;
+
 use quadrille_qpu_asm::v3d::tmu::Access;
 use quadrille_qpu_asm::v3d::{self, Flags, Magic};
 
@@ -19,8 +19,6 @@ pub const NONE: u32 = u32::MAX;
 const SFU_LATENCY: u32 = 2;
 /// Words from a seek of the second uniform stream until the first read.
 const SEEK_LATENCY: u32 = 4;
-/// How many words before the end a branch's flags should be set.
-const BRANCH_LEAD: u32 = BRANCH_DELAY_SLOTS as u32 + 3;
 
 pub struct Node {
     pub unit: Unit,
@@ -37,7 +35,7 @@ pub struct Node {
     /// The last node of the sequence that it starts, or itself.
     pub last: u32,
     height: u32,
-    /// Some load waits for it.
+    /// A load or the branch waits for it.
     is_urgent: bool,
     first_edge: u32,
 }
@@ -60,7 +58,6 @@ pub struct Edge {
     pub to: u32,
     /// With 0 they may share a word. What is over 1 is only a wish.
     pub latency: u32,
-    from: u32,
     next: u32,
 }
 
@@ -70,7 +67,7 @@ pub struct Graph {
     pub values: Vec<Value>,
     /// Linked lists of each value's readers: the node, and the entry before.
     pub reads: Vec<(u32, u32)>,
-    /// In the order of their targets, and linked by their sources.
+    /// A linked list for each source.
     edges: Vec<Edge>,
     /// For each of the function's values, its number here, if the value of that number has its name.
     numbers: SecondaryMap<Reg, u32>,
@@ -135,7 +132,7 @@ impl Graph {
     fn add_edge(&mut self, from: u32, to: u32, latency: u32) {
         let source = &mut self.nodes[from as usize];
         let (next, is_eager) = (std::mem::replace(&mut source.first_edge, self.edges.len() as u32), !source.is_lazy);
-        self.edges.push(Edge { from, to, latency, next });
+        self.edges.push(Edge { to, latency, next });
         let target = &mut self.nodes[to as usize];
         (target.pending, target.pending_eager) = (target.pending + 1, target.pending_eager + u32::from(is_eager));
     }
@@ -247,7 +244,7 @@ impl Graph {
         }
     }
 
-    /// Ranks the nodes: what loads wait for comes first, and otherwise source order, but for chains that would be late.
+    /// Ranks the nodes: what loads and the branch wait for comes first, and otherwise source order, but for chains that would be late.
     pub fn rank(&mut self, ops: &[Op], branches: bool, is_live_out: impl Fn(Reg) -> bool) {
         for value in &mut self.values {
             value.is_live_out = is_live_out(value.name);
@@ -257,18 +254,16 @@ impl Graph {
             self.values[old.index()].escapes |= self.values[new.index()].escapes;
         }
         if let Some(test) = ops.iter().rposition(Op::sets_flags).filter(|_| branches) {
-            self.nodes[test].height = BRANCH_LEAD;
+            self.nodes[test].is_urgent = true;
         }
-        let mut edges = std::mem::take(&mut self.edges);
-        // Those of a sequence are out of order.
-        let mut order: Vec<u32> = (0..edges.len() as u32).collect();
-        order.sort_by_key(|&edge| edges[edge as usize].to);
-        for &Edge { from, to, latency, .. } in order.iter().rev().map(|&edge| &edges[edge as usize]) {
-            let Node { height, is_urgent, .. } = self.nodes[to as usize];
-            let source = &mut self.nodes[from as usize];
-            (source.height, source.is_urgent) = (source.height.max(height + latency), source.is_urgent || is_urgent);
+        for node in (0..self.nodes.len()).rev() {
+            let longer = |(height, is_urgent): (u32, bool), edge: &Edge| {
+                let succ = &self.nodes[edge.to as usize];
+                (height.max(succ.height + edge.latency), is_urgent || succ.is_urgent)
+            };
+            let found = self.succs(node as u32).fold((0, self.nodes[node].is_urgent), longer);
+            (self.nodes[node].height, self.nodes[node].is_urgent) = found;
         }
-        std::mem::swap(&mut self.edges, &mut edges);
         let [add, mul, either, signals] = self.unit_counts();
         let longest = self.nodes.iter().map(|node| node.height + 1).max().unwrap_or(1);
         let words = [add, mul, (add + mul + either).div_ceil(2), signals].into_iter().fold(longest, u32::max);

@@ -5,6 +5,7 @@
 //! node in source order is forced in, which [`Room`] keeps possible.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
+use quadrille_qpu_asm::BRANCH_DELAY_SLOTS;
 use quadrille_qpu_asm::v3d::{self, Cond, Flags, Magic, Threads};
 
 use super::graph::{Graph, NONE, Node, continues};
@@ -106,7 +107,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Places the graph's nodes, with at most `limit` values live. At the end `live_out` are.
-    pub fn run(&mut self, live_out: u32, limit: u32) {
+    pub fn run(&mut self, live_out: u32, limit: u32, branches: bool) {
         let count = self.graph.nodes.len();
         self.words.reset();
         self.room.reset(&self.graph, live_out, limit);
@@ -122,6 +123,7 @@ impl<'a> Scheduler<'a> {
         while self.room.frontier < count {
             self.admit();
             let before = self.left;
+            self.words.is_near_branch = branches && before.iter().sum::<u32>() <= 2 * BRANCH_DELAY_SLOTS as u32;
             self.next_word();
             self.fill(false);
             if self.words.is_word_empty() {

@@ -74,7 +74,7 @@ pub fn schedule(source: &Function, pairing: &mut Pairing, threads: Threads, fram
             if !scheduler.words.ops.is_empty() {
                 scheduler.graph.build(&mut scheduler.words.ops, scheduler.words.pairing, &becomes);
                 scheduler.graph.rank(&scheduler.words.ops, last.guard.is_some(), |value| selector.is_live_out(value));
-                scheduler.run(selector.live_out_count(), registers);
+                scheduler.run(selector.live_out_count(), registers, last.guard.is_some());
                 take_words(&scheduler, &mut insts, &mut ops);
             }
             insts.extend(region.iter().filter(|inst| inst.kind == Kind::Undefined).cloned());

@@ -70,6 +70,8 @@ pub struct Words<'a> {
     accumulators: [Accumulator; ACCUMULATORS as usize],
     /// Those that can hold any value.
     general: Set,
+    /// The last words are to fill a branch's delay slots, where no uniform can be read.
+    pub is_near_branch: bool,
 }
 
 impl<'a> Words<'a> {
@@ -85,6 +87,7 @@ impl<'a> Words<'a> {
             segment: 0,
             accumulators,
             general,
+            is_near_branch: false,
         }
     }
 
@@ -168,11 +171,18 @@ impl<'a> Words<'a> {
             .map(|(number, _)| number)
     }
 
+    /// The uniform that can stand in for a value in the file.
+    fn constant(&self, graph: &Graph, content: Place) -> Option<Uniform> {
+        self.constants[graph.values[content.value()?.index()].name].filter(|_| !self.is_near_branch)
+    }
+
     /// Copies `content` to one of some accumulators, in a word before `end`.
     fn bring(&mut self, graph: &Graph, content: Place, among: Set, end: u32, origin: u32) -> Option<u8> {
         let constant = match content {
-            Place::Word(word) => Some(word),
-            _ => content.value().and_then(|value| self.constants[graph.values[value.index()].name]),
+            Place::Word(word) => {
+                Some(word).filter(|_| content.is_large() || !self.is_near_branch || among & ONLY_BROADCAST != 0)
+            }
+            _ => self.constant(graph, content),
         };
         let held = self.only_copy(content).filter(|_| constant.is_none());
         let readable = match held {
@@ -188,6 +198,15 @@ impl<'a> Words<'a> {
                 let Some(number) = self.idle(graph, among, word) else { continue };
                 let (dest, from) = (Place::Accumulator(number), held.map_or(content, Place::Accumulator));
                 let op = match constant {
+                    // A signal cannot join an immediate, but a move of the same one can.
+                    Some(_)
+                        if number != BROADCAST
+                            && !content.is_large()
+                            && self.reads(word, content)
+                            && matches!(content, Place::Word(_)) =>
+                    {
+                        Op::copy(dest, content).noted(0, Cause::Copy)
+                    }
                     Some(constant) => Op::uniform(dest, constant),
                     None if number == BROADCAST => {
                         Op::new(Work::Broadcast, dest, [from, Place::None]).noted(0, Cause::Copy)
@@ -203,6 +222,10 @@ impl<'a> Words<'a> {
             }
         }
         None
+    }
+
+    fn reads(&self, word: u32, content: Place) -> bool {
+        self.words[word as usize].iter().any(|&member| self.ops[member as usize].inputs.contains(&content))
     }
 
     fn touch(&mut self, number: u8, word: u32) {
@@ -324,7 +347,6 @@ impl<'a> Words<'a> {
         let contents = op.inputs;
         for (i, content) in contents.into_iter().enumerate().filter(|&(_, content)| content != Place::None) {
             let number = match needs[i] {
-                0 if matches!(content, Place::Word(_)) => None,
                 0 => self.only_copy(content).or_else(|| self.holder(content, any)),
                 among => Some(self.fetch(graph, node, content, among, op.rotate.is_some(), horizon)?),
             };
@@ -381,7 +403,10 @@ impl<'a> Words<'a> {
         if excess == 0 {
             return Ok(());
         }
-        let readers = |read: Place| read.value().map_or(0, |value| graph.values[value.index()].readers);
+        let readers = |read: Place| read.value().map_or(COPY_READERS, |value| graph.values[value.index()].readers);
+        // An immediate takes a port too.
+        let members = self.words[now as usize].iter().map(|&member| &self.ops[member as usize]).chain([&*op]);
+        reads.extend(members.flat_map(|op| op.inputs).find(|input| matches!(input, Place::Word(_))));
         reads.sort_by_key(|&read| readers(read));
         // What the word overwrites stays where it is.
         let word = &self.words[now as usize];
@@ -396,9 +421,7 @@ impl<'a> Words<'a> {
                         self.holder(read, self.general).or_else(|| self.promote(graph, read.value()?, node, horizon))
                     }
                     true => {
-                        let is_constant = read
-                            .value()
-                            .is_some_and(|value| self.constants[graph.values[value.index()].name].is_some());
+                        let is_constant = self.constant(graph, read).is_some();
                         self.bring(
                             graph,
                             read,
