@@ -5,7 +5,7 @@ use crate::code::Code;
 use crate::memory::Direction;
 use crate::qpu::{Chip, Exit, Qpu};
 use crate::timing::{SLOT, Time};
-use crate::{Config, Error, Fault, Leftovers, Memory, Report, Rule, Waivers};
+use crate::{Config, Error, Fault, Leftovers, Memory, Report, Rule, Sample, Waivers};
 use quadrille_qpu_asm::{Instruction, QPUS};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -26,6 +26,9 @@ pub struct RunOptions<'a> {
     pub watch: Option<(u32, &'a AtomicU64)>,
     /// Fills [`Report::profile`].
     pub profile: bool,
+    /// On a VideoCore IV, the profile counts all time from this address on as a wait for a semaphore, in the branch
+    /// that led there.
+    pub routines: Option<u32>,
     /// Leaves the last launch's code, uniforms and data in the caches, like a host that does not clear them.
     pub keep_caches: bool,
     pub leftovers: Leftovers,
@@ -106,6 +109,7 @@ impl Emulator {
             self.chip.clear_caches();
         }
         self.chip.begin(options.profile, options.leftovers);
+        (self.chip.routines, self.chip.callers) = (options.routines.unwrap_or(u32::MAX), Default::default());
         for (program, &entry) in entries.iter().enumerate() {
             self.qpus[qpu_for(program)].begin(entry, start, &mut self.chip);
         }
@@ -183,6 +187,11 @@ impl Emulator {
             ..Report::default()
         };
         report.profile.retain(|sample| sample.instructions > 0);
+        report.profile.extend(self.chip.callers.iter().map(|(&address, &stalls)| Sample {
+            address,
+            stalls,
+            ..Sample::default()
+        }));
         report.profile.sort_unstable_by_key(|sample| sample.address);
         for qpu in &self.qpus[QPUS - programs..] {
             report.instructions += qpu.instructions;

@@ -39,6 +39,10 @@ impl Stalls {
         Stall::ALL.into_iter().map(|cause| self.slots(cause)).sum()
     }
 
+    pub(crate) fn total(&self) -> Time {
+        self.0.iter().sum()
+    }
+
     pub(crate) fn add(&mut self, cause: Stall, time: Time) {
         self.0[cause as usize] += time;
     }

@@ -192,6 +192,23 @@ fn the_profile_finds_the_line_that_takes_the_time() {
 }
 
 #[test]
+fn the_profile_charges_each_barrier_to_its_own_line() {
+    let folder = Folder::new();
+    let source = "kernel void k(global float* a, int n) {
+        float x = a[255 - get_global_id(0)];
+        barrier(CLK_GLOBAL_MEM_FENCE);
+        if (get_global_id(0) == 0) for (int i = 0; i < n; i++) x = x * x + 0.1f;
+        a[get_global_id(0)] = x;
+        barrier(CLK_GLOBAL_MEM_FENCE);
+        a[256 + get_global_id(0)] = a[0];
+    }";
+    folder.write("k.cl", source);
+    let report = String::from_utf8(folder.pipe("run k.cl zeros:512 2000 -g 256 -l 256 --profile", b"").stderr).unwrap();
+    let row = report.lines().find(|row| row.contains("6: barrier(")).expect(&report);
+    assert!(row.split_whitespace().nth(7).unwrap().parse::<f64>().unwrap() > 20.0, "{report}");
+}
+
+#[test]
 fn the_profile_counts_idle_lanes() {
     let folder = Folder::new();
     let source = "kernel void k(global float* a, int n) {

@@ -41,3 +41,28 @@ fn the_self_test_reports_each_check() {
     assert!(list.starts_with("copy ") && !list.contains("both-tmus"));
     folder.fails("selftest nonsense", "no check `nonsense`");
 }
+
+/// A script stands for cargo, whose build would take minutes.
+#[test]
+fn a_command_without_its_driver_builds_one_once() {
+    let folder = Folder::new();
+    std::fs::create_dir(folder.path("bin")).unwrap();
+    let cargo = r#"#!/bin/sh
+        grep -q quadrille_opencl "$5" && mkdir "$7/release" && echo built >> builds &&
+        printf '\177ELF' > "$7/release/libquadrille_opencl.so""#;
+    folder.write("cargo.txt", cargo);
+    let run = |line: &str| {
+        let mut shell = std::process::Command::new("/bin/sh");
+        shell.args(["-c", line, env!("CARGO_BIN_EXE_quadrille")]).current_dir(folder.path("")).env_clear();
+        let output = shell.env("HOME", folder.path("")).env("PATH", "bin:/usr/bin:/bin").output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    assert_eq!(run("cp \"$0\" bin && install cargo.txt bin/cargo"), "");
+    assert!(run("quadrille install --root root").contains("run `quadrille driver` first"));
+    let named = run("cat $(quadrille driver)quadrille.icd");
+    assert!(named.ends_with("/lib/quadrille/libquadrille_opencl.so\n"), "{named}");
+    assert!(run("quadrille driver && quadrille install --root root").contains("Registered"));
+    assert_eq!(folder.read("builds"), b"built\n");
+    run("touch -d yesterday lib/quadrille/*.so && quadrille driver");
+    assert_eq!(folder.read("builds"), b"built\nbuilt\n", "a driver from before an upgrade is built again");
+}

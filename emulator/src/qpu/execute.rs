@@ -263,7 +263,14 @@ impl Qpu {
     #[inline(never)]
     fn record_sample(&mut self, chip: &mut Chip, instructions: u64) {
         let (Some(profile), Some(index)) = (&mut chip.profile, self.op) else { return };
-
+        if self.pc < chip.routines {
+            self.outside_routines = Some(self.pc);
+        } else if let Some(last_delay_slot) = self.outside_routines {
+            let branch = last_delay_slot.wrapping_sub(quadrille_qpu_asm::BRANCH_BASE - INSTRUCTION_BYTES);
+            let time = self.stalls.since(&self.profiled.0).total() + instructions * SLOT;
+            chip.callers.entry(branch).or_default().add(Stall::Semaphore, time);
+            return self.start_profile(chip);
+        }
         let moved =
             |direction: Direction| chip.below.dram.traffic[direction as usize] - self.profiled.1[direction as usize];
         let sample = sample_of(profile, index);

@@ -39,6 +39,9 @@ pub struct Chip {
     pub last_interrupt: Time,
     /// By the index of the op.
     pub profile: Option<Vec<Sample>>,
+    /// Where the routines start, and the time in them by the address of the branch that led there.
+    pub routines: u32,
+    pub callers: std::collections::BTreeMap<u32, Stalls>,
     /// The address and the earlier bytes of each row that has been stored, if they are kept.
     pub overwritten: Option<Vec<(u32, Vec<u8>)>>,
 }
@@ -59,6 +62,8 @@ impl Chip {
             interrupts: 0,
             last_interrupt: 0,
             profile: None,
+            routines: u32::MAX,
+            callers: Default::default(),
             overwritten: None,
             config,
         }
@@ -119,6 +124,8 @@ pub struct Qpu {
     pub stalls: Stalls,
     /// What the profile has already been told of `stalls` and of the DRAM's traffic.
     profiled: (Stalls, [u64; 2]),
+    /// While profiling, the address of the last instruction that was in no routine.
+    outside_routines: Option<u32>,
     uniforms: UniformStream,
     gathers: Gathers,
     pub port: Port,
@@ -144,6 +151,7 @@ impl Qpu {
             instructions: 0,
             stalls: Stalls::default(),
             profiled: Default::default(),
+            outside_routines: None,
             uniforms: UniformStream::at(0),
             gathers: Gathers::default(),
             port: Port::default(),
@@ -151,6 +159,7 @@ impl Qpu {
     }
 
     pub fn begin(&mut self, entry: Entry, start: Time, chip: &mut Chip) {
+        self.outside_routines = None;
         let unknown = usize::from(reg::LANE);
         self.registers.as_mut_slice()[..unknown].copy_from_slice(&garbage(&chip.garbage, &mut chip.noise)[..unknown]);
         (self.pc, self.op, self.time, self.instructions) = (entry.code, None, start, 0);

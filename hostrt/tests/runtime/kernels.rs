@@ -142,7 +142,7 @@ fn progress_counts_each_step_once() {
             barrier(CLK_LOCAL_MEM_FENCE);
             p[get_global_id(1) * 100 + get_global_id(0)] = row[49 - get_local_id(0)];
         }";
-    for board in ["pi3b"].map(|name| quadrille_hostrt::Board::from_name(name).unwrap()) {
+    for board in ["pi3b", "pi4", "pi5"].map(|name| quadrille_hostrt::Board::from_name(name).unwrap()) {
         let progress = std::sync::Arc::<quadrille_hostrt::Progress>::default();
         let device = quadrille_hostrt::Device::emulated(quadrille_hostrt::Emulation { board, ..Default::default() });
         let settings = Settings { progress: Some(progress.clone()), ..Settings::default() };

@@ -26,6 +26,8 @@ const FIRST_OFFSET: u64 = 1 << 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
+    /// The next job runs as it should.
+    Nothing,
     /// The next job does not run to its end, and Linux resets the GPU.
     Hang,
     /// Another program's fault resets the GPU, and the next job runs twice.
@@ -38,6 +40,7 @@ struct Job {
     words: [u32; 7],
     handles: Vec<u32>,
     monitor: u32,
+    out_sync: u32,
 }
 
 pub struct Driver {
@@ -61,6 +64,8 @@ pub struct Driver {
     /// The address, size and offset of each handle.
     objects: BTreeMap<u32, (u32, u32, u64)>,
     next_offset: u64,
+    /// Whether each sync object has a fence.
+    syncs: Vec<bool>,
     queue: Vec<Job>,
     /// The counters of each monitor, and the slots that they have seen.
     monitors: BTreeMap<u32, (Vec<u8>, u64)>,
@@ -69,6 +74,7 @@ pub struct Driver {
 pub struct Pi {
     root: tempfile::TempDir,
     driver: Mutex<Driver>,
+    running: Mutex<()>,
 }
 
 impl Pi {
@@ -91,10 +97,11 @@ impl Pi {
             longest_queue: 0,
             objects: BTreeMap::new(),
             next_offset: FIRST_OFFSET,
+            syncs: Vec::new(),
             queue: Vec::new(),
             monitors: BTreeMap::new(),
         };
-        let pi = Self { root: tempfile::tempdir().unwrap(), driver: Mutex::new(driver) };
+        let pi = Self { root: tempfile::tempdir().unwrap(), driver: Mutex::new(driver), running: Mutex::new(()) };
         pi.write("/proc/device-tree/model", &format!("Raspberry Pi {number} Model B\0"));
         pi.write("/proc/device-tree/compatible", &format!("raspberrypi,{number}-model-b\0brcm,bcm{part}\0"));
         pi.write("/proc/meminfo", "MemTotal:        1048576 kB\n");
@@ -110,6 +117,11 @@ impl Pi {
         lock(&self.driver)
     }
 
+    /// No wait for a job returns meanwhile.
+    pub fn pause(&self) -> MutexGuard<'_, ()> {
+        lock(&self.running)
+    }
+
     pub fn write(&self, name: &str, contents: &str) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), contents).unwrap();
@@ -123,6 +135,10 @@ fn pointer<T>(words: &[u32]) -> *mut T {
 impl Driver {
     pub fn objects(&self) -> usize {
         self.objects.len() + self.monitors.len()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.queue.is_empty()
     }
 
     fn answer(&mut self, file: &File, request: u32, words: &mut [u32]) -> Result<(), i32> {
@@ -154,6 +170,10 @@ impl Driver {
             (0x4008_6409, [handle, 0]) => {
                 assert!(self.queue.iter().all(|job| !job.handles.contains(handle)), "a job's memory is given up");
                 self.free_bytes += self.objects.remove(handle).expect("an object is closed once").1;
+            }
+            (0xc008_64bf, [handle, is_signalled @ (0 | 1)]) => {
+                self.syncs.push(*is_signalled == 1);
+                *handle = self.syncs.len() as u32;
             }
             (0x4058_6447, words) => self.submit(words)?,
             (0xc010_6441, [handle, 0, _, _]) => {
@@ -200,7 +220,9 @@ impl Driver {
     }
 
     fn submit(&mut self, words: &[u32]) -> Result<(), i32> {
-        let (job, [0, 0, 0, 0, 0, low, high, count @ (1..), 0, 0, monitor, 0, 0, 0, 0]) = words.split_at(7) else {
+        let (job, [0, 0, 0, 0, 0, low, high, count @ (1..), in_sync, out_sync, monitor, 0, 0, 0, 0]) =
+            words.split_at(7)
+        else {
             return Err(libc::EINVAL);
         };
         // SAFETY: the request's caller vouches for so many handles.
@@ -213,7 +235,12 @@ impl Driver {
         if (1..handles.len()).any(|index| handles[..index].contains(&handles[index])) {
             return Err(libc::EALREADY);
         }
-        self.queue.push(Job { words: job.try_into().unwrap(), handles, monitor: *monitor });
+        if *in_sync != 0 && self.syncs.get(*in_sync as usize - 1) != Some(&true) {
+            return Err(libc::EINVAL);
+        }
+        let follows = |last: &Job| last.out_sync != 0 && last.out_sync == *in_sync;
+        assert!(self.queue.last().is_none_or(follows), "a job may start before the caches are clean of the last");
+        self.queue.push(Job { out_sync: *out_sync, words: job.try_into().unwrap(), handles, monitor: *monitor });
         self.longest_queue = self.longest_queue.max(self.queue.len());
         Ok(())
     }
@@ -228,6 +255,7 @@ impl Driver {
         mappings.iter_mut().for_each(|(address, bytes)| memory.map(*address, bytes).unwrap());
         self.apply_defect(&mut memory, job.words[5] & !7);
         let mishap = self.mishaps.pop_front_if(|mishap| !matches!(mishap, Mishap::Error { .. }));
+        let mishap = mishap.filter(|&mishap| mishap != Mishap::Nothing);
         let options = RunOptions { stop: Some(&|| mishap == Some(Mishap::Hang)), ..RunOptions::default() };
         for _ in 0..if mishap == Some(Mishap::OthersReset) { 2 } else { 1 } {
             match Emulator::new(self.config.clone()).run(&mut memory, job.words, &options) {
@@ -270,6 +298,7 @@ impl System for Pi {
 
     unsafe fn ioctl(&self, device: &File, request: u32, argument: &mut [u32]) -> io::Result<()> {
         assert_eq!(size_of_val(argument) as u32, request >> 16 & 0x3fff);
+        let _running = (request == 0xc010_6441).then(|| self.pause());
         let mut driver = self.driver();
         driver.requests.push((request, argument.into()));
         driver.answer(device, request, argument).map_err(io::Error::from_raw_os_error)

@@ -2,8 +2,9 @@
 
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
+use quadrille_emulator::v3d::Board;
 use quadrille_hostrt::{Buffer, Command, Context, Event, Geometry, Program, Promise, Queue, Rect, Settings};
-use quadrille_tests::board::Pi;
+use quadrille_tests::board::{Pi, drm};
 
 use crate::{ROUTES, open};
 
@@ -69,5 +70,10 @@ fn random_commands_agree_with_the_model() {
         let context = Context::with_settings(open(&Pi::new(setup), user, route).unwrap().device(), Settings::default());
         let program = Program::build(&context, SOURCE, "").unwrap();
         (0..4).for_each(|_| sequence(&context, &program, &mut random));
+    }
+    for board in Board::ALL {
+        let context = crate::render_node::open(&drm::Pi::new(board)).unwrap();
+        let program = Program::build(&context, SOURCE, "").unwrap();
+        (0..8).for_each(|_| sequence(&context, &program, &mut random));
     }
 }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use super::*;
 
 /// Starts a child, which has a copy of the simulated chip and shares its files. It exits with 1 if `work` panics.
-fn fork(work: impl FnOnce()) -> libc::pid_t {
+pub fn fork(work: impl FnOnce()) -> libc::pid_t {
     // SAFETY: the child never returns to the test harness, and an alarm ends it if it hangs.
     unsafe {
         let child = libc::fork();
@@ -18,7 +18,7 @@ fn fork(work: impl FnOnce()) -> libc::pid_t {
     }
 }
 
-fn status_of(child: libc::pid_t) -> i32 {
+pub fn status_of(child: libc::pid_t) -> i32 {
     let mut status = -1;
     // SAFETY: it writes one integer.
     unsafe { libc::waitpid(child, &mut status, 0) };

@@ -2,8 +2,9 @@
 
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
+use quadrille_emulator::v3d::Board;
 use quadrille_hostrt::{Buffer, Context, Device, DeviceKind, Error, Event, Geometry, Program, Queue, Settings};
-use quadrille_tests::board::{Pi, Setup, User};
+use quadrille_tests::board::{Pi, Setup, User, drm};
 
 use crate::{ANY, open};
 
@@ -28,7 +29,7 @@ const SOURCE: &str = "
 type Step = (&'static str, usize, usize, usize, bool);
 
 /// Enqueues the steps while the chip is busy. Returns their events, and what the buffers hold afterwards.
-fn run(context: &Context, program: &Program, pi: Option<&Pi>, steps: &[Step]) -> (Vec<Event>, Vec<Vec<u32>>) {
+fn run<T>(context: &Context, program: &Program, occupy: impl Fn() -> T, steps: &[Step]) -> (Vec<Event>, Vec<Vec<u32>>) {
     let contents = |seed| Vec::from_iter((0..WORDS as u32).map(|index| index * 7 + seed));
     let buffers = Vec::from_iter((0..6).map(|seed| Buffer::from_slice(context, &contents(seed)).unwrap()));
     let commands = Vec::from_iter(steps.iter().map(|&(name, items, to, from, _)| {
@@ -36,7 +37,7 @@ fn run(context: &Context, program: &Program, pi: Option<&Pi>, steps: &[Step]) ->
         let (global, local) = ([items], [items.min(64)]);
         program.kernel(name).unwrap().launch(&Geometry::new(&global).with_local(&local), &args).unwrap()
     }));
-    let (queue, busy, mut events) = (Queue::new(context).unwrap(), pi.map(Pi::chip), Vec::new());
+    let (queue, busy, mut events) = (Queue::new(context).unwrap(), occupy(), Vec::new());
     for (command, &(.., waits)) in commands.into_iter().zip(steps) {
         let after = if waits { &events[events.len().saturating_sub(1)..] } else { &[] };
         events.push(queue.enqueue(command, after));
@@ -50,13 +51,17 @@ fn run(context: &Context, program: &Program, pi: Option<&Pi>, steps: &[Step]) ->
 fn check(sequences: impl IntoIterator<Item = Vec<Step>>) -> Vec<Event> {
     let pi = Pi::new(Setup::PI_3);
     let board = Context::with_settings(open(&pi, User::Root, ANY).unwrap().device(), Settings::default());
+    check_on(board, || pi.chip(), sequences)
+}
+
+fn check_on<T>(board: Context, occupy: impl Fn() -> T, sequences: impl IntoIterator<Item = Vec<Step>>) -> Vec<Event> {
     let interpreter = Device::of_kind(DeviceKind::Interpreter).unwrap();
     let reference = Context::with_settings(&interpreter[0], Settings::default());
     [&board, &reference].into_iter().for_each(|context| context.on_fault(|_| {}));
     let [ours, theirs] = [&board, &reference].map(|context| Program::build(context, SOURCE, "").unwrap());
     let compare = |steps: Vec<Step>| {
-        let (events, found) = run(&board, &ours, Some(&pi), &steps);
-        let (expected_events, expected) = run(&reference, &theirs, None, &steps);
+        let (events, found) = run(&board, &ours, &occupy, &steps);
+        let (expected_events, expected) = run(&reference, &theirs, || (), &steps);
         assert!(found == expected, "{steps:?}");
         let kind = |event: &Event| event.wait().map_err(|error| error == Error::DependencyFailed);
         assert!(events.iter().map(kind).eq(expected_events.iter().map(kind)), "{steps:?}");
@@ -92,5 +97,13 @@ fn random_launches_agree_with_the_interpreter() {
         let ((name, items), to) = (kernels[below(kernels.len())], below(6));
         (name, items, to, (to + 1 + below(5)) % 6, below(2) == 0)
     };
-    check((0..12).map(|round| std::iter::repeat_with(&mut step).take(4 * round + 2).collect()));
+    let sequences =
+        Vec::from_iter((0..12).map(|round| std::iter::repeat_with(&mut step).take(4 * round + 2).collect()));
+    check(sequences.clone());
+    for pi in Board::ALL.map(drm::Pi::new) {
+        let context = crate::render_node::open(&pi).unwrap();
+        pi.driver().longest_queue = 0;
+        check_on(context, || pi.pause(), sequences.clone());
+        assert!(pi.driver().longest_queue > 2);
+    }
 }

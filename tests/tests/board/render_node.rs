@@ -1,12 +1,18 @@
 //! The `v3d` device on a simulated Linux driver.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use quadrille_emulator::v3d::Board;
-use quadrille_hostrt::{Buffer, Context, Device, Emulation, Error, Mapping, Result, Settings, System, selftest, v3d};
+use quadrille_hostrt::{
+    Buffer, Context, Device, Emulation, Error, Geometry, Mapping, Program, QpuOptions, Queue, Result, Settings, System,
+    selftest, v3d,
+};
 use quadrille_tests::board::drm::{Mishap, NODE, Pi};
+use quadrille_tests::{asynchrony, bench};
 
-use crate::{eventually, fails};
+use crate::processes::{fork, status_of};
+use crate::{eventually, fails, run, squares};
 
 const GET_PARAM: u32 = 0xc010_6444;
 const CREATE_BO: u32 = 0xc010_6442;
@@ -15,7 +21,7 @@ const SUBMIT_CSD: u32 = 0x4058_6447;
 const WAIT_BO: u32 = 0xc010_6441;
 const GEM_CLOSE: u32 = 0x4008_6409;
 
-fn open(pi: &Arc<Pi>) -> Result<Context> {
+pub fn open(pi: &Arc<Pi>) -> Result<Context> {
     Ok(Context::with_settings(Context::new(&Device::v3d(pi.clone())?)?.device(), Settings::default()))
 }
 
@@ -51,7 +57,7 @@ fn a_chip_that_differs_is_refused_by_name() {
         (("rsqrt", "recip"), "special-functions"),
         (("add.ifna tmuau", "add tmuau"), "narrow-stores"),
         (("add.ifa tmua,", "add tmua,"), "masked-lookups"),
-        (("tidx", "eidx"), "thread-index"),
+        (("mov unifa, rf12", "mov unifa, rf15"), "switch-unifa"),
         (("barrierid syncb; thrsw", "nop"), "barrier-refresh"),
     ] {
         let pi = Pi::new(Board::Pi5);
@@ -67,7 +73,8 @@ fn the_requests_are_the_documented_ones() {
         let pi = Pi::new(board);
         let times = first_probe(&Device::v3d(pi.clone()).unwrap()).unwrap();
         assert!(times.counters.len() > 12 && matches!(times.counters[0], ("cycles", 1..)), "{times:?}");
-        let requests = std::mem::take(&mut pi.driver().requests);
+        let mut requests = std::mem::take(&mut pi.driver().requests);
+        assert_eq!(requests.remove(0), (0xc008_64bf, vec![0, 1]));
         let numbers = Vec::from_iter(requests.iter().map(|(number, _)| *number));
         let counting = [0xc028_6448, GET_PARAM, SUBMIT_CSD, WAIT_BO, GET_PARAM, 0xc010_644a, 0xc004_6449];
         assert_eq!(numbers, [&[GET_PARAM; 4][..], &[CREATE_BO, MMAP_BO], &counting, &[GEM_CLOSE]].concat());
@@ -75,7 +82,7 @@ fn the_requests_are_the_documented_ones() {
         assert_eq!([&requests[4].1, &requests[5].1], [&[4 << 20, 0, 0, 0], &[1, 0, 0, 0]]);
         let (job, rest) = requests[8].1.split_at(7);
         assert_eq!(job[..6], [3 << 16, 2 << 16, 3 << 16, 0x105, batches, 0x2_0a00 | mode]);
-        assert_eq!(rest, [0, 0, 0, 0, 0, 1, 1, 0, 0, 1, 0, 0, 0, 0]);
+        assert_eq!(rest, [0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 0, 0, 0, 0]);
         assert_eq!([&requests[9].1[..], &requests[13].1], [&[1, 0, 1_000_000_000, 0][..], &[1, 0]]);
     }
 }
@@ -191,4 +198,82 @@ fn memory_is_zeroed_bounded_and_given_back() {
     assert_eq!(std::iter::from_fn(|| Buffer::new(&context, 100 << 20).ok()).collect::<Vec<_>>().len(), 7);
     drop((context, kept, first, second));
     eventually(|| pi.driver().objects() == 0);
+}
+
+#[test]
+fn the_benchmark_and_the_self_test_pass() {
+    for board in Board::ALL {
+        let pi = Pi::new(board);
+        let context = open(&pi).unwrap();
+        bench::cases().iter().for_each(|case| case.check(&context, case.source.as_bytes()));
+        for check in selftest::checks(context.device()) {
+            let times = check.run(context.device()).unwrap_or_else(|error| panic!("{}: {error}", check.name));
+            assert!(times.modelled > Some(Duration::ZERO) && times.counters[0].1 > 0, "{}", check.name);
+        }
+        drop(context);
+        eventually(|| pi.driver().objects() == 0);
+    }
+}
+
+#[test]
+fn commands_keep_their_meaning() {
+    let context = open(&Pi::new(Board::Pi5)).unwrap();
+    asynchrony::reused_memory_reads_as_zero(&context);
+    asynchrony::transfers_of_any_size_arrive(&context, 5 << 20);
+    fails(run(&context, "p[32 + p[0]] = 1;"), "out-of-bounds store");
+    let settings = Settings { timeout: Some(Duration::from_millis(1)), ..Settings::default() };
+    let impatient = Context::with_settings(
+        context.device(),
+        Settings { qpu: QpuOptions { fuel: 100_000, ..settings.qpu }, ..settings },
+    );
+    fails(run(&impatient, "while (p[0] == 0) {}"), "QUADRILLE_TIMEOUT");
+    squares(&context).unwrap();
+}
+
+/// This Linux does not count resets, so only what the threads leave in memory can show one.
+#[test]
+fn a_reset_never_looks_like_success() {
+    let pi = Pi::new(Board::Pi4);
+    let context = open(&pi).unwrap();
+    pi.driver().resets = None;
+    for mishap in [Mishap::Hang, Mishap::OthersReset] {
+        pi.driver().mishaps.push_back(mishap);
+        fails(squares(&context), "may have been reset");
+        squares(&context).unwrap();
+    }
+
+    let source = "kernel void k(global uint *p) { p[get_global_id(0)] += 1; }";
+    let (kernel, queue) =
+        (Program::build(&context, source, "").unwrap().kernel("k").unwrap(), Queue::new(&context).unwrap());
+    let buffer = Buffer::new(&context, 64).unwrap();
+    let launch = |after: &[_]| queue.enqueue(kernel.launch(&Geometry::new(&[16]), &[(&buffer).into()]).unwrap(), after);
+    let paused = pi.pause();
+    let first = launch(&[]);
+    eventually(|| pi.driver().is_busy());
+    let second = launch(&[]);
+    let third = launch(std::slice::from_ref(&second));
+    pi.driver().mishaps.extend([Mishap::Nothing, Mishap::Hang]);
+    drop(paused);
+    first.wait().unwrap();
+    fails(second.wait(), "may have been reset");
+    assert_eq!(third.wait(), Err(Error::DependencyFailed));
+}
+
+#[test]
+fn a_forked_child_opens_its_own_node_and_leaves_the_parent_s() {
+    let pi = Pi::new(Board::Pi5);
+    let context = open(&pi).unwrap();
+    let buffer = Buffer::from_slice(&context, &[7u32; 4]).unwrap();
+    pi.driver().requests.clear();
+    let mut inherited = Some((context, buffer));
+    let child = fork(|| {
+        let (context, buffer) = inherited.take().unwrap();
+        let device = context.device().clone();
+        fails(buffer.to_vec::<u32>(), "create a new context");
+        drop((context, buffer));
+        assert_eq!(pi.driver().requests, []);
+        squares(&Context::new(&device).unwrap()).unwrap();
+    });
+    assert_eq!(status_of(child), 0);
+    assert_eq!(inherited.unwrap().1.to_vec::<u32>().unwrap(), [7; 4]);
 }

@@ -134,6 +134,7 @@ impl Machine for Emulated {
             let options = RunOptions {
                 stop: Some(piece.is_late),
                 profile: piece.profile,
+                routines: piece.routines,
                 watch: piece.watch,
                 ..RunOptions::default()
             };

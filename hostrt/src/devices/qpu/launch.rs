@@ -70,6 +70,7 @@ impl Code {
                 excused: &excused,
                 is_late,
                 profile,
+                routines: Some(launch.walk().0 + size_of_val(&self.kernel.code[..]) as u32),
                 watch,
             }) {
                 Ok(counts) => {

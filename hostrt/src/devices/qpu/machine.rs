@@ -111,13 +111,15 @@ pub(crate) struct Piece<'a> {
     pub is_late: &'a dyn Fn() -> bool,
     /// Whether to count for each instruction.
     pub profile: bool,
+    /// The end of the kernel's code. Time in the routines after it counts towards the line that called them.
+    pub routines: Option<u32>,
     /// An address, and where the emulator counts the jumps to it.
     pub watch: Option<(u32, &'a AtomicU64)>,
 }
 
 impl<'a> Piece<'a> {
     pub fn new(start: &'a Start, ranges: &'a Reach<'a>) -> Self {
-        Self { start, ranges, excused: &[], is_late: &|| false, profile: false, watch: None }
+        Self { start, ranges, excused: &[], is_late: &|| false, profile: false, routines: None, watch: None }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The requests of Linux's `v3d` driver, from `include/uapi/drm/v3d_drm.h`.
+//! The requests of Linux's `v3d` driver, from `v3d_drm.h` and `drm.h`.
 //!
 //! Each is laid out alike for 32- and 64-bit processes, so it is written here as words, with pointers in two.
 #![allow(unsafe_code)]
@@ -14,6 +14,7 @@ use crate::devices::system::{System, drain_writes};
 use crate::fork::Uninherited;
 
 const GEM_CLOSE: u32 = 0x4008_6409;
+const SYNCOBJ_CREATE: u32 = 0xc008_64bf;
 const WAIT_BO: u32 = 0xc010_6441;
 const CREATE_BO: u32 = 0xc010_6442;
 const MMAP_BO: u32 = 0xc010_6443;
@@ -23,6 +24,7 @@ const PERFMON_CREATE: u32 = 0xc028_6448;
 const PERFMON_DESTROY: u32 = 0xc004_6449;
 const PERFMON_GET_VALUES: u32 = 0xc010_644a;
 
+const SIGNALLED: u32 = 1;
 const WAIT_NANOSECONDS: u32 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
@@ -57,6 +59,9 @@ fn whole(low: u32, high: u32) -> u64 {
 pub struct Node {
     system: Arc<dyn System>,
     file: Uninherited<File>,
+    /// A sync object that each job waits for and then takes over. Linux cleans the GPU's caches after a job on another
+    /// queue, which the next job could otherwise overtake.
+    order: u32,
 }
 
 /// Zeroed memory of the GPU's. Linux frees it once it is dropped, unmapped and in no job.
@@ -107,7 +112,8 @@ impl Drop for Monitor<'_> {
 
 impl Node {
     pub fn open(system: Arc<dyn System>, name: &str) -> io::Result<Self> {
-        Ok(Self { file: Uninherited::new(system.open_device(name)?)?, system })
+        let node = Self { file: Uninherited::new(system.open_device(name)?)?, system, order: 0 };
+        node.ask(SYNCOBJ_CREATE, [0, SIGNALLED]).map(|[order, _]| Self { order, ..node })
     }
 
     /// A request through which Linux writes to no other memory.
@@ -139,7 +145,7 @@ impl Node {
         let mut words = [0; 22];
         words[..7].copy_from_slice(&job);
         words[12..14].copy_from_slice(&halves(handles.as_ptr()));
-        (words[14], words[17]) = (handles.len() as u32, monitor);
+        words[14..18].copy_from_slice(&[handles.len() as u32, self.order, self.order, monitor]);
         drain_writes();
         self.ask(SUBMIT_CSD, words).map(drop)
     }

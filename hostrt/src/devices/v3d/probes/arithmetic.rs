@@ -45,6 +45,7 @@ const INTEGER_EDGES: [u32; 8] = [0, 1, 0xff_ffff, 0x100_0001, 0x100_0003, SIGN -
 pub fn multiply(script: &mut Script) {
     script.load(pairs_of(&INTEGER_EDGES));
     script.expect("multop -, rf4, rf5|umul24 rf20, rf4, rf5", u32::wrapping_mul);
+    script.expect("multop -, rf4, rf5|add rf6, rf4, rf5|xor rf6, rf6, rf4|umul24 rf20, rf4, rf5", u32::wrapping_mul);
     operations(script, &[Op::UMul24, Op::SMul24]);
 }
 
@@ -52,6 +53,10 @@ pub fn carries(script: &mut Script) {
     script.load(pairs_of(&INTEGER_EDGES));
     script.expect_flag("add.pushc -, rf4, rf5", |a, b| a.overflowing_add(b).1);
     script.expect_flag("sub.pushc -, rf4, rf5", |a, b| a < b);
+    script.expect_flag("nop; add.pushc -, rf4, rf5", |a, b| a.overflowing_add(b).1);
+    script.expect_flag("nop; sub.pushc -, rf4, rf5", |a, b| a < b);
+    script.expect_flag("and.pushz -, rf4, 1|sub.andc -, rf4, rf5", |a, b| a & 1 == 0 && a < b);
+    script.expect_flag("and.pushz -, rf4, 1|sub.norc -, rf4, rf5", |a, b| a & 1 != 0 && a >= b);
     script.expect_flag("min.pushc -, rf4, rf5", |a, b| a as i32 > b as i32);
 }
 

@@ -1,6 +1,7 @@
 //! Probes of the TMU.
 
 use quadrille_qpu_asm::v3d::tmu::{Access, Type};
+use quadrille_qpu_asm::v3d::{Job, Threads};
 
 use super::random_pair;
 use super::script::{ITEMS, SWITCH, Script, UNWRITTEN, config};
@@ -65,6 +66,28 @@ pub fn vectors(script: &mut Script) {
     }
 }
 
+pub fn order(script: &mut Script) {
+    script.load(random_pair);
+    let bytes = [Type::U8, Type::I8, Type::U16, Type::I16].map(|kind| config(Access::Load, kind) as u8);
+    let text = format!(
+        "mov tmuau, rf12${}|mov tmua, rf12|mov tmua, rf12|mov tmua, rf12|{SWITCH}|ldtmu.rf20{}",
+        u32::from_le_bytes(bytes),
+        "|ldtmu.rf6|ror rf20, rf20, 7|add rf20, rf20, rf6".repeat(3)
+    );
+    let mix = |sum: u32, next: u32| sum.rotate_right(7).wrapping_add(next);
+    script.expect(&text, |a, _| [a as i8 as u32, a & 0xffff, a as i16 as u32].into_iter().fold(a & 0xff, mix));
+
+    let inputs = script.inputs.clone();
+    script.plane(|item| (UNWRITTEN, inputs[item][1]));
+    let (load, store) = ("add tmua, rf15, rf9", |data| format!("mov tmud, {data}|add tmua, rf15, rf9"));
+    let text = format!(
+        "{load}|{}|{load}|{}|{SWITCH}|ldtmu.rf20|ldtmu.rf6|tmuwt -|ror rf20, rf20, 7|add rf20, rf20, rf6",
+        store("rf4"),
+        store("rf5")
+    );
+    script.expect(&text, |a, _| mix(UNWRITTEN, a));
+}
+
 pub fn one_address(script: &mut Script) {
     use Access::*;
     const FOLDS: [Access; 9] = [Add, Sub, UMin, UMax, Min, Max, And, Or, Xor];
@@ -97,9 +120,29 @@ pub fn one_address(script: &mut Script) {
 
 /// Each reads another thread's word, so that its slice has the line, and reads it again once that has changed.
 pub fn barrier(script: &mut Script) {
+    exchange(script, &[0x10, 0x50, 0xa0, 0xf0]);
+}
+
+/// The same for groups of 16 in one supergroup, whose threads all meet.
+pub fn packed_groups(script: &mut Script) {
+    pack(script, 16, Threads::Two);
+    barrier(script);
+}
+
+/// The same in supergroups of six, and a last one of four.
+pub fn partial_supergroup(script: &mut Script) {
+    pack(script, 6, Threads::Four);
+    exchange(script, &[0x10]);
+}
+
+fn pack(script: &mut Script, together: u32, threads: Threads) {
+    script.job = Job { threads, ..Job::new([16, 1, 1], 16, together).expect("the job is small") };
+}
+
+fn exchange(script: &mut Script, distances: &[usize]) {
     script.load(random_pair);
     let inputs = script.inputs.clone();
-    for distance in [0x10, 0x50, 0xa0, 0xf0] {
+    for &distance in distances {
         script.plane(|item| (UNWRITTEN, inputs[item][0]));
         let (read, barrier) = (format!("mov tmua, rf6; {SWITCH}|ldtmu.rf20"), format!("barrierid syncb; {SWITCH}"));
         let text = format!(

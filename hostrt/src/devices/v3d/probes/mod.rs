@@ -42,7 +42,7 @@ pub static ALL: &[Probe] = &[
     needed(
         "carries",
         arithmetic::carries,
-        "`add`, `sub` and `min` set the carry as unsigned and signed comparisons do.",
+        "`add`, `sub` and `min` set and update the carry as comparisons do, on either ALU.",
     ),
     needed("rounding", arithmetic::rounding, "Float sums and products round to nearest even."),
     needed("denormals", arithmetic::denormals, "Float arithmetic takes and gives denormals."),
@@ -62,11 +62,16 @@ pub static ALL: &[Probe] = &[
     ),
     needed("masked-lookups", memory::masked_lookups, "A lane that is masked off neither stores nor updates."),
     needed("vector-lookups", memory::vectors, "Aligned vectors of two and four words are loaded and stored."),
+    needed(
+        "lookup-order",
+        memory::order,
+        "A thread's lookups take their configuration bytes, and reach memory, in order.",
+    ),
     needed("one-address", memory::one_address, "Atomics from all lanes and threads on one word happen one at a time."),
     needed("switch-flags", threads::flags, "Flags survive a thread switch."),
-    unused("switch-unifa", threads::second_stream, "The second uniform stream survives a thread switch."),
+    needed("switch-unifa", threads::second_stream, "The second uniform stream survives a thread switch."),
     unused("dead-lanes", threads::dead_lanes, "A branch can ignore the lanes beyond a group."),
-    needed(
+    unused(
         "thread-index",
         threads::index,
         "`tidx` is below four times the QPUs, and no two running threads share one.",
@@ -76,11 +81,18 @@ pub static ALL: &[Probe] = &[
         memory::barrier,
         "After a barrier a thread sees others' stores, even to lines that it has read.",
     ),
+    needed("packed-groups", memory::packed_groups, "A barrier joins all sixteen groups of a supergroup."),
+    needed(
+        "partial-supergroup",
+        memory::partial_supergroup,
+        "A job's last supergroup may have fewer groups than the others.",
+    ),
     needed(
         "atomic-reads",
         memory::atomic_reads,
         "With no barrier, an atomic sees the stores that others have waited for.",
     ),
+    needed("two-ends", threads::two_ends, "A program may mark its last switch in more than one place."),
 ];
 
 pub fn all() -> Vec<&'static dyn qpu::Probe> {

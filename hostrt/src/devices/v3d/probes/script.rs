@@ -16,7 +16,7 @@ pub const ITEMS: usize = 256;
 pub const UNWRITTEN: u32 = 0xdead_beef;
 /// Follows the address of a lookup or barrier.
 pub const SWITCH: &str = "thrsw|nop|nop";
-const END: &str = "nop|nop|thrsw|thrsw|nop|thrsw|nop|nop";
+pub const END: &str = "nop|nop|thrsw|thrsw|nop|thrsw|nop|nop";
 /// After the code, for the QPUs to read ahead into.
 const TRAILING_NOPS: usize = 32;
 
@@ -58,11 +58,19 @@ impl Script {
         self.expected.extend(expected);
     }
 
-    /// Puts the work-item's number in rf10 and four times that in rf9, `a` in rf4 and its address in rf12, and `b` in rf5.
+    /// For groups of 256, or 16 groups of 16. Puts the work-item's number in rf10 and four times that in rf9, `a` in
+    /// rf4 and its address in rf12, and `b` in rf5.
     pub fn load(&mut self, inputs: impl Fn(usize) -> [u32; 2]) {
         self.inputs = (0..ITEMS).map(&inputs).collect();
         self.plane(|item| (inputs(item)[0], inputs(item)[0]));
-        self.emit("shr rf10, rf2, -8|shl rf9, rf10, 2|add rf12, rf15, rf9|mov tmua, rf12");
+        match self.job.group_size as usize {
+            ITEMS => self.emit("shr rf10, rf2, -8"),
+            _ => {
+                let xy = self.chip.version.payload_registers()[0];
+                self.emit(&format!("and rf10, rf{xy}, 15|shl rf10, rf10, 4|eidx rf9|add rf10, rf10, rf9"));
+            }
+        }
+        self.emit("shl rf9, rf10, 2|add rf12, rf15, rf9|mov tmua, rf12");
         self.plane(|item| (inputs(item)[1], inputs(item)[1]));
         self.emit(&format!("add tmua, rf15, rf9; {SWITCH}|ldtmu.rf4|ldtmu.rf5"));
     }

@@ -4,7 +4,7 @@ use quadrille_qpu_asm::v3d::tmu::{Access, Type};
 use quadrille_qpu_asm::v3d::{Job, Threads};
 
 use super::random_pair;
-use super::script::{ITEMS, SWITCH, Script, UNWRITTEN, config};
+use super::script::{END, ITEMS, SWITCH, Script, UNWRITTEN, config};
 
 /// Leaves most lanes dead.
 const SMALL_GROUP: usize = 5;
@@ -45,6 +45,19 @@ pub fn second_stream(script: &mut Script) {
     let inputs = script.inputs.clone();
     let text = format!("mov unifa, rf12|nop|nop|nop|ldunifarf.rf20|mov tmua, rf12; {SWITCH}|ldtmu.rf6|ldunifarf.rf20");
     script.expect_of_item(&text, |item| inputs[item / 16 * 16 + 1][0]);
+}
+
+/// Odd and even threads each have an end of their own, and more threads follow them.
+pub fn two_ends(script: &mut Script) {
+    shape(script, [4, 1, 1], ITEMS, Threads::Two);
+    script.load(random_pair);
+    script.plane(|item| (UNWRITTEN, item as u32 / 16 % 2));
+    let store = |value| format!("mov tmud, {value}|add tmua, rf15, rf9|tmuwt -");
+    script.emit(&format!(
+        "shr rf6, rf10, 4|and.pushz -, rf6, 1|b.a0 even|nop|nop|nop|{}|{END}|even: {}",
+        store(1),
+        store(0)
+    ));
 }
 
 pub fn dead_lanes(script: &mut Script) {
