@@ -14,6 +14,11 @@ pub(super) fn qpus(gpu: Gpu) -> u32 {
     if let Gpu::V3d(chip) = gpu { chip.qpus() as u32 } else { QPUS as u32 }
 }
 
+/// Leaves room for the workspace and smaller buffers. Programs such as hashcat plan with only half of this.
+pub(crate) fn largest_buffer(pool: u64) -> u64 {
+    pool / 4 * 3
+}
+
 /// At its usual clock, with this much memory.
 pub(crate) fn describe(gpu: Gpu, kind: DeviceKind, name: String, memory: u64) -> DeviceInfo {
     let (clock_mhz, cache) = match gpu {
@@ -34,7 +39,7 @@ pub(crate) fn describe(gpu: Gpu, kind: DeviceKind, name: String, memory: u64) ->
         max_item_sizes: [MAX_GROUP_SIZE; 3],
         preferred_multiple: LANES as u32,
         global_memory: memory,
-        max_allocation: memory / 2,
+        max_allocation: largest_buffer(memory),
         local_memory: 32 << 10,
         has_dedicated_local_memory: false,
         cache,

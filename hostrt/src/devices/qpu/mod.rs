@@ -14,7 +14,7 @@ mod progress;
 mod tally;
 mod workspace;
 
-pub(crate) use gpu::{TAGGED_ADDRESSES, describe};
+pub(crate) use gpu::{TAGGED_ADDRESSES, describe, largest_buffer};
 pub(super) use heap::Heap;
 pub(super) use launch::{Code, buffers, is_strict};
 pub(crate) use machine::{Job, Machine, Piece, Reach, Start, Trap};

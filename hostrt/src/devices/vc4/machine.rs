@@ -67,7 +67,7 @@ fn describe(shared: &Shared) -> DeviceInfo {
         firmware + cma,
     );
     let clock_mhz = mailbox.clock_mhz().ok().filter(|&mhz| mhz > 0).unwrap_or(usual.clock_mhz);
-    DeviceInfo { clock_mhz, max_allocation: firmware.max(cma) / 2, ..usual }
+    DeviceInfo { clock_mhz, max_allocation: crate::devices::qpu::largest_buffer(firmware.max(cma)), ..usual }
 }
 
 pub(super) fn cma_bytes(system: &dyn System) -> u64 {
