@@ -93,3 +93,15 @@ def test_the_last_groups_are_smaller(context, queue, size, local, through):
 def test_other_programs_keep_their_groups_uniform(context, queue, options):
     kernel = cl.Program(context, "kernel void k(void) {}").build(options).k
     assert error_of(lambda: kernel(queue, (5,), (2,))) == cl.status_code.INVALID_WORK_GROUP_SIZE
+
+
+def test_a_pointer_to_a_variable_outlasts_its_launch(context, queue):
+    source = """int n = 1;
+        kernel void swap(global int* global* kept, global int* out) { *kept = &n, *out = n; }
+        kernel void add(global int* global* kept) { **kept += 4; }"""
+    program, kept, out = build(context, source), cl.Buffer(context, 0, 8), cl.Buffer(context, 0, 4)
+    swap = program.swap
+    swap(queue, (1,), None, kept, out)
+    program.add(queue, (1,), None, kept)
+    swap(queue, (1,), None, kept, out)
+    assert download(queue, out).tolist() == [5]

@@ -38,3 +38,12 @@ def test_operation_runs_on_the_device(launches, name):
     result = operation(cv2.UMat(image)).get()
     assert sum(json.loads(line)["instructions"] for line in launches.read_text().splitlines()) > 0
     np.testing.assert_allclose(result.astype(int), operation(image).astype(int), atol=tolerance, rtol=0)
+
+
+def test_optical_flow_samples_images_on_the_device(launches):
+    before = cv2.GaussianBlur(np.random.default_rng(1).integers(0, 256, (64, 96), np.uint8), (0, 0), 1.5)
+    points = np.array([[[30, 30], [50, 25], [60, 40]]], np.float32)
+    frames = cv2.UMat(before), cv2.UMat(np.roll(before, (1, 2), (0, 1)))
+    moved = cv2.calcOpticalFlowPyrLK(*frames, cv2.UMat(points), None, maxLevel=1)[0].get()
+    assert "lkSparse" in launches.read_text()
+    np.testing.assert_allclose(moved - points, [[[2, 1]] * 3], atol=0.01)

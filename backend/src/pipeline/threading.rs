@@ -21,7 +21,7 @@ pub(super) fn thread_params(
     for id in link::callees_first(module, module.functions.keys()).unwrap_or_default() {
         let function = &mut module.functions[id];
         let passes = |inst: &Inst| matches!(inst.op, Op::Call(callee) if has_params[callee]);
-        if !function.values.values().any(|inst| passes(inst) || needs(function, inst)) {
+        if !function.is_defined() || !function.values.values().any(|inst| passes(inst) || needs(function, inst)) {
             continue;
         }
         let params: Vec<_> = types.iter().map(|&ty| function.values.push(Inst::new(Op::Param, ty, &[]))).collect();

@@ -1,4 +1,5 @@
-//! Program-scope `global` variables. They lie in one buffer, which each kernel that uses any takes as a hidden parameter.
+//! Program-scope `global` variables. They lie in one buffer, which each kernel takes as a hidden parameter: even one
+//! that names no variable may load a pointer to one.
 //!
 //! An executable keeps their descriptions, for the runtime to fill the buffer from, but its code no longer names them.
 //! Only the device knows their addresses, so a kernel that linking adds stores those that initialisers hold.
@@ -47,7 +48,8 @@ pub(super) fn move_to_buffer(module: &mut Module) -> Result<(), BuildError> {
     add_initializer(module);
     let offset_of = |inst: &Inst| if let Op::GlobalAddr(variable) = inst.op { offsets[variable] } else { None };
     let size_type = module.size_type();
-    for (id, params) in thread_params(module, &[POINTER], End::Back, |_, inst| offset_of(inst).is_some()) {
+    let needs = |function: &Function, inst: &Inst| function.kernel.is_some() || offset_of(inst).is_some();
+    for (id, params) in thread_params(module, &[POINTER], End::Back, needs) {
         let function = &mut module.functions[id];
         for value in function.values.keys() {
             if let Some(offset) = offset_of(&function.values[value]) {
