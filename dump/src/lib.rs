@@ -10,7 +10,8 @@ use std::sync::LazyLock;
 pub use files::check_files;
 
 /// The steps that take a whole module towards one kernel, in order.
-pub const STEPS: &[&str] = &["link", "tidy", "floats", "specialize", "split", "scalarize", "optimize", "expand"];
+pub const STEPS: &[&str] =
+    &["link", "tidy", "floats", "specialize", "split", "scalarize", "regroup", "optimize", "expand"];
 
 /// The passes over one function of the IR.
 pub const OPTIMIZER_PASSES: &[&str] = &[
@@ -20,7 +21,9 @@ pub const OPTIMIZER_PASSES: &[&str] = &[
     "dead-code",
     "branches",
     "rotate",
+    "single-rounds",
     "tiles",
+    "idle-barriers",
     "count-pointers",
     "unroll",
     "forward-memory",

@@ -222,6 +222,8 @@ bitflags! {
     pub struct Fence: u8 {
         const LOCAL = 1;
         const GLOBAL = 2;
+        /// The whole group forgets what it has cached of the [arena](crate::opt::arena_of).
+        const CACHES = 128;
     }
 
     /// What the source allows or demands of one instruction.

@@ -28,6 +28,8 @@ pub enum Extent {
     Everything,
     Local,
     Private,
+    /// That of the group at hand.
+    Arena,
 }
 
 /// A word that the host patches into the code before a launch.
@@ -78,6 +80,8 @@ pub enum ContextWord {
     Control,
     FirstTile(usize),
     FirstSkewed,
+    /// The address of the team's first arena.
+    Arena,
     /// The local id of the runner's first work-item.
     Member(usize),
     /// For each lane of a batch, three bytes of local id and [`IDLE_LANE`].
@@ -103,6 +107,7 @@ impl ContextWord {
             Self::FirstTile(dimension) => 8 + dimension as u32,
             Self::Member(dimension) => 11 + dimension as u32,
             Self::FirstSkewed => 14,
+            Self::Arena => 15,
             Self::LocalIds(batch) => 16 * (batch + 1),
         }
     }

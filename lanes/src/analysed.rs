@@ -2,14 +2,17 @@
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use quadrille_ir::analysis::{Accesses, Floats, Ranges, Waits};
+use quadrille_ir::opt::{arena_of, sole_stores};
 use quadrille_ir::structured::{Region, Statement, structurize_with_waits};
-use quadrille_ir::{ArgFact, FuncId, Global, Inst, LaunchFacts, Module, ParamKind, Slot, Space, Value};
+use quadrille_ir::{ArgFact, FuncId, Function, Global, Inst, LaunchFacts, Module, ParamKind, Slot, Space, Value};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::abi::{Extent, ROW_BYTES};
 use super::lower::Replaced;
 use crate::Error;
+
+use crate::memory::Arena;
 
 /// The most memory of one kind that a kernel may declare. The device has less; this keeps the sums in range.
 pub const MAX_STATIC_BYTES: u64 = 1 << 26;
@@ -42,6 +45,8 @@ pub struct Analysed {
     pub facts: LaunchFacts,
     pub accesses: Accesses,
     pub waits: Waits,
+    /// Of the kernel itself: see [`sole_stores`].
+    pub sole_stores: FxHashMap<Value, u32>,
     pub bodies: PrimaryMap<FuncId, Body>,
     pub constants: Constants,
     /// Within the constants or within local memory.
@@ -49,6 +54,7 @@ pub struct Analysed {
     pub slot_offsets: FxHashMap<(FuncId, Slot), u32>,
     pub static_local_bytes: u32,
     pub private_bytes: u32,
+    pub arena: Option<Arena>,
 }
 
 /// Places variables one after another.
@@ -80,6 +86,8 @@ impl Analysed {
     pub fn new(mut module: Module, kernel: FuncId, split: u32, facts: LaunchFacts) -> Result<Self, Error> {
         let accesses = Accesses::new(&module, kernel, &facts);
         let ranges: Vec<Ranges> = module.functions.keys().map(|id| Ranges::new(&module, id, &facts)).collect();
+        let arena = arena_of(&module);
+        let sole_stores = sole_stores(&module, kernel, &facts, &accesses);
         let waits = Waits::of(&module, kernel, &facts);
         let bodies = module.functions.iter_mut().zip(ranges).map(|((id, function), ranges)| {
             let mut read = EntitySet::new();
@@ -92,12 +100,13 @@ impl Analysed {
             let tree = if function.is_defined() { structurize_with_waits(function, edges) } else { Region::default() };
             Body { replaced: Replaced::of(function, &tree), tree, ranges, floats, read }
         });
-        let bodies = bodies.collect();
+        let bodies: PrimaryMap<FuncId, Body> = bodies.collect();
 
         let (mut local, mut constant, mut private) = (Cursor::default(), Cursor::default(), Cursor::default());
         let mut global_offsets = SecondaryMap::new();
         for (id, global) in module.globals.iter() {
             global_offsets[id] = match global.space {
+                _ if Some(id) == arena => 0,
                 Space::Local => local.place(global.bytes, local_alignment(global.bytes, global.align))?,
                 _ => constant.place(global.bytes, global.align.into())?,
             };
@@ -108,6 +117,7 @@ impl Analysed {
                 slot_offsets.insert((id, slot), private.place(data.bytes, data.align.into())?);
             }
         }
+        let arena = arena.map(|id| Arena::new(&module, id, kernel, &bodies[kernel].tree, &accesses));
         let info = module.functions[kernel].kernel.as_ref();
         Ok(Self {
             params: info.iter().flat_map(|info| &info.params).map(|param| param.kind).collect(),
@@ -120,9 +130,11 @@ impl Analysed {
             facts,
             accesses,
             waits,
+            sole_stores,
             bodies,
             global_offsets,
             slot_offsets,
+            arena,
         })
     }
 
@@ -137,16 +149,28 @@ impl Analysed {
         }
     }
 
-    /// The address space that a load, store or atomic goes to.
+    /// The address space that a load, store or atomic goes to. The arena counts as global memory.
     pub fn space_of(&self, id: FuncId, access: Value) -> Option<Space> {
         let function = &self.module.functions[id];
-        function.type_of(function.values[access].args[0]).space()
+        if self.is_in_arena(id, access) {
+            Some(Space::Global)
+        } else {
+            function.type_of(function.values[access].args[0]).space()
+        }
+    }
+
+    pub fn is_in_arena(&self, id: FuncId, access: Value) -> bool {
+        self.arena.is_some_and(|arena| arena.holds(self.accesses.get(id, access)))
     }
 
     /// The extent that holds a variable of the module, and its offset there.
     pub fn place_of(&self, global: Global) -> (Extent, u32) {
-        let is_local = self.module.globals[global].space == Space::Local;
-        (if is_local { Extent::Local } else { Extent::Constants }, self.global_offsets[global])
+        let extent = match self.module.globals[global].space {
+            _ if self.arena.is_some_and(|arena| arena.id == global) => Extent::Arena,
+            Space::Local => Extent::Local,
+            _ => Extent::Constants,
+        };
+        (extent, self.global_offsets[global])
     }
 
     /// The size of an extent, if it is known to be small enough to stay in a cache.
@@ -168,8 +192,13 @@ impl Analysed {
         extents.filter_map(|extent| self.table_bytes(extent)).sum()
     }
 
-    /// All of a group's local memory, if the launch facts tell.
+    /// All of a group's local memory, if the launch facts tell. It is 0 if the kernel uses none.
     pub fn local_bytes(&self) -> Option<u32> {
+        let mut params = self.module.functions[self.kernel].blocks[Function::ENTRY].params.iter().zip(&self.params);
+        let is_read = |param: Value| self.bodies[self.kernel].read.contains(param);
+        if !params.any(|(&param, kind)| matches!(kind, ParamKind::Local { .. }) && is_read(param)) {
+            return Some(self.static_local_bytes);
+        }
         let total =
             self.params.iter().enumerate().try_fold(u64::from(self.static_local_bytes), |used, (index, kind)| {
                 match (kind, self.facts.arg(index)) {

@@ -13,7 +13,6 @@ pub mod fuel;
 mod lower;
 pub mod memory;
 mod tiling;
-pub mod ungroup;
 
 pub use analysed::{Analysed, Constants, local_arg_offset};
 pub use chip::{Chip, Isa, Routine, Speculation};

@@ -75,6 +75,11 @@ pub struct Kernel {
     pub(crate) tiling: Tiling,
     /// How many lanes share each work-item's vectors.
     pub(crate) split: u32,
+    /// The sizes that it runs with where they are known, which need not be those that it was launched with.
+    pub(crate) global_size: [Option<u64>; 3],
+    pub(crate) local_size: [Option<u32>; 3],
+    /// For each team.
+    pub(crate) arena_bytes: u32,
     pub(crate) yields: bool,
     pub(crate) may_fault: bool,
     pub(crate) hides_loads: bool,
@@ -103,6 +108,9 @@ impl Kernel {
             params: source.params,
             tiling: machine.tiling,
             split: source.split,
+            global_size: source.facts.global_size,
+            local_size: source.facts.local_size,
+            arena_bytes: lowered.findings.arena_bytes,
             yields: lowered.findings.yields,
             may_fault: lowered.findings.reports_faults,
             hides_loads: lowered.findings.hides_loads,

@@ -12,7 +12,7 @@ mod twin;
 
 use quadrille_ir::opt::Tuning;
 use quadrille_ir::{FuncId, LaunchFacts, Module};
-use quadrille_lanes::{Analysed, ungroup};
+use quadrille_lanes::Analysed;
 use quadrille_qpu_asm::Quirks;
 
 use crate::pipeline::{self, BuildError, Lowering};
@@ -23,6 +23,8 @@ pub use launch::{Arg, Fault, Launch, LaunchError, STRAY_LOAD, Step, Workspace};
 pub use quadrille_lanes::MAX_GROUP_SIZE;
 pub use quadrille_lanes::abi::{BUFFER_ALIGNMENT, LOAD_MARGIN};
 pub use twin::TwinSource;
+
+const TUNING: Tuning = Tuning { regroups: true, has_arena: true, ..Tuning::SIMD };
 
 /// The defaults give the best code. The rest is for testing the compiler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +63,7 @@ impl Default for Options {
 
 /// Generates code that is right for every launch that fits `facts`.
 pub fn compile(module: &Module, kernel: FuncId, facts: &LaunchFacts, options: &Options) -> Result<Kernel, BuildError> {
-    pipeline::guarded(|| generate(analyse(module, kernel, facts, Tuning::SIMD, options)?, options, false))
+    pipeline::guarded(|| generate(analyse(module, kernel, facts, TUNING, options)?, options, false))
 }
 
 fn generate(source: Analysed, options: &Options, checks_loads: bool) -> Result<Kernel, BuildError> {
@@ -82,12 +84,11 @@ fn analyse(
     // In two dimensions the instruction cache is better spent on batches, which share loads, than on unrolling.
     let has_rows = facts.global_size[1].is_some_and(|rows| rows > 1);
     let tuning = Tuning { rounding: if has_rows { 2 * tuning.rounding } else { tuning.rounding }, ..tuning };
+    // Later chips can store through their caches.
+    let tuning = Tuning { has_arena: tuning.has_arena && matches!(options.gpu, Gpu::Vc4), ..tuning };
     let (float_env, supports) = (options.gpu.float_env(), options.gpu.supports());
     let lowering = Lowering { float_env, tuning, supports, split_elements: true, scalarize: true, verify };
-    let prepared = match ungroup::without_groups(module, kernel) {
-        Some((module, kernel)) => pipeline::prepare(&module, kernel, facts, &lowering)?,
-        None => pipeline::prepare(module, kernel, facts, &lowering)?,
-    };
+    let prepared = pipeline::prepare(module, kernel, facts, &lowering)?;
     Ok(Analysed::new(prepared.module, prepared.kernel, prepared.split, prepared.facts)?)
 }
 

@@ -6,7 +6,6 @@
 use std::cell::Cell;
 
 use quadrille_lanes::emit::Hoisting;
-use quadrille_lanes::ungroup::{is_group_query, needs_group};
 use quadrille_lanes::{Analysed, Chip, Grouping, LEAST_UNCHECKED, Lowered, MAX_GROUP_SIZE, Policy, Tiling, lower};
 
 use super::Options;
@@ -88,7 +87,7 @@ impl<'a, P: Planner> Search<'a, P> {
         let is_short_row = matches!(source.facts.local_size, [Some(..=MAX_RESIDENT_ROW), Some(1), Some(1)]);
         let mut cooperates = source.local_bytes() != Some(0) || source.waits.has_any && !is_short_row;
         source.for_each_inst(|_, _, inst| {
-            cooperates |= needs_group(inst) || is_group_query(inst.op);
+            cooperates |= quadrille_ir::opt::uses_group(inst);
         });
         Self { planner, source, options, checks_loads, cooperates, checked: Cell::new(None), inflation: Cell::new(1) }
     }

@@ -32,6 +32,8 @@ pub struct Plan {
     /// The rows of a team's local memory, or 0 if it is in RAM.
     pub local_rows: u32,
     pub residents: Vec<Resident>,
+    /// Small windows may have all their rows added to at once.
+    pub has_tallies: bool,
     /// The QPUs of a team may disagree on when to yield, or on reaching a barrier, so each barrier checks.
     pub checks_barriers: bool,
     pub quirks: Quirks,

@@ -48,6 +48,7 @@ pub struct Planner {
     options: Options,
     local_bytes: Option<u32>,
     residents: Vec<Resident>,
+    has_tallies: bool,
 }
 
 pub fn generate(source: Analysed, options: &Options, checks_loads: bool) -> Result<Kernel, BuildError> {
@@ -68,7 +69,12 @@ pub fn generate(source: Analysed, options: &Options, checks_loads: bool) -> Resu
 
 fn best(source: &Analysed, options: &Options, checks_loads: bool) -> Result<Generated<Planner>, BuildError> {
     let residents = residents(source, options.quirks.vpm_rows());
-    let planner = Planner { options: *options, local_bytes: source.local_bytes(), residents };
+    let planner = Planner {
+        options: *options,
+        local_bytes: source.local_bytes(),
+        residents,
+        has_tallies: super::memory::has_tallies(source),
+    };
     let (search, lanes) = (Search::new(planner, source, options, checks_loads), options.lanes.unwrap_or(LANES));
     let pressure = match search.without_spills(lanes)? {
         Ok(generated) => return Ok(generated),
@@ -149,6 +155,7 @@ impl search::Planner for Planner {
             spill_rows: 1,
             local_rows: 0,
             residents: Vec::new(),
+            has_tallies: self.has_tallies,
             checks_barriers,
             quirks: self.options.quirks,
         };

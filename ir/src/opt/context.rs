@@ -38,6 +38,11 @@ pub struct Tuning {
     pub reduces_strength: bool,
     /// Whether local memory and barriers are dearer than loading from global memory again.
     pub forwards_tiles: bool,
+    /// Whether work-items may be given other neighbours. The target must then launch the sizes that the facts have
+    /// after optimizing.
+    pub regroups: bool,
+    /// Whether the target then also has an [arena](super::arena_of) for local arrays.
+    pub has_arena: bool,
     /// Whether the target reports a store outside its array, so that one must not vanish with the array.
     pub guards_stores: bool,
 }
@@ -62,6 +67,8 @@ impl Tuning {
         narrows: false,
         reduces_strength: false,
         forwards_tiles: false,
+        regroups: false,
+        has_arena: false,
         guards_stores: false,
     };
 
@@ -84,6 +91,8 @@ impl Tuning {
         narrows: true,
         reduces_strength: true,
         forwards_tiles: true,
+        regroups: false,
+        has_arena: false,
         guards_stores: true,
     };
 }

@@ -5,6 +5,7 @@
 //! changed anything, [`optimize`] again. Every pass takes time in proportion to the code, and is repeated a bounded
 //! number of times.
 
+mod barriers;
 mod branches;
 mod context;
 mod dead;
@@ -12,6 +13,7 @@ mod duplicate;
 mod edit;
 mod expand;
 mod floats;
+mod groups;
 mod if_convert;
 mod inline;
 mod loops;
@@ -33,6 +35,7 @@ mod tiles;
 pub use context::{Context, Tuning};
 pub use expand::{Resolver, expand_unsupported};
 pub use floats::settle_floats;
+pub use groups::{arena_of, sole_stores, uses_group};
 pub use memory::expand_copies;
 pub use passes::run_pass;
 pub use pipeline::{optimize, tidy};

@@ -3,6 +3,7 @@
 use super::branches::Change;
 use super::context::Scope;
 use super::dead::forward_params;
+use super::groups::regroup;
 use super::inline::inline_calls;
 use super::passes::*;
 use super::simplify::Effort;
@@ -48,6 +49,9 @@ pub fn tidy(module: &mut Module) {
 /// Optimizes a kernel, which should be scalarized, and all that it calls. Everything else is dropped.
 pub fn optimize(module: &mut Module, context: &mut Context) -> Result<(), Error> {
     let graph = flatten(module, context, false)?;
+    for_each_function(module, &graph.order, context, &graph, false, &mut open_up);
+    regroup(module, context, &graph);
+    quadrille_dump::after("regroup", || &*module);
     for_each_function(module, &graph.order, context, &graph, false, &mut optimize_function);
     *module = link::extract(module, &[context.kernel]);
     context.kernel = FuncId::from_u32(0);
@@ -147,9 +151,13 @@ fn has_loops(function: &Function) -> bool {
     Cfg::new(function).has_cycles()
 }
 
-fn optimize_function(function: &mut Function, scope: &Scope) {
+/// Removes the loops and arrays that hide what a kernel does.
+fn open_up(function: &mut Function, scope: &Scope) {
     if has_loops(function) && rotate_loops(function, scope) {
         fold(function, scope, Effort::Quick);
+        if open_single_rounds(function, scope) {
+            fold(function, scope, Effort::Quick);
+        }
     }
     if may_have_tiles(function, scope) {
         fold(function, scope, Effort::Thorough);
@@ -162,6 +170,9 @@ fn optimize_function(function: &mut Function, scope: &Scope) {
     if may_have_tiles(function, scope) {
         remove_tiles(function, scope);
     }
+}
+
+fn optimize_function(function: &mut Function, scope: &Scope) {
     // A forwarded pointer or index may be all that kept a slot in memory.
     if forward_memory(function, scope) && !function.slots.is_empty() {
         refold(function, scope);
@@ -202,11 +213,12 @@ fn remove_tiles(function: &mut Function, scope: &Scope) {
     if forward_tiles(function, scope) {
         specialize_function(function, scope.context);
         refold(function, scope);
+        drop_idle_barriers(function, scope);
     }
 }
 
 /// Unrolling makes indices constant, which frees arrays, which may make more loops countable.
-fn unroll_and_promote(function: &mut Function, scope: &Scope) {
+pub fn unroll_and_promote(function: &mut Function, scope: &Scope) {
     if count_pointer_loops(function, scope) {
         fold(function, scope, Effort::Quick);
     }

@@ -15,6 +15,7 @@ use crate::{BinaryOp, Builder, Cast, Comparison, Function, Inst, Module, Op, Que
 
 /// With more accesses than this a kernel is left alone.
 const MOST_ACCESSES: usize = 256;
+const MOST_PACKED_BYTES: u32 = 8;
 
 /// Rewrites a kernel whose vector work is all elementwise at one width, to run that many times as many work-items in
 /// dimension 0. Returns the width, or 1 if the kernel stays as it is. The launch must multiply its global size and
@@ -52,6 +53,13 @@ fn common_width(function: &Function, flow: &Flow, scope: &Scope, graph: &CallGra
         .map(|(_, inst)| inst.ty.width)
         .find(|&width| width > 1)
         .filter(|&width| width >= 4)?;
+    // Lanes that take a few bytes each already load and store whole words.
+    let is_packed = |inst: &Inst| inst.ty.scalar.bits(64) < 32 && inst.ty.bytes(64) <= MOST_PACKED_BYTES;
+    let mut loads =
+        instructions(function, &flow.cfg).filter(|it| matches!(it.1.op, Op::Load { .. }) && is_vector(&it.0));
+    if loads.next().is_some_and(|first| is_packed(first.1)) && loads.all(|(_, inst)| is_packed(inst)) {
+        return None;
+    }
     let (mut scalar_work, mut vector_work) = (0u64, 0u64);
     for &block in flow.cfg.order() {
         let weight = 1 << (3 * flow.loops.depth(block).min(8));

@@ -60,6 +60,6 @@ choice!(Cast:
     7 FloatResize, 8 Bits, 9 IeeeFromSigned, 10 IeeeFromUnsigned,
 );
 choice!(AtomicOp: 0 Add, 1 And, 2 Or, 3 Xor, 4 SMin, 5 SMax, 6 UMin, 7 UMax, 8 Exchange, 9 CompareExchange);
-flags!(Fence: 0 LOCAL, 1 GLOBAL);
+flags!(Fence: 0 LOCAL, 1 GLOBAL, 7 CACHES);
 choice!(Query: 0 GlobalId, 1 LocalId, 2 GroupId, 3 GlobalSize, 4 LocalSize, 5 NumGroups, 6 GlobalOffset);
 choice!(TargetFact: 0 IeeeFloat, 1 RelaxedMath, 2 FullProfile, 3 FullFloatUnit);

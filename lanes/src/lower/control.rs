@@ -59,6 +59,14 @@ impl<C: Chip> Lowerer<'_, '_, C> {
         })
     }
 
+    /// Gives up after `fuel` values.
+    fn follows_from_ids(&self, value: Value, fuel: &mut u32) -> bool {
+        let inst = &self.function.values[value];
+        *fuel = fuel.saturating_sub(1);
+        self.shape(value).lane_step.is_some()
+            || *fuel > 0 && inst.op.is_pure() && inst.args.iter().all(|&arg| self.follows_from_ids(arg, fuel))
+    }
+
     fn is_undefined(&self, value: Value) -> bool {
         self.function.values[value].op == Op::Undef
     }
@@ -104,6 +112,7 @@ impl<C: Chip> Lowerer<'_, '_, C> {
         let shape = self.shape(condition);
         let outer = self.active.clone();
         self.active.whole_group &= shape.per_group;
+        self.active.depends_on_data |= !shape.is_uniform() && !self.follows_from_ids(condition, &mut 32);
         let words = match self.word(condition, 0) {
             _ if !shape.is_uniform() => self.masked_arms(condition, [then, otherwise], results),
             TRUE => self.arm(then, results),

@@ -19,7 +19,7 @@ mod yields;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use quadrille_ir::analysis::{Lockstep, LowBits, Shape, Uniformity};
-use quadrille_ir::{FuncId, Function, Op, Query, Scalar, Type, Value};
+use quadrille_ir::{Fence, FuncId, Function, Op, Query, Scalar, Type, Value};
 use quadrille_mir::{self as mir, Alu, Operand, Spread};
 use smallvec::{SmallVec, smallvec};
 
@@ -52,6 +52,8 @@ pub struct Activity {
     pub masks: Vec<Operand>,
     /// At least one does.
     pub is_certain: bool,
+    /// What was loaded has a say in which do.
+    pub depends_on_data: bool,
     /// The whole group does, if any of it does.
     whole_group: bool,
     scope: Scope,
@@ -76,6 +78,8 @@ pub struct Lowerer<'a, 'p, C: Chip> {
     pub e: Emitter<C::Isa>,
     /// The address of the runner's table of [`ContextWord`]s.
     pub context: Operand,
+    /// The address of the group's arena.
+    pub(crate) arena: Operand,
     pub items: Vec<Item>,
     pub active: Activity,
     /// The lanes that hold a work-item at all.
@@ -100,10 +104,12 @@ impl<'a, 'p, C: Chip> Lowerer<'a, 'p, C> {
             words: SecondaryMap::new(),
             blends: Blends::default(),
             context: ZERO,
+            arena: ZERO,
             items: Vec::new(),
             active: Activity {
                 masks: Vec::new(),
                 is_certain: true,
+                depends_on_data: false,
                 whole_group: id == source.kernel,
                 scope: 0,
                 shown: 0,
@@ -266,6 +272,7 @@ impl<'a, 'p, C: Chip> Lowerer<'a, 'p, C> {
                 self.bind(value, found);
             }
             Op::Barrier(_) => self.barrier(),
+            Op::Fence(Fence::CACHES) if self.source.arena.is_some() => self.stop_team(),
             Op::Fence(_) => C::fence(self),
             Op::Call(callee) => self.call(value, callee),
             _ => {
@@ -328,6 +335,7 @@ fn given_shape(source: &Analysed, tiling: &Tiling, id: FuncId, value: Value) -> 
         Op::SlotAddr(slot) => Shape::constant(POINTER_ORIGIN + source.slot_offsets[&(id, slot)]),
         Op::GlobalAddr(global) => match source.place_of(global) {
             (Extent::Local, offset) => Shape::constant(POINTER_ORIGIN + offset),
+            (Extent::Arena, _) => aligned(crate::abi::ROW_BYTES),
             _ => aligned(4),
         },
         Op::Query(Query::GlobalId | Query::LocalId | Query::GroupId, _) | Op::Param if id != source.kernel => {

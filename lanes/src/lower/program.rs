@@ -57,6 +57,8 @@ impl<T: Copy + Eq + Hash> Numbering<T> {
 #[derive(Default)]
 pub struct Findings {
     pub yields: bool,
+    /// What each team needs for its arenas.
+    pub arena_bytes: u32,
     pub needs_barrier_checks: bool,
     pub reports_faults: bool,
     /// An estimate of the fuel that can be used after a check has passed.

@@ -28,7 +28,7 @@ impl<C: Chip> Lowerer<'_, '_, C> {
     }
 
     /// Yields along with the rest of the team.
-    pub(super) fn stop_team(&mut self) {
+    pub(crate) fn stop_team(&mut self) {
         if self.plan.checks_barriers() {
             C::write_control(self, STOP_WORD, self.e.clock.epoch);
             C::meet(self);
@@ -81,6 +81,9 @@ impl<C: Chip> Lowerer<'_, '_, C> {
             C::forget_memory(self);
             C::publish(self);
             self.meet_team(Meeting::Inside);
+        } else if self.source.arena.is_some() {
+            // Cached loads must not start before the stores have ended.
+            C::meet(self);
         }
     }
 

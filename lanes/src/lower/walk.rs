@@ -61,7 +61,8 @@ impl<C: Chip> Lowerer<'_, '_, C> {
         let first = moving
             .iter()
             .map(|&d| ContextWord::FirstTile(d))
-            .chain(tiling.is_skewed.then_some(ContextWord::FirstSkewed));
+            .chain(tiling.is_skewed.then_some(ContextWord::FirstSkewed))
+            .chain(self.source.arena.map(|_| ContextWord::Arena));
         let first = first.map(|word| (self.context_word(word), Spread::Uniform)).collect();
 
         let round = self.e.begin_loop(first);
@@ -70,20 +71,24 @@ impl<C: Chip> Lowerer<'_, '_, C> {
             let last = steps[dimension].map(|steps| steps.saturating_sub(1) * u64::from(tiling.walk_unit(dimension)));
             place[dimension] = self.e.assume_span(digit, Span::new(0, last.unwrap_or(i32::MAX as u64) as i64));
         }
-        let skewed = round.params.get(moving.len()).map(|&skewed| self.e.assume_span(skewed, self.e.span(place[0])));
+        let skewed = tiling.is_skewed.then(|| self.e.assume_span(round.params[moving.len()], self.e.span(place[0])));
         let tile = [skewed.unwrap_or(place[0]), place[1], place[2]];
         (self.items, self.occupied) = (0..tiling.batches).map(|batch| self.batch_at(tile, batch)).unzip();
         self.active.masks.clone_from(&self.occupied);
+        let teams = tiling.known_team_size(facts).map_or(1, |size| self.plan.max_teams(size).max(1));
+        let tiles = steps.into_iter().try_fold(1u64, |tiles, steps| tiles.checked_mul(steps?));
+        let rounds = tiles.map(|tiles| tiles.div_ceil(teams.into()));
+        let arena = self.source.arena.zip(round.params.last());
+        let next_arena = arena.map(|(arena, &address)| self.take_arena(arena, address, teams, rounds));
         self.show_masks();
         self.bind_arguments();
         self.region(&self.body.tree);
         self.e.origin = 0;
         self.end_group();
 
-        let (next, again) = self.advance(&moving, place, skewed, steps);
-        let teams = tiling.known_team_size(facts).map_or(1, |size| self.plan.max_teams(size).max(1));
-        let tiles = steps.into_iter().try_fold(1u64, |tiles, steps| tiles.checked_mul(steps?));
-        self.end_walk(round, again, &next, tiles.map(|tiles| tiles.div_ceil(teams.into())));
+        let (mut next, again) = self.advance(&moving, place, skewed, steps);
+        next.extend(next_arena);
+        self.end_walk(round, again, &next, rounds);
 
         C::finish(&mut self);
         self.program.findings.overdraft = self.e.bill().overdraft(&C::Isa::TARIFF);

@@ -14,7 +14,7 @@ const LAUNCH_SHARES: u64 = 6;
 
 impl<C: Chip> Lowerer<'_, '_, C> {
     /// Starts an arm that yields, which runs if the mask holds.
-    pub(super) fn begin_yield(&mut self, mask: Operand) -> Fork {
+    pub(crate) fn begin_yield(&mut self, mask: Operand) -> Fork {
         let mut fork = self.e.begin_rare(mask);
         fork.yields = true;
         fork

@@ -64,6 +64,10 @@ impl<C: Chip> Access<C> {
         }
     }
 
+    pub fn is_in_arena(&self) -> bool {
+        self.extents[..] == [Extent::Arena]
+    }
+
     /// Whether all batches touch the same memory.
     pub fn is_shared_by_batches(&self) -> bool {
         self.shape.batch_step == Some(0) && !matches!(self.area, Area::Private)
@@ -87,15 +91,16 @@ impl<C: Chip> Lowerer<'_, '_, C> {
         self.source.space_of(self.id, access)
     }
 
-    /// Whether a load is from RAM that no earlier store can have touched.
+    /// Whether a load is from RAM that no earlier store can have touched, or from the arena.
     pub fn is_unordered_load(&self, load: Value) -> bool {
-        let is_fresh = self.source.accesses.get(self.id, load).after_store
+        let is_fresh = self.source.accesses.get(self.id, load).after_store && !self.source.is_in_arena(self.id, load)
             || self.function.values[load].flags.contains(Flags::VOLATILE);
         matches!(self.space_of(load), Some(Space::Global | Space::Constant)) && !is_fresh && !C::is_resident(self, load)
     }
 
     fn extents_of(&self, access: Value) -> SmallVec<[Extent; 2]> {
         match (self.space_of(access), &self.source.accesses.get(self.id, access).base) {
+            _ if self.source.is_in_arena(self.id, access) => smallvec![Extent::Arena],
             (Some(Space::Private), _) => smallvec![Extent::Private],
             (Some(Space::Local), _) => smallvec![Extent::Local],
             (_, Base::Objects(objects)) => {
@@ -146,11 +151,15 @@ impl<C: Chip> Lowerer<'_, '_, C> {
     pub fn start_of(&mut self, extent: Extent, addend: i32) -> Operand {
         match extent {
             Extent::Local | Extent::Private => Operand::Const(POINTER_ORIGIN.wrapping_add_signed(addend)),
+            Extent::Arena => self.e.add_const(self.arena, addend as u32),
             _ => self.program.parameter(Parameter::Start(extent, addend)),
         }
     }
 
     fn end_of(&mut self, extent: Extent, addend: i32, multiple: u32) -> Operand {
+        if let Some(arena) = self.source.arena.filter(|_| extent == Extent::Arena) {
+            return self.e.add_const(self.arena, arena.bytes.wrapping_add_signed(addend) / multiple * multiple);
+        }
         let bytes = match extent {
             Extent::Local => self.source.local_bytes(),
             Extent::Private => Some(self.source.private_bytes),
@@ -224,7 +233,7 @@ impl<C: Chip> Lowerer<'_, '_, C> {
     }
 
     /// Whether every lane's pointer is that of an active work-item.
-    fn is_all_meant(&self, access: &Access<C>, mask: Operand) -> bool {
+    pub fn is_all_meant(&self, access: &Access<C>, mask: Operand) -> bool {
         mask == TRUE || (access.shape.is_uniform() && self.active.is_certain)
     }
 
@@ -265,6 +274,7 @@ impl<C: Chip> Lowerer<'_, '_, C> {
         // Idle lanes cannot be sent elsewhere if the result must stay uniform.
         !access.is_proven
             && matches!(access.area, Area::Global)
+            && !access.is_in_arena()
             && (self.is_all_meant(access, mask) || access.shape.lane_step != Some(0))
     }
 

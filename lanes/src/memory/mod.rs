@@ -3,7 +3,9 @@
 //! Private memory is interleaved, so that one word of every lane makes one row.
 
 mod access;
+mod arena;
 mod load;
 mod watch;
 
 pub use access::{Access, Area, lines_of};
+pub use arena::Arena;

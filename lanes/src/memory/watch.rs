@@ -11,7 +11,8 @@ use crate::lower::Lowerer;
 
 impl<C: Chip> Lowerer<'_, '_, C> {
     pub(super) fn watch_load(&mut self, load: Value, access: &Access<C>, batch: usize, mask: Operand) {
-        if access.is_proven {
+        // The twin has no arena, and checks the arrays that went there.
+        if access.is_proven || access.is_in_arena() {
             return;
         }
         self.program.findings.hides_loads |= !(self.lets_stray(access, mask) && self.is_one_buffer(access));

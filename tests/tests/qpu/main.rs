@@ -56,4 +56,4 @@ macro_rules! matches_the_interpreter {
     )*};
 }
 
-matches_the_interpreter!(calls control floats geometry groups integers memory pressure staging tiles);
+matches_the_interpreter!(arena calls control floats geometry groups integers memory pressure staging tiles);

@@ -1,8 +1,9 @@
 //! Which local arrays the optimizer removes. The results of the same kernels are compared with the other cases'.
 
-use quadrille_backend::pipeline::{self, Options, Target};
-use quadrille_backend::qpu;
-use quadrille_ir::{ArgFact, LaunchFacts};
+use quadrille_backend::pipeline::{self, Lowering, Options, Target};
+use quadrille_backend::vc4;
+use quadrille_ir::opt::Tuning;
+use quadrille_ir::{ArgFact, LaunchFacts, Space};
 use quadrille_tests::cases::{CaseFile, SCALAR, WORDS};
 
 #[test]
@@ -21,7 +22,10 @@ fn a_tile_goes_only_if_it_stages_memory() {
             args: vec![buffer.clone(), buffer, ArgFact::Value(SCALAR.into())],
         };
         let (kernel, _) = module.functions.iter().find(|(_, function)| function.name == case.kernel).unwrap();
-        let code = qpu::compile(&module, kernel, &facts, &qpu::Options::default()).unwrap();
-        assert_eq!(code.static_local_bytes == 0, case.kernel.starts_with("staged_"), "{case:?}");
+        let (float_env, tuning, supports) = (vc4::FLOAT_ENV, Tuning::SIMD, vc4::supports);
+        let lowering = Lowering { float_env, tuning, supports, split_elements: false, scalarize: true, verify: true };
+        let prepared = pipeline::prepare(&module, kernel, &facts, &lowering).unwrap().module;
+        let has_tile = prepared.globals.values().any(|global| global.space == Space::Local);
+        assert_eq!(!has_tile, case.kernel.starts_with("staged_"), "{case:?}");
     }
 }

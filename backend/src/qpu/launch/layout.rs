@@ -53,6 +53,7 @@ pub struct Layout {
     pub private: Areas,
     pub local: Areas,
     pub local_bytes: u32,
+    pub arenas: Areas,
     pub saved: Areas,
     pub saved_shared: u32,
     pub bytes: u32,
@@ -100,6 +101,7 @@ impl Layout {
         // A misaligned private pointer reaches into the row after its own.
         cursor.place(ROW_BYTES.into());
         let local = cursor.areas(teams, if needs.has_local_window { 0 } else { local_bytes });
+        let arenas = cursor.areas(teams, kernel.arena_bytes.into());
         let saved = cursor.areas(runners, needs.saved_each.into());
         let saved_shared = cursor.place(needs.saved_shared.into());
         // A load that is wider than all of private or local memory is held to its start.
@@ -120,6 +122,7 @@ impl Layout {
             private,
             local,
             local_bytes,
+            arenas,
             saved,
             saved_shared,
             bytes,

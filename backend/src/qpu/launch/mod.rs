@@ -105,10 +105,13 @@ impl<'a> Launch<'a> {
         let mut range = *range;
         range.global[0] = range.global[0].saturating_mul(kernel.split.into());
         range.offset[0] = range.offset[0].saturating_mul(kernel.split.into());
+        range.global = [0, 1, 2].map(|d| kernel.global_size[d].unwrap_or(range.global[d]));
+        let asked = std::mem::take(&mut range.local);
+        range.local = [0, 1, 2].map(|d| kernel.local_size[d].unwrap_or(asked[d]));
         if (0..3).any(|d| range.global[d] > MAX_SIZE || range.offset[d] > MAX_ITEMS_ALONG - range.global[d]) {
             return Err(LaunchError::GlobalSize);
         }
-        let group_size = range.local.into_iter().fold(1, u32::saturating_mul);
+        let group_size = asked.into_iter().fold(1, u32::saturating_mul);
         if !(1..=MAX_GROUP_SIZE).contains(&group_size) {
             return Err(LaunchError::GroupSize);
         }
@@ -246,6 +249,7 @@ impl<'a> Launch<'a> {
             (ContextWord::FaultAddress, self.address(layout.faults.of(runner))),
             (ContextWord::LocalBase, self.address(layout.local.of(team)).wrapping_sub(POINTER_ORIGIN)),
             (ContextWord::PrivateBase, private.wrapping_sub(POINTER_ORIGIN * LANES)),
+            (ContextWord::Arena, self.address(layout.arenas.of(team))),
             (ContextWord::FirstSkewed, self.skewed(team)),
         ];
         let boxes = digits(member, [0, 1, 2].map(|d| self.range.local[d].div_ceil(tiling.extent(d))));

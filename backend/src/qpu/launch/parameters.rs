@@ -63,6 +63,8 @@ impl Launch<'_> {
             },
             Extent::Constants => (self.address(self.layout.constants), self.kernel.constants.bytes.len() as u32),
             Extent::Local => (POINTER_ORIGIN, self.layout.local_bytes),
+            // The code keeps track of its arena.
+            Extent::Arena => (0, 0),
             Extent::Private => (POINTER_ORIGIN, self.kernel.private_bytes),
             Extent::Everything => {
                 let buffers = (0..).zip(self.args).filter(|(_, arg)| matches!(arg, Arg::Buffer { .. }));

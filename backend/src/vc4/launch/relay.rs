@@ -56,7 +56,8 @@ impl Footprint {
         loaded.dedup();
         let written = (0..source.params.len()).filter(|&arg| source.accesses.is_written(Object::Param(arg))).collect();
         let (findings, slots) = (&lowered.findings, overdraft.saturating_add(HANDOVER_SLOTS));
-        let suits = is_known && !findings.yields && !plan.checks_barriers && plan.quirks.is_empty();
+        let suits =
+            is_known && source.arena.is_none() && !findings.yields && !plan.checks_barriers && plan.quirks.is_empty();
         suits.then_some(Self { slots, loaded, written })
     }
 }

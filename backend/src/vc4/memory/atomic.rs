@@ -6,6 +6,7 @@ use quadrille_lanes::emit::{FALSE, ZERO};
 use quadrille_lanes::memory::Area;
 use quadrille_qpu_asm::setup::Width;
 
+use super::tally::tally;
 use super::window::{update_window, update_word};
 use super::{Routine, dma};
 use crate::vc4::chip::{Access, Emitter, Lowerer, STAGING_ROW};
@@ -51,6 +52,10 @@ pub fn atomic(l: &mut Lowerer, value: Value, op: AtomicOp) -> Vec<Operand> {
     let (access, reads) = (&atomic.access, l.is_read(value));
     let combined = l.combined(&atomic, |l, batch, anyone, total| update_once(l, access, batch, op, anyone, total));
     combined.unwrap_or_else(|| {
+        let votes: Vec<_> = access.pointers.iter().copied().zip(atomic.masks.iter().copied()).collect();
+        if matches!(access.area, Area::Window(window) if tally(l, value, window, &votes, atomic.operands[0][0])) {
+            return vec![ZERO; votes.len()];
+        }
         let each = |batch| one_by_one(l, access, batch, op, atomic.masks[batch], &atomic.operands[batch], reads);
         (0..atomic.masks.len()).map(each).collect()
     })

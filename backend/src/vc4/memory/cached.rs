@@ -4,11 +4,11 @@
 //! are regular, gathers are arranged to be few and to touch few lines, and the ALUs put the words in their lanes.
 
 use quadrille_codegen_vc4::mir::{Alu, Operand, Spread, Vc4Op};
-use quadrille_lanes::abi::ROW_BYTES;
-use quadrille_lanes::emit::{LANES, lanes_where};
+use quadrille_lanes::abi::{Parameter, ROW_BYTES};
+use quadrille_lanes::emit::{LANES, TRUE, lanes_where};
 use quadrille_lanes::memory::lines_of;
 
-use crate::vc4::chip::{Access, Lowerer};
+use crate::vc4::chip::{Access, Emitter, Lowerer};
 use crate::vc4::cost::Level;
 use Operand::{Const, Lane};
 
@@ -30,7 +30,11 @@ pub(super) fn load_cached(
     l.program.findings.shares_loads |= l.e.loop_depth() > 1 && l.batches() > 1 && access.is_shared_by_batches();
     let is_regular = access.align == 4 && access.is_proven && l.tiling.lanes == LANES;
     match step {
-        Some(0) if access.align == 4 && words > 1 => stream(l, access, batch, mask, words),
+        _ if access.is_in_arena() && !may_all_load(l, access, mask) => {
+            gather_if_active(l, access, batch, mask, offsets)
+        }
+        // The stream may read ahead.
+        Some(0) if access.align == 4 && words > 1 && !access.is_in_arena() => stream(l, access, batch, mask, words),
         Some(4) if is_regular && (3..=LANES as usize).contains(&words) => sliding(l, access, batch, mask, words as u32),
         Some(step) if is_regular && step as i32 >= MIN_TRANSPOSED_STEP && words >= MIN_TRANSPOSED => {
             let mut loaded = Vec::new();
@@ -51,6 +55,31 @@ pub(super) fn load_cached(
             offsets.iter().map(load).collect()
         }
     }
+}
+
+/// Whether idle lanes can load from the arena like the others.
+fn may_all_load(l: &Lowerer, access: &Access, mask: Operand) -> bool {
+    l.is_all_meant(access, mask) || l.source.arena.is_some_and(|arena| arena.is_filled_once)
+}
+
+fn gather_if_active(l: &mut Lowerer, access: &Access, batch: usize, mask: Operand, offsets: &[u32]) -> Vec<Operand> {
+    let (pointer, step) =
+        (l.quietly_contained(access, TRUE, access.pointers[batch], access.bytes), access.shape.lane_step);
+    let gathers = |e: &mut Emitter, pointer| {
+        let gather = |&offset: &u32| {
+            let address = e.add_const(pointer, offset);
+            e.charge(Level::Dram.gather(step.map_or(LANES, lines_of)));
+            e.read(Vc4Op::TmuLoad(address))
+        };
+        offsets.iter().map(gather).collect()
+    };
+    // A uniform result must be the same in idle lanes.
+    if step == Some(0) {
+        return l.e.unless_empty(mask, |e| gathers(e, pointer));
+    }
+    let harmless = l.program.parameter(Parameter::Harmless);
+    let pointer = l.e.select(mask, pointer, harmless);
+    gathers(&mut l.e, pointer)
 }
 
 /// Consecutive words that all lanes want come through the uniform stream.

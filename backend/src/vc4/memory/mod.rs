@@ -10,9 +10,11 @@ mod deferred;
 mod dma;
 mod fixed;
 mod load;
+mod merged;
 mod routine;
 pub mod rows;
 mod store;
+mod tally;
 mod window;
 
 pub use atomic::atomic;
@@ -20,4 +22,5 @@ pub use deferred::{DeferredRows, flush_stores};
 pub use load::load;
 pub use routine::Routine;
 pub use store::store;
+pub use tally::has_tallies;
 pub use window::Window;

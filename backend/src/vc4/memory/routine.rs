@@ -6,7 +6,7 @@ use quadrille_qpu_asm::setup::Width;
 
 use super::atomic::Update;
 use super::dma::{self, Block, Run};
-use super::{rows, window};
+use super::{rows, tally, window};
 use crate::vc4::chip::{Emitter, Vc4};
 use crate::vc4::nearest;
 
@@ -32,6 +32,16 @@ pub enum Routine {
         is_shared: bool,
         reads: bool,
     },
+    /// Takes offsets in a window.
+    Count {
+        rows: u32,
+    },
+    /// Takes its first row, and what that gave.
+    AddCounts {
+        rows: u32,
+        amount: u32,
+        is_shared: bool,
+    },
     /// IEEE arithmetic on any two floats.
     Sum,
     Product,
@@ -43,6 +53,8 @@ impl quadrille_lanes::Routine<Vc4> for Routine {
             Self::Fault => (3, 0),
             Self::Scatter { bytes, .. } => (1, 2 + bytes.div_ceil(4) as usize),
             Self::Gather { .. } => (1, 2),
+            Self::Count { .. } => (0, 1),
+            Self::AddCounts { rows, .. } => (1, tally::words_for(rows)),
             Self::Update(update) => (1, 2 + update.operands()),
             Self::WindowGather { .. } | Self::Sum | Self::Product => (0, 2),
             Self::WindowUpdate { update, .. } => (0, 3 + update.operands()),
@@ -66,6 +78,11 @@ impl quadrille_lanes::Routine<Vc4> for Routine {
             Self::Update(update) => {
                 let update = |e: &mut Emitter, old| update.apply(e, old, &inputs[3..]);
                 vec![dma::update_each(e, inputs[0], inputs[1], inputs[2], update)]
+            }
+            Self::Count { rows } => tally::count(e, inputs[0], rows),
+            Self::AddCounts { rows, amount, is_shared } => {
+                tally::add_counts(e, inputs, rows, amount, is_shared);
+                Vec::new()
             }
             Self::Sum => vec![nearest::whole_sum(e, [inputs[0], inputs[1]])],
             Self::Product => vec![nearest::whole_product(e, [inputs[0], inputs[1]])],

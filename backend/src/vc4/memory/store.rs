@@ -8,12 +8,12 @@ use quadrille_lanes::emit::{FALSE, LANES, Quantifier, TRUE, lanes_where};
 use quadrille_lanes::memory::Area;
 use quadrille_qpu_asm::setup::Width;
 
-use super::Routine;
 use super::atomic::Update;
 use super::deferred::{defer_row, flush_stores};
 use super::dma::{self, Block, Run};
 use super::rows::Packing;
 use super::window::write_window;
+use super::{Routine, merged};
 use crate::vc4::chip::{Access, Emitter, Lowerer, STAGING_ROW};
 use crate::vc4::plan::Plan;
 use Operand::{Const, Lane};
@@ -44,6 +44,26 @@ fn pack_triples(e: &mut Emitter, triples: Operand) -> Operand {
         let moved = e.lane_to_front(quads, Const(quad));
         e.select_lanes(lanes_where(|lane| lane as u32 / 3 == quad), moved, packed)
     })
+}
+
+/// Three words a lane, as vectors that hold all of lane 0's, then all of lane 1's, and so on.
+fn interleave_three(e: &mut Emitter, words: &[Operand]) -> Vec<Operand> {
+    // Word `w` of lane `i` belongs in lane `3i + w`, and no two lanes meet while they move by `2i` bit by bit.
+    let spread = |(index, &word): (u32, &Operand)| {
+        let tripled = [1, 2, 4].into_iter().fold(word, |word, bit| {
+            let moved = e.rotate(word, Const(2 * bit));
+            let arrives =
+                |lane: usize| (0..LANES).any(|i| i & bit != 0 && (i + 2 * (i % (2 * bit))) % LANES == lane as u32);
+            e.select_lanes(lanes_where(arrives), moved, word)
+        });
+        e.rotate(tripled, Const(index))
+    };
+    let words: Vec<Operand> = (0..).zip(words).map(spread).collect();
+    let row = |row: usize| {
+        let takes = |word: usize| lanes_where(|lane| (row * LANES as usize + lane) % 3 == word);
+        (1..3).fold(words[0], |found, word| e.select_lanes(takes(word), words[word], found))
+    };
+    (0..3).map(row).collect()
 }
 
 /// Whether a DMA can skip the gap between runs of `length` bytes that start `step` apart.
@@ -88,19 +108,35 @@ pub fn store(l: &mut Lowerer, store: Value) {
     if access.ram_step() == Some(0) && l.shape(value).lane_step == Some(0) && can_move(l, width) {
         return store_once(l, &access, &data);
     }
+    let cells = merged::cells(l, store, &access);
+    if let Some(cells) = cells.as_ref().filter(|cells| cells.0.bytes > access.bytes) {
+        return merged::store_merged(l, &access, &data, cells);
+    }
     let may_be_whole = l.e.known_lanes(is_whole).is_none() || is_whole == TRUE;
-    let blocks = blocks(l, &access, &data).filter(|blocks| blocks.iter().all(|it| can_move(l, it.width())));
-    let Some(blocks) = blocks.filter(|_| may_be_whole) else {
+    let Some(blocks) = whole_blocks(l, &access, &data).filter(|_| may_be_whole) else {
         return scatter(l, &access, &data);
     };
     let fork = (is_whole != TRUE).then(|| l.e.begin_if(is_whole, Quantifier::All));
-    let staging = l.context_word(STAGING_ROW);
-    blocks.iter().for_each(|block| dma::store(&mut l.e, staging, block));
+    store_blocks(l, &blocks);
     if let Some(mut fork) = fork {
         l.e.begin_else(&mut fork, Vec::new(), true);
-        scatter(l, &access, &data);
+        // A condition on the ids alone leaves long runs, and only at the edges.
+        match cells.filter(|_| l.active.depends_on_data) {
+            Some(cells) => merged::store_merged(l, &access, &data, &cells),
+            None => scatter(l, &access, &data),
+        }
         l.e.end_if(fork, &[]);
     }
+}
+
+/// The DMAs that store a whole tile, if there are such.
+pub(super) fn whole_blocks(l: &mut Lowerer, access: &Access, data: &Data) -> Option<Vec<Block>> {
+    blocks(l, access, data).filter(|blocks| blocks.iter().all(|it| can_move(l, it.width())))
+}
+
+pub(super) fn store_blocks(l: &mut Lowerer, blocks: &[Block]) {
+    let staging = l.context_word(STAGING_ROW);
+    blocks.iter().for_each(|block| dma::store(&mut l.e, staging, block));
 }
 
 /// Whether a DMA may store elements of this width.
@@ -170,10 +206,17 @@ fn blocks(l: &mut Lowerer, access: &Access, data: &Data) -> Option<Vec<Block>> {
         false => step == access.bytes && (step == data.width.bytes() || (step == 3 && lanes == LANES)),
     };
     let mut blocks = Vec::new();
-    let interleaves =
-        data.width == Width::Word && step == access.bytes && step > 4 && step.is_power_of_two() && lanes == LANES;
+    let interleaves = data.width == Width::Word
+        && step == access.bytes
+        && step > 4
+        && (step.is_power_of_two() || step == 12)
+        && lanes == LANES;
     if interleaves && !is_private {
-        let rows: Vec<Vec<Operand>> = data.batches.iter().map(|words| l.e.interleave(words)).collect();
+        let rows: Vec<Vec<Operand>> = data
+            .batches
+            .iter()
+            .map(|words| if step == 12 { interleave_three(&mut l.e, words) } else { l.e.interleave(words) })
+            .collect();
         let lists = if batch_step == Some(LANES * step) { vec![rows.concat()] } else { rows };
         for (batch, values) in lists.iter().enumerate() {
             blocks.extend(row_blocks(l, access, data.width, batch, values, ROW_BYTES));
@@ -246,7 +289,7 @@ fn store_once(l: &mut Lowerer, access: &Access, data: &Data) {
     }
 }
 
-fn scatter(l: &mut Lowerer, access: &Access, data: &Data) {
+pub(super) fn scatter(l: &mut Lowerer, access: &Access, data: &Data) {
     let staging = l.context_word(STAGING_ROW);
     for (mask, runs) in masked_runs(l, access, data) {
         let mask = l.unmirrored(mask);

@@ -75,7 +75,12 @@ fn column_of(e: &mut Emitter, offset: Operand) -> Operand {
 }
 
 /// Runs `body`, which changes rows, so that no other QPU comes between its reads and writes.
-fn exclusively<T>(e: &mut Emitter, is_shared: bool, any_setup: Operand, body: impl FnOnce(&mut Emitter) -> T) -> T {
+pub(super) fn exclusively<T>(
+    e: &mut Emitter,
+    is_shared: bool,
+    any_setup: Operand,
+    body: impl FnOnce(&mut Emitter) -> T,
+) -> T {
     rows::locked_if(e, is_shared, |e| {
         let result = body(e);
         if is_shared {
@@ -166,7 +171,7 @@ pub(super) fn write_row(
     let (base, offset) = window.setup(&mut l.e, row, is_trusted);
     let whole = match mask {
         FALSE => return,
-        TRUE => value,
+        TRUE if !(window.is_shared && window.is_tallied(l)) => value,
         _ if window.is_shared => {
             l.own.row_cache.clear();
             let setup = l.e.add_const(base, offset);

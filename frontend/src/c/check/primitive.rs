@@ -107,7 +107,7 @@ impl Checker<'_> {
             }
             short @ ("barrier" | "fence") => {
                 let [spaces] = self.exactly(name, arguments)?;
-                let spaces = Fence::from_bits_truncate(self.integer(spaces)? as u8);
+                let spaces = Fence::from_bits_truncate(self.integer(spaces)? as u8) - Fence::CACHES;
                 Ok(self.op(if short == "fence" { Op::Fence(spaces) } else { Op::Barrier(spaces) }, Ty::VOID, &[]))
             }
             short if let Some(query) = query(short) => {

@@ -56,6 +56,37 @@ impl Launch {
         }
     }
 
+    /// A few groups of the sizes that libraries choose.
+    pub fn of_whole_groups(rng: &mut Rng) -> Self {
+        const SIZES: [&[usize]; 16] = [
+            &[16],
+            &[32],
+            &[64],
+            &[64],
+            &[128],
+            &[256],
+            &[24],
+            &[5],
+            &[8, 8],
+            &[16, 4],
+            &[16, 16],
+            &[4, 8],
+            &[1, 32],
+            &[7, 3],
+            &[32, 2],
+            &[2, 4, 4],
+        ];
+        let local = SIZES[rng.usize(..SIZES.len())].to_vec();
+        let mut global = local.clone();
+        for size in &mut global {
+            *size *=
+                [1, 2, 3, 4, 14][rng.usize(..if local.iter().product::<usize>() * local.len() > 64 { 3 } else { 5 })];
+        }
+        let start = if rng.u32(..8) == 0 { 16 } else { 0 };
+        let (offset, index_type) = (vec![start; local.len()], ["int", "int", "uint", "size_t"][rng.usize(..4)]);
+        Self { used: global.clone(), global, local: Some(local), offset, cooperates: true, index_type }
+    }
+
     pub fn items(&self) -> usize {
         self.used.iter().product()
     }

@@ -10,6 +10,7 @@ mod floats;
 mod function;
 mod group;
 mod launch;
+mod library;
 mod memory;
 mod operation;
 mod pattern;
@@ -93,8 +94,14 @@ struct Generator {
 /// A way to write something, with its weight. It gives up where it does not fit.
 type Production<A> = (u32, fn(&mut Generator, A) -> Option<Node>);
 
+/// Seeds from this one on give the shapes that libraries ship.
+pub const FIRST_LIBRARY_SEED: u64 = 1_000_000_000;
+
 pub fn generate(seed: u64) -> Case {
     let mut rng = Rng::with_seed(seed);
+    if seed >= FIRST_LIBRARY_SEED {
+        return library::generate(rng);
+    }
     let launch = Launch::new(&mut rng);
     let mut generator = Generator {
         elements: element_types(&mut rng),

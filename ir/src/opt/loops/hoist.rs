@@ -18,6 +18,14 @@ pub fn hoist_invariants(function: &mut Function, scope: &Scope) {
         let blocks = &flow.loops[shape.id].blocks;
         let certain = shape.last_certain_block(function, &flow);
         let is_large = blocks.iter().map(|&block| function.blocks[block].body.len()).sum::<usize>() > LARGE_LOOP;
+        // A group must hold its values all at once, so they are dearer still.
+        let is_barrier = |&value: &crate::Value| matches!(function.values[value].op, Op::Barrier(_));
+        if is_large
+            && scope.tuning().has_arena
+            && blocks.iter().any(|&it| function.blocks[it].body.iter().any(is_barrier))
+        {
+            continue;
+        }
         let mut hoisted = Vec::new();
         for &block in blocks.iter().filter(|&&block| flow.loops.innermost(block) == Some(shape.id)) {
             let (is_certain, is_every_round) =

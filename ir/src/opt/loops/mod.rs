@@ -3,6 +3,7 @@
 mod counter;
 mod hoist;
 mod narrow;
+mod once;
 mod pointers;
 mod registers;
 mod repeat;
@@ -14,6 +15,7 @@ mod unused;
 
 pub use hoist::hoist_invariants;
 pub use narrow::narrow_params;
+pub use once::open_single_rounds;
 pub use pointers::count_pointer_loops;
 pub use registers::promote_stores;
 pub use repeat::unroll_partly;

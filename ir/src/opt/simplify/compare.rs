@@ -43,6 +43,12 @@ impl Simplifier<'_> {
                 return Some(self.compare(narrow, a, b));
             }
         }
+        if let Some((_, step)) = self.with_constant(b, Add).filter(|sum| sum.0 == a && comparison == SLt) {
+            let step = eval::signed(step, self.bits(ty));
+            if step > 0 && left.max <= (mask(self.bits(ty) - 1) as i64) - step {
+                return Some(self.constant(Type::BOOL, 1));
+            }
+        }
         match (comparison, self.bits_of(a), self.bits_of(b)) {
             // The constant cannot wrap, or the ranges would have settled the comparison.
             (SLe | ULe, Some(_), _) | (SLe | ULe, _, Some(_)) => {

@@ -3,6 +3,7 @@ mod claims;
 mod differential;
 mod expressions;
 mod files;
+mod groups;
 mod harness;
 mod passes;
 mod programs;

@@ -137,7 +137,7 @@ fn a_critical_section_stays_in_its_loop() {
 #[test]
 fn only_loops_that_surely_end_are_removed() {
     optimized(&counted("i", ["i32 0", "n", "i32 1"], "")).has(&[("branch", 0)]);
-    optimized(&counted("i", ["i32 0", "n", "n"], "")).has(&[("branch", 2)]);
+    optimized(&counted("i", ["id", "n", "n"], "")).has(&[("branch", 2)]);
 }
 
 #[test]

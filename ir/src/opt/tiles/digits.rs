@@ -49,6 +49,10 @@ impl Formula {
         Self { constant: 0, quotients: [(1, 1)][..].into() }
     }
 
+    pub fn value(&self, cell: i64) -> i64 {
+        self.quotients.iter().fold(self.constant, |sum, it| sum.wrapping_add(it.1.wrapping_mul(cell / it.0)))
+    }
+
     pub fn cost(&self) -> u32 {
         self.quotients.len() as u32
     }

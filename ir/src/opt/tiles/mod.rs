@@ -19,9 +19,10 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use self::digits::Cell;
+pub use self::digits::{Cell, Formula};
 use self::recipe::Recipe;
 use self::runs::Runs;
+pub use self::runs::{Column, evaluate_each};
 use self::writer::Fill;
 use super::context::Scope;
 use super::edit::{Emit, rewrite};
@@ -41,9 +42,9 @@ const MOST_GROWTH: u32 = 20_000;
 
 /// An instruction, with its block and its place there.
 #[derive(Clone, Copy)]
-struct Site {
-    inst: Value,
-    block: Block,
+pub struct Site {
+    pub inst: Value,
+    pub block: Block,
     index: usize,
 }
 
@@ -63,11 +64,11 @@ impl Site {
 }
 
 #[derive(Default)]
-struct Tile {
-    stores: Vec<Site>,
-    loads: Vec<Site>,
+pub struct Tile {
+    pub stores: Vec<Site>,
+    pub loads: Vec<Site>,
     /// It has an atomic, volatile or copying access.
-    is_opaque: bool,
+    pub is_opaque: bool,
 }
 
 /// The code that leads up to a barrier.
@@ -155,10 +156,15 @@ fn compute(builder: &mut Builder, recipe: &Recipe, elements: &[Element], ty: Typ
 
 impl Tile {
     /// A barrier that comes before every load, and after every store in the same round of its loops.
-    fn barrier<'a>(&self, barriers: &'a [Site], flow: &Flow) -> Option<&'a Site> {
+    pub fn divide<'a>(&self, barriers: &'a [Site], flow: &Flow) -> Option<&'a Site> {
         let last = self.stores.iter().map(|store| store.order(flow)).max()?;
         let later = barriers.iter().filter(|barrier| barrier.order(flow) > last);
-        let barrier = later.take(4).find(|barrier| self.loads.iter().all(|load| barrier.dominates(load, flow)))?;
+        later.take(4).find(|barrier| self.loads.iter().all(|load| barrier.dominates(load, flow)))
+    }
+
+    /// The same, if the stores are few and plain, and each is in all the loops that it is in.
+    fn barrier<'a>(&self, barriers: &'a [Site], flow: &Flow) -> Option<&'a Site> {
+        let barrier = self.divide(barriers, flow)?;
         let is_beside =
             |store: &Site| flow.loops.enclosing(barrier.block).all(|id| flow.loops.contains(id, store.block));
         (!self.is_opaque && self.stores.len() <= MOST_STORES && self.stores.iter().all(is_beside)).then_some(barrier)
@@ -261,7 +267,7 @@ fn take_apart(function: &Function, pointer: Value, pointer_bits: u32) -> Option<
     is_root.then_some(offset)
 }
 
-fn bytes_of(object: Object, scope: &Scope) -> Option<u64> {
+pub fn bytes_of(object: Object, scope: &Scope) -> Option<u64> {
     match object {
         Object::Global(global) => Some(scope.module.globals[global].bytes.into()),
         Object::Param(index) if let ArgFact::Memory { bytes, .. } = *scope.context.facts.arg(index) => bytes,
@@ -274,7 +280,7 @@ fn gcd(a: i64, b: i64) -> i64 {
 }
 
 /// The accesses to each local object, and the barriers. `None` unless each is of one known object.
-fn find_tiles(
+pub fn find_tiles(
     function: &Function,
     flow: &Flow,
     memory: &Memory,

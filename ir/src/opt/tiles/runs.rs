@@ -7,8 +7,9 @@ use smallvec::SmallVec;
 
 use super::Phase;
 use crate::analysis::Loop;
+use crate::opt::context::Scope;
 use crate::opt::edit::edge;
-use crate::{Block, Function, Op, Query, Terminator, Value, eval};
+use crate::{Block, Function, Inst, Op, Query, Terminator, Value, eval};
 
 /// The most runs of one store.
 const MOST_RUNS: usize = 8192;
@@ -95,12 +96,7 @@ impl<'a> Runs<'a> {
             Op::Param => self.input(Input::Param(value)),
             op if op.is_pure() => {
                 let args = inst.args.iter().map(|&arg| self.column_within(arg, depth)).collect::<Option<Vec<_>>>()?;
-                let operand = inst.args.first().map_or(inst.ty, |&arg| function.type_of(arg)).scalar;
-                let each = (0..self.len()).map(|run| {
-                    let args: SmallVec<[u64; 3]> = args.iter().map(|column| column[run]).collect();
-                    eval::eval(op, inst.ty.scalar, operand, &args, scope.pointer_bits(), &scope.context.float_env)
-                });
-                each.collect()
+                evaluate_each(function, inst, &args, self.len(), scope)
             }
             _ => None,
         }
@@ -166,6 +162,16 @@ impl<'a> Runs<'a> {
         self.columns.clear();
         Some(self).filter(|runs| runs.len() <= MOST_RUNS)
     }
+}
+
+/// The result of a pure instruction in each of some runs.
+pub fn evaluate_each(function: &Function, inst: &Inst, args: &[Column], runs: usize, scope: &Scope) -> Option<Column> {
+    let operand = inst.args.first().map_or(inst.ty, |&arg| function.type_of(arg)).scalar;
+    let each = (0..runs).map(|run| {
+        let args: SmallVec<[u64; 3]> = args.iter().map(|column| column[run]).collect();
+        eval::eval(inst.op, inst.ty.scalar, operand, &args, scope.pointer_bits(), &scope.context.float_env)
+    });
+    each.collect()
 }
 
 /// Whether every way from one block that leads to `barrier` or out of the function passes `to` first.

@@ -1,0 +1,129 @@
+//! Counts in the VPM without holding the mutex for each lane.
+//!
+//! A QPU first counts its own votes in registers. A word's count is in the lane of its column, in the byte of its row.
+//! Each rotation of the votes brings some of them to their columns, and sixteen bring all. Only then does it take the
+//! mutex, and add to every row of the window. So nobody may write such a window without the mutex.
+
+use quadrille_codegen_vc4::mir::{Alu, Operand, Spread};
+use quadrille_ir::{AtomicOp, Op, Value};
+use quadrille_lanes::Analysed;
+use quadrille_lanes::emit::{FALSE, LANES, ZERO};
+
+use super::window::{Window, exclusively};
+use super::{Routine, rows};
+use crate::vc4::chip::{Emitter, Lowerer};
+use Operand::{Const, Lane};
+
+/// Adding to more rows takes as long as the lanes do one by one.
+const MAX_ROWS: u32 = 24;
+/// The rows that a register counts for, in bytes.
+const ROWS_A_WORD: u32 = 4;
+/// A byte cannot count the votes of more.
+const MAX_BATCHES: usize = 8;
+
+fn is_vote(source: &Analysed, id: quadrille_ir::FuncId, value: Value) -> bool {
+    let function = &source.module.functions[id];
+    let inst = &function.values[value];
+    inst.op == Op::Atomic(AtomicOp::Add)
+        && function.as_constant(inst.args[1]).is_some()
+        && !source.bodies[id].read.contains(value)
+}
+
+/// Whether the kernel adds constants to words and ignores what they held.
+pub fn has_tallies(source: &Analysed) -> bool {
+    let mut found = false;
+    source.for_each_inst(|id, value, _| found |= is_vote(source, id, value));
+    found
+}
+
+impl Window {
+    pub(super) fn is_tallied(self, l: &Lowerer) -> bool {
+        l.plan.has_tallies && self.rows <= MAX_ROWS
+    }
+}
+
+/// Returns whether the atomic is a vote, and has been made.
+pub(super) fn tally(
+    l: &mut Lowerer,
+    atomic: Value,
+    window: Window,
+    votes: &[(Operand, Operand)],
+    amount: Operand,
+) -> bool {
+    if !window.is_tallied(l) || !is_vote(l.source, l.id, atomic) {
+        return false;
+    }
+    let votes: Vec<_> = votes.iter().filter(|vote| vote.1 != FALSE).collect();
+    for votes in votes.chunks(MAX_BATCHES) {
+        let anyone = l.e.any_of(&Vec::from_iter(votes.iter().map(|vote| vote.1)));
+        let fork = l.e.begin_if(anyone, quadrille_lanes::emit::Quantifier::Any);
+        let mut counts = vec![ZERO; words_for(window.rows)];
+        for &&(pointer, mask) in votes {
+            let offset = l.e.sub(pointer, window.origin);
+            let offset = l.e.select(mask, offset, Const(u32::MAX));
+            let more = l.call_routine(Routine::Count { rows: window.rows }, &[offset]);
+            counts.iter_mut().zip(more).for_each(|(count, more)| *count = l.e.add(*count, more));
+        }
+        let Const(amount) = amount else { unreachable!("a vote adds a constant") };
+        let routine = Routine::AddCounts { rows: window.rows, amount, is_shared: window.is_shared };
+        l.call_routine(routine, &[&[window.first_row], &counts[..]].concat());
+        l.e.end_if(fork, &[]);
+    }
+    true
+}
+
+pub(super) fn words_for(rows: u32) -> usize {
+    rows.div_ceil(ROWS_A_WORD) as usize
+}
+
+/// How many lanes have each word's offset. Word `2n` has the first four of eight rows, and word `2n + 1` the others.
+pub(super) fn count(e: &mut Emitter, offset: Operand, rows: u32) -> Vec<Operand> {
+    let bits = |e: &mut Emitter, first: u32, mask: u32| {
+        let shifted = e.alu_const(Alu::Shr, offset, first);
+        e.alu_const(Alu::And, shifted, mask)
+    };
+    let (column, byte, half, eight) = (bits(e, 2, LANES - 1), bits(e, 3, 0x18), bits(e, 6, 4), bits(e, 9, u32::MAX));
+    let place = e.add(byte, half);
+    let one = e.alu(Alu::Shl, Const(1), place);
+    let of_eight = |index| {
+        let is_own = e.equal(eight, Const(index));
+        e.select(is_own, one, ZERO)
+    };
+    let ones: Vec<Operand> = (0..rows.div_ceil(2 * ROWS_A_WORD)).map(of_eight).collect();
+    // Four bits count to 15, so the votes that need no rotation stay apart.
+    let mut nibbles = [vec![ZERO; ones.len()], vec![ZERO; ones.len()]];
+    for by in 0..LANES {
+        let columns = e.rotate(column, Const(by));
+        let has_arrived = e.equal(columns, Lane);
+        for (count, &ones) in nibbles[usize::from(by > 0)].iter_mut().zip(&ones) {
+            let moved = e.rotate(ones, Const(by));
+            let more = e.add(*count, moved);
+            *count = e.select(has_arrived, more, *count);
+        }
+    }
+    let bytes = |word: usize| {
+        let [a, b] = [0, 1].map(|part| {
+            let shifted = e.alu_const(Alu::Shr, nibbles[part][word / 2], 4 * (word as u32 % 2));
+            e.alu_const(Alu::And, shifted, 0x0f0f_0f0f)
+        });
+        e.add(a, b)
+    };
+    (0..words_for(rows)).map(bytes).collect()
+}
+
+pub(super) fn add_counts(e: &mut Emitter, inputs: &[Operand], count: u32, amount: u32, is_shared: bool) {
+    let (first_row, any_setup) = (inputs[0], rows::read_setup(e, inputs[0]));
+    exclusively(e, is_shared, any_setup, |e| {
+        for (done, &counts) in (0..count).step_by(ROWS_A_WORD as usize).zip(&inputs[1..]) {
+            let row = e.add_const(first_row, done);
+            let old = rows::read(e, row, (count - done).min(ROWS_A_WORD) as usize, Spread::Varying);
+            let add = |(byte, old): (u8, Operand)| {
+                let votes = e.unary(Alu::Byte(byte), counts);
+                let gain = e.multiply(votes, Const(amount));
+                e.add(old, gain)
+            };
+            let new: Vec<Operand> = (0..).zip(old).map(add).collect();
+            rows::write(e, row, &new);
+        }
+    });
+}
