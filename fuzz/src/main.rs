@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use clap::{Args, Parser};
 use quadrille_fuzz::bytes::TARGETS;
 use quadrille_fuzz::kernels::{Checker, Verdict, Way, generate, shrink};
-use quadrille_hostrt::DeviceKind;
+use quadrille_hostrt::{Board, DeviceKind};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -34,6 +34,9 @@ struct Campaign {
     /// Runs the kernels on the `cuda` or `opencl` device instead of the optimizer and the emulator.
     #[arg(long, value_parser = text_device)]
     device: Option<DeviceKind>,
+    /// The emulated board. Without one, seeds go to a Pi 3, 4 and 5 in turn.
+    #[arg(long, value_parser = |name: &str| Board::from_name(name).ok_or("expected pi3b, pi4, pi5 or the like"))]
+    board: Option<Board>,
     /// Seconds to spend on shrinking each failure. With 0, only its message is printed.
     #[arg(long, default_value_t = 120)]
     shrink: u64,
@@ -52,7 +55,7 @@ impl Campaign {
         let case = generate(seed);
         let ways = match self.device {
             Some(kind) => vec![Way::Device { kind, specialize: seed.is_multiple_of(2) }],
-            None => Way::choose(seed),
+            None => self.board.map_or_else(|| Way::choose(seed), |board| Way::on(board, seed)),
         };
         match checker.check(&case, &ways) {
             Verdict::Agreed => return Some(true),

@@ -27,7 +27,7 @@ fn kernels_agree(seeds: std::ops::Range<u64>, ways: fn(u64) -> Vec<Way>) {
 
 #[test]
 fn generated_kernels_agree_with_the_interpreter() {
-    kernels_agree(0..100, Way::choose);
+    kernels_agree(0..120, Way::choose);
 }
 
 #[test]

@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use quadrille_backend::pipeline::{self, Lowering, Options, Target};
-use quadrille_backend::{opencl, text, vc4};
-use quadrille_hostrt::{Context, Device, DeviceKind, Error, Program, QpuOptions, Quirks, Result, Settings};
+use quadrille_backend::qpu::Gpu;
+use quadrille_backend::{opencl, text};
+use quadrille_hostrt::{
+    Board, Context, Device, DeviceKind, Emulation, Error, Program, QpuOptions, Quirks, Result, Settings,
+};
 use quadrille_ir::opt::Tuning;
 use quadrille_ir::{FloatEnv, FuncId};
 use serde_json::json;
@@ -27,14 +30,16 @@ pub enum Knowledge {
     None,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Way {
     /// The interpreter on IR optimised for a target. The seed picks the facts that the optimizer is told.
     Optimized {
-        target: Target,
+        /// `None` for PTX.
+        gpu: Option<Gpu>,
         seed: u64,
     },
     Emulator {
+        board: Board,
         seed: u64,
         knowledge: Knowledge,
         qpu: QpuOptions,
@@ -48,7 +53,7 @@ pub enum Way {
 
 impl Way {
     /// The ways that need nothing installed: the optimizer, the QPU as users get it, and the QPU under constraints.
-    pub fn choose(seed: u64) -> Vec<Self> {
+    pub fn on(board: Board, seed: u64) -> Vec<Self> {
         let mut rng = Rng::with_seed(!seed);
         let free = QpuOptions::default();
         let qpu = QpuOptions {
@@ -66,15 +71,22 @@ impl Way {
         // Each quirk comes alone, and with others.
         let tolerated: Vec<Quirks> = Quirks::tolerated().iter().collect();
         let quirks = match rng.u32(..4) {
+            _ if board.gpu() != Gpu::Vc4 => Quirks::empty(),
             0 => tolerated[rng.usize(..tolerated.len())],
             1 => tolerated.into_iter().filter(|_| rng.bool()).collect(),
             _ => Quirks::empty(),
         };
         vec![
-            Self::Optimized { target: if rng.bool() { Target::Qpu } else { Target::Ptx }, seed },
-            Self::Emulator { seed, knowledge: Knowledge::All, qpu: free },
-            Self::Emulator { seed: seed + 1, knowledge, qpu: QpuOptions { quirks, ..qpu } },
+            Self::Optimized { gpu: rng.bool().then_some(board.gpu()), seed },
+            Self::Emulator { board, seed, knowledge: Knowledge::All, qpu: free },
+            Self::Emulator { board, seed: seed + 1, knowledge, qpu: QpuOptions { quirks, ..qpu } },
         ]
+    }
+
+    /// The same, on each of the three chips in turn.
+    pub fn choose(seed: u64) -> Vec<Self> {
+        let name = ["pi3b", "pi4", "pi5"][(seed % 3) as usize];
+        Self::on(Board::from_name(name).unwrap_or(Board::DEFAULT), seed)
     }
 
     fn loses_device(self, error: &Error) -> bool {
@@ -85,12 +97,12 @@ impl Way {
         )
     }
 
-    fn target(self) -> Target {
+    fn target(self) -> Machine {
         match self {
-            Self::Optimized { target, .. } => target,
-            Self::Emulator { .. } => Target::Qpu,
-            Self::Device { kind: DeviceKind::Cuda, .. } => Target::Ptx,
-            Self::Device { .. } => Target::OpenCl,
+            Self::Optimized { gpu: Some(gpu), .. } => (Target::Qpu, Some(gpu)),
+            Self::Emulator { board, .. } => (Target::Qpu, Some(board.gpu())),
+            Self::Optimized { .. } | Self::Device { kind: DeviceKind::Cuda, .. } => (Target::Ptx, None),
+            Self::Device { .. } => (Target::OpenCl, None),
         }
     }
 }
@@ -120,14 +132,17 @@ pub struct Checker {
 
 /// What the unoptimised interpreter makes of a case.
 struct Reference {
-    target: Target,
+    target: Machine,
     context: Context,
     unit: pipeline::Unit,
     buffers: Vec<Vec<u8>>,
 }
 
-fn float_env(target: Target) -> FloatEnv {
-    if target == Target::Qpu { vc4::FLOAT_ENV } else { FloatEnv::IEEE }
+/// A target, with its GPU if that has QPUs.
+type Machine = (Target, Option<Gpu>);
+
+fn float_env((_, gpu): Machine) -> FloatEnv {
+    gpu.map_or(FloatEnv::IEEE, Gpu::float_env)
 }
 
 fn context(device: &Device, specialize: bool, qpu: QpuOptions) -> Context {
@@ -141,8 +156,8 @@ fn context(device: &Device, specialize: bool, qpu: QpuOptions) -> Context {
 }
 
 impl Reference {
-    fn new(case: &Case, target: Target) -> Result<Self> {
-        let device = Device::interpreter(target.profile(), float_env(target)).with_floats(case.floats);
+    fn new(case: &Case, target: Machine) -> Result<Self> {
+        let device = Device::interpreter(target.0.profile(), float_env(target)).with_floats(case.floats);
         let context = context(&device, false, QpuOptions::default());
         let unit = pipeline::build("k.cl", case.source().as_bytes(), &Options::default(), &device.info().profile)?.unit;
         let buffers = case.run(&context, &Program::from_module(&context, unit.module.clone())?)?;
@@ -154,11 +169,11 @@ impl Reference {
     }
 
     fn optimized(&self, case: &Case, seed: u64) -> Result<quadrille_ir::Module> {
-        let is_qpu = self.target == Target::Qpu;
+        let is_qpu = self.target.0 == Target::Qpu;
         let lowering = Lowering {
             float_env: float_env(self.target),
             tuning: if is_qpu { Tuning::SIMD } else { Tuning::GPU },
-            supports: if is_qpu { vc4::supports } else { |_, _, _| true },
+            supports: self.target.1.map_or(|_, _, _| true, Gpu::supports),
             split_elements: false,
             scalarize: is_qpu || seed.is_multiple_of(2),
             verify: true,
@@ -178,7 +193,7 @@ impl Case {
             Argument::Local(bytes) => json!(["local", bytes]),
             Argument::Word(word) => json!(["word", word]),
         };
-        let reference = Reference::new(self, Target::OpenCl)?;
+        let reference = Reference::new(self, (Target::OpenCl, None))?;
         let (module, options) = (&reference.unit.module, text::Options { no_fma: false, verify: true });
         let ours = match seed.is_multiple_of(2) {
             true => opencl::compile(module, reference.kernel()?, &self.facts(&mut || true), &options)?.text,
@@ -231,8 +246,9 @@ impl Checker {
         let plain = || reference.unit.module.clone();
         let (context, module) = match way {
             Way::Optimized { seed, .. } => (reference.context.clone(), reference.optimized(case, seed)?),
-            Way::Emulator { seed, knowledge, qpu } => {
-                let device = Device::emulator_with_quirks(seed, qpu.quirks)?.with_floats(case.floats);
+            Way::Emulator { board, seed, knowledge, qpu } => {
+                let emulation = Emulation { board, seed, quirks: qpu.quirks, ..Emulation::default() };
+                let device = Device::emulated(emulation)?.with_floats(case.floats);
                 (context(&device, knowledge != Knowledge::None, qpu), plain())
             }
             Way::Device { kind, specialize } => {

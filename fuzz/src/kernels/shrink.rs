@@ -89,7 +89,7 @@ impl Shrinker<'_> {
 
     fn loosen_way(&mut self) {
         for setting in 0..5 {
-            let Way::Emulator { seed, mut knowledge, mut qpu } = self.failure.way else { return };
+            let Way::Emulator { board, seed, mut knowledge, mut qpu } = self.failure.way else { return };
             match setting {
                 0 => qpu.register_limit = None,
                 1 => qpu.lanes = None,
@@ -97,7 +97,7 @@ impl Shrinker<'_> {
                 3 => qpu.fuel = QpuOptions::default().fuel,
                 _ => knowledge = Knowledge::All,
             }
-            let way = Way::Emulator { seed, knowledge, qpu };
+            let way = Way::Emulator { board, seed, knowledge, qpu };
             if way != self.failure.way {
                 self.still_fails(way);
             }

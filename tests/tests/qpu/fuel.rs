@@ -1,17 +1,20 @@
 //! How long the pieces of a launch are. On a board, one that outlasts its fuel could outlast the mailbox.
 
 use quadrille_backend::qpu::Options;
+use quadrille_backend::v3d::FUEL_FACTOR;
 use quadrille_backend::vc4::MAX_PIECE_SLOTS;
-use quadrille_hostrt::{Arg, Buffer, Context, Device, Geometry, LaunchStats, Program, Queue, Quirks, Result, Settings};
+use quadrille_hostrt::{Arg, Buffer, Context, Geometry, LaunchStats, Program, Queue, Quirks, Result, Settings};
 use quadrille_tests::cases::seeded_words;
+
+use super::{BOARDS, emulator};
 
 const FUEL: u32 = 300_000;
 const WORDS: usize = 1 << 16;
 
 /// Runs one group of `items`, in which `body` turns `x` into the result. `ZERO` is 0, but the compiler cannot tell.
-fn run(functions: &str, body: &str, items: usize, qpu: Options) -> Result<(LaunchStats, Vec<u32>)> {
+fn run(board: &str, functions: &str, body: &str, items: usize, qpu: Options) -> Result<(LaunchStats, Vec<u32>)> {
     let settings = Settings { check_loads: false, qpu, ..Settings::default() };
-    let context = Context::with_settings(&Device::emulator_with_quirks(0, qpu.quirks).unwrap(), settings);
+    let context = Context::with_settings(&emulator(board, 0, qpu.quirks), settings);
     context.on_fault(|_| {});
     let source = format!(
         "#define ZERO (in[0] == in[1])\n{functions}
@@ -29,11 +32,15 @@ fn one_batch(fuel: u32) -> Options {
     Options { fuel, batches: Some(1), ..Options::default() }
 }
 
-/// Returns the statistics and the results of a launch that needs several pieces, none longer than its fuel.
-fn run_in_pieces(functions: &str, body: &str, items: usize, qpu: Options) -> (LaunchStats, Vec<u32>) {
-    let (stats, results) = run(functions, body, items, qpu).unwrap();
-    assert!(stats.pieces > 1 && stats.slots <= u64::from(stats.pieces * qpu.fuel), "{body}: {stats:?}");
-    (stats, results)
+/// Returns each chip's statistics and results for a launch that needs several pieces, none longer than its fuel.
+fn run_in_pieces(functions: &str, body: &str, items: usize, qpu: Options) -> Vec<(LaunchStats, Vec<u32>)> {
+    let on = |(&board, factor)| {
+        let (stats, results) = run(board, functions, body, items, Options { fuel: qpu.fuel / factor, ..qpu }).unwrap();
+        assert!(stats.pieces > 1 && stats.slots <= u64::from(stats.pieces * qpu.fuel), "{board}: {body}: {stats:?}");
+        (stats, results)
+    };
+    let boards = if qpu.quirks.is_empty() { &BOARDS[..] } else { &BOARDS[..1] };
+    boards.iter().zip([1, FUEL_FACTOR, FUEL_FACTOR]).map(on).collect()
 }
 
 #[test]
@@ -65,7 +72,7 @@ fn spills_take_fuel() {
     for (bound, quirks) in [("40", Quirks::empty()), ("40 + ZERO", Quirks::empty()), ("40", Quirks::tolerated())] {
         let body = format!("{start} for (uint i = 0; i < {bound}; i++) {{ {round} }} {end}");
         let qpu = Options { register_limit: Some(8), lanes: Some(16), quirks, ..one_batch(FUEL) };
-        assert!(run_in_pieces("", &body, 192, qpu).0.spills > 20);
+        assert!(run_in_pieces("", &body, 192, qpu).iter().all(|(stats, _)| stats.spills > 20));
     }
 }
 
@@ -87,8 +94,8 @@ fn code_without_long_loops_yields() {
     let once = "for (uint i = 0; i <= ZERO; i++) x = f8(x);".repeat(64);
     let short = "for (uint i = 0; i < 200; i++) x = f0(x);".repeat(100);
     for (body, items) in [("x = f14(x);", 16), (&stores, 192), (&once, 16), (&short, 16)] {
-        let (_, results) = run_in_pieces(&tree, body, items, one_batch(FUEL));
-        assert!(results == run(&tree, body, items, Options::default()).unwrap().1);
+        let (_, whole) = run(BOARDS[0], &tree, body, items, Options::default()).unwrap();
+        assert!(run_in_pieces(&tree, body, items, one_batch(FUEL)).iter().all(|(_, results)| *results == whole));
     }
 }
 
@@ -106,13 +113,13 @@ fn code_that_does_not_run_takes_no_fuel() {
     for step in steps {
         let body = format!("for (uint i = 0; i < 500; i++) {{ x += i; {step} }}");
         let qpu = one_batch(Options::default().fuel);
-        assert_eq!(run(&rare, &body, 64, qpu).unwrap().0.pieces, 1, "{step}");
+        assert_eq!(BOARDS.map(|board| run(board, &rare, &body, 64, qpu).unwrap().0.pieces), [1; 3], "{step}");
     }
 }
 
 #[test]
 fn the_emulator_fails_a_piece_that_a_board_could_give_up_on() {
     let body = "for (uint i = 0; i < 5000 + ZERO; i++) other[(x + 77 * i) % 65536] = i;";
-    let message = run("", body, 192, one_batch(1 << 30)).unwrap_err().to_string();
+    let message = run(BOARDS[0], "", body, 192, one_batch(1 << 30)).unwrap_err().to_string();
     assert!(message.contains(&format!("{MAX_PIECE_SLOTS} slots without yielding")), "{message}");
 }

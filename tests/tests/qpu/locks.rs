@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quadrille_hostrt::{Buffer, Context, Device, Geometry, Program, Queue, Settings};
+use quadrille_hostrt::{Buffer, Context, Geometry, Program, Queue, Quirks, Settings};
 
 /// Word 0 is the lock, and word 1 counts the work-items that have held it.
 const PRELUDE: &str = "
@@ -13,10 +13,14 @@ const PRELUDE: &str = "
     __attribute__((noinline)) void lock(volatile global int *o) { while (!try_lock(o)) {} }
     __attribute__((noinline)) void add(volatile global int *o) { lock(o); HELD }";
 
-fn count(body: &str, global: &[usize], local: &[usize], specialize: bool) -> u32 {
+fn count(body: &str, global: &[usize], local: &[usize], specialize: bool) -> [u32; 3] {
+    super::BOARDS.map(|board| count_on(board, body, global, local, specialize))
+}
+
+fn count_on(board: &str, body: &str, global: &[usize], local: &[usize], specialize: bool) -> u32 {
     let timeout = Some(Duration::from_secs(20));
     let settings = Settings { verify: true, check_loads: false, specialize, timeout, ..Settings::default() };
-    let context = Context::with_settings(&Device::emulator(0).unwrap(), settings);
+    let context = Context::with_settings(&super::emulator(board, 0, Quirks::empty()), settings);
     let source = format!(
         "{PRELUDE} kernel void k(volatile global int *o) {{
             int id = get_global_id(0) + get_global_size(0) * get_global_id(1); bool done = false; {body} }}"
@@ -48,7 +52,7 @@ fn every_work_item_gets_the_lock() {
     ];
     for body in bodies {
         for (local, specialize) in [(1, true), (4, false), (24, true)] {
-            assert_eq!(count(body, &[24], &[local], specialize), 24, "{body} in groups of {local}");
+            assert_eq!(count(body, &[24], &[local], specialize), [24; 3], "{body} in groups of {local}");
         }
     }
 }
@@ -64,7 +68,7 @@ fn a_work_item_can_wait_for_any_other_of_its_group() {
         for size in [[16, 1], [256, 1], [4, 64]] {
             let items = size[0] * size[1];
             let body = body.replace("LAST", &(items - 1).to_string());
-            assert_eq!(count(&body, &size, &size, true), items as u32, "{body}");
+            assert_eq!(count(&body, &size, &size, true), [items as u32; 3], "{body}");
         }
     }
 }

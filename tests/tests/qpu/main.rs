@@ -6,54 +6,70 @@ mod resident;
 mod safety;
 mod staging;
 
+use quadrille_backend::pipeline::Target;
 use quadrille_backend::qpu::Options;
-use quadrille_hostrt::{Context, Device, DeviceKind, Quirks, Settings};
+use quadrille_hostrt::{Board, Context, Device, Emulation, Quirks, Settings};
 use quadrille_tests::cases::{CaseFile, differences};
 
-fn context(kind: DeviceKind, specialize: bool, qpu: Options) -> Context {
+/// One for each chip.
+const BOARDS: [&str; 3] = ["pi3b", "pi4", "pi5"];
+
+fn emulator(board: &str, seed: u64, quirks: Quirks) -> Device {
+    let board = Board::from_name(board).unwrap();
+    Device::emulated(Emulation { board, seed, quirks, ..Emulation::default() }).unwrap()
+}
+
+fn context(device: &Device, specialize: bool, qpu: Options) -> Context {
     // A limit on registers would only run the same twin again.
     let check_loads = qpu.register_limit.is_none();
-    let settings = Settings { verify: true, check_loads, specialize, qpu, ..Settings::default() };
-    let device = match kind {
-        DeviceKind::Emulator => Device::emulator_with_quirks(0, qpu.quirks).unwrap(),
-        _ => Device::of_kind(kind).unwrap().remove(0),
-    };
-    Context::with_settings(&device, settings)
+    Context::with_settings(device, Settings { verify: true, check_loads, specialize, qpu, ..Settings::default() })
 }
 
 /// Every way of lowering, each with the allocator free and held to a handful of registers.
-fn configurations() -> Vec<(String, Context)> {
+fn configurations(board: &str) -> Vec<(String, Context)> {
     let free = Options::default();
-    let ways = [
+    let mut ways = vec![
         ("specialised", true, free),
         ("generic", false, free),
-        ("8 lanes", true, Options { lanes: Some(8), ..free }),
         ("2 batches", true, Options { batches: Some(2), ..free }),
         ("16 batches", true, Options { batches: Some(16), ..free }),
         ("yielding", true, Options { fuel: 600, ..free }),
-        ("quirks", true, Options { quirks: Quirks::tolerated(), fuel: 6000, ..free }),
     ];
+    if board == BOARDS[0] {
+        ways.push(("8 lanes", true, Options { lanes: Some(8), ..free }));
+        ways.push(("quirks", true, Options { quirks: Quirks::tolerated(), fuel: 6000, ..free }));
+    }
     let limited = ways.into_iter().flat_map(|way| [(way, None), (way, Some(8))]);
-    let configure = |((name, specialize, options), register_limit)| {
-        let context = context(DeviceKind::Emulator, specialize, Options { register_limit, ..options });
-        (format!("{name}, registers {register_limit:?}"), context)
+    let configure = |(index, ((name, specialize, options), register_limit)): (u64, ((_, _, Options), _))| {
+        // Only on V3D does the seed change the order of threads and when stores show.
+        let device = emulator(board, if board == BOARDS[0] { 0 } else { index / 2 }, options.quirks);
+        let context = context(&device, specialize, Options { register_limit, ..options });
+        (format!("{board}, {name}, registers {register_limit:?}"), context)
     };
-    limited.map(configure).collect()
+    (0..).zip(limited).map(configure).collect()
 }
 
-fn check(file: &str) {
-    let reference = context(DeviceKind::Interpreter, true, Options::default());
-    let differences = differences(&CaseFile::read(file), &reference, &configurations());
+fn check(board: &str, file: &str) {
+    let gpu = Board::from_name(board).unwrap().gpu();
+    let reference = context(&Device::interpreter(Target::Qpu.profile(), gpu.float_env()), true, Options::default());
+    let differences = differences(&CaseFile::read(file), &reference, &configurations(board));
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
 macro_rules! matches_the_interpreter {
-    ($($file:ident)*) => {$(
-        #[test]
-        fn $file() {
-            check(stringify!($file));
-        }
-    )*};
+    ($($file:ident)*) => {
+        matches_the_interpreter!(pi3b: $($file)*);
+        matches_the_interpreter!(pi4: $($file)*);
+        matches_the_interpreter!(pi5: $($file)*);
+    };
+    ($board:ident: $($file:ident)*) => {
+        mod $board {$(
+            #[test]
+            fn $file() {
+                super::check(stringify!($board), stringify!($file));
+            }
+        )*}
+    };
 }
 
 matches_the_interpreter!(arena calls control floats geometry groups integers memory pressure staging tiles);

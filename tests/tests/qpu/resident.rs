@@ -1,14 +1,14 @@
 //! Plain stores to a small buffer that atomics keep in the VPM.
 
 use quadrille_backend::qpu::Options;
-use quadrille_hostrt::{Arg, Buffer, DeviceKind, Geometry, Program, Queue};
+use quadrille_hostrt::{Arg, Buffer, Device, Geometry, Program, Queue};
 
 const ITEMS: usize = 128;
 
 /// Runs one group, on several QPUs and on few. Both buffers start as zero.
 fn assert_results(body: &str, expected: impl Fn(u32) -> [u32; 2]) {
     for batches in [Some(1), None] {
-        let context = super::context(DeviceKind::Emulator, true, Options { batches, ..Options::default() });
+        let context = super::context(&Device::emulator(0).unwrap(), true, Options { batches, ..Options::default() });
         let source = format!(
             "kernel void k(global uint *counts, global uint *out) {{
                 uint id = get_global_id(0);

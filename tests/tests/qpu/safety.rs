@@ -3,25 +3,43 @@
 use std::time::Duration;
 
 use quadrille_backend::qpu::Options;
-use quadrille_hostrt::{Arg, Buffer, Context, Device, Error, Geometry, LaunchStats, Program, Queue, Result, Settings};
+use quadrille_hostrt::{Arg, Buffer, Context, Error, Geometry, LaunchStats, Program, Queue, Quirks, Result, Settings};
 use quadrille_tests::cases::seeded_words;
+
+use super::{BOARDS, emulator};
 
 const ITEMS: usize = 128;
 /// The kernel gets the middle third of this many words.
 const WORDS: usize = 3 * ITEMS;
 const UNTOUCHED: u32 = 0x5a5a_5a5a;
 
+/// A board, and the settings to run with.
+#[derive(Clone)]
+struct Way(&'static str, Settings);
+
+impl From<Settings> for Way {
+    fn from(settings: Settings) -> Self {
+        Self(BOARDS[0], settings)
+    }
+}
+
+impl Way {
+    fn context(self) -> Context {
+        Context::with_settings(&emulator(self.0, 0, Quirks::empty()), self.1)
+    }
+}
+
 /// Runs `body`, which is on line 2, in one group. Returns the outcome and all of the allocation around `out`.
-fn run(body: &str, settings: Settings) -> (Result<LaunchStats>, Vec<u32>) {
+fn run(body: &str, settings: impl Into<Way>) -> (Result<LaunchStats>, Vec<u32>) {
     run_and_report(body, settings, |_| {})
 }
 
 fn run_and_report(
     body: &str,
-    settings: Settings,
+    settings: impl Into<Way>,
     report: impl Fn(&str) + Send + Sync + 'static,
 ) -> (Result<LaunchStats>, Vec<u32>) {
-    let context = Context::with_settings(&Device::emulator(0).unwrap(), settings);
+    let context = settings.into().context();
     context.on_fault(report);
     let source = format!(
         "kernel void wrong(global uint *out, global const uint *in) {{ uint id = get_global_id(0);\n{body}\n}}"
@@ -37,10 +55,12 @@ fn run_and_report(
     (event.map(|event| event.stats().unwrap()), whole.to_vec().unwrap())
 }
 
-fn ways() -> [Settings; 3] {
+fn ways() -> [Way; 6] {
     let checked = Settings { verify: true, ..Settings::default() };
     let one_batch = Options { batches: Some(1), ..Options::default() };
-    [checked.clone(), Settings { specialize: false, ..checked.clone() }, Settings { qpu: one_batch, ..checked }]
+    let settings =
+        [checked.clone(), Settings { specialize: false, ..checked.clone() }, Settings { qpu: one_batch, ..checked }];
+    [(0, 0), (0, 1), (0, 2), (1, 0), (2, 1), (2, 2)].map(|(board, way)| Way(BOARDS[board], settings[way].clone()))
 }
 
 fn assert_fault(body: &str, cause: &str) {
@@ -151,7 +171,7 @@ fn the_emulator_names_a_load_outside_an_array() {
 
 #[test]
 fn the_emulator_names_a_load_past_a_local_argument() {
-    let context = Context::with_settings(&Device::emulator(0).unwrap(), ways()[0].clone());
+    let context = ways()[0].clone().context();
     context.on_fault(|_| {});
     let source = "kernel void k(global uint *out, local uint *a, local uint *b) { uint id = get_local_id(0);
         a[id] = out[id]; b[id] = id; barrier(CLK_LOCAL_MEM_FENCE);
@@ -203,7 +223,7 @@ fn a_short_launch_is_checked_without_a_copy_of_its_buffers() {
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
         1024 * line.trim().trim_end_matches("kB").trim().parse::<usize>().unwrap()
     };
-    let context = Context::with_settings(&Device::emulator(0).unwrap(), ways()[0].clone());
+    let context = ways()[0].clone().context();
     context.on_fault(|_| {});
     let source = "kernel void k(global int *out) { int id = get_global_id(0), own[3] = {1, 2, id};
         out[id] += own[out[id]]; out[id + 16] = own[out[id] - 1]; }";
@@ -219,8 +239,8 @@ fn a_short_launch_is_checked_without_a_copy_of_its_buffers() {
 }
 
 /// Runs `body` on 16 × 48 work-items, with the words of `input` in `in`, which is null if there are none.
-fn run_rows(body: &str, input: &[u32], settings: Settings) -> Result<Vec<u32>> {
-    let context = Context::with_settings(&Device::emulator(0).unwrap(), settings);
+fn run_rows(body: &str, input: &[u32], settings: impl Into<Way>) -> Result<Vec<u32>> {
+    let context = settings.into().context();
     context.on_fault(|_| {});
     let source = format!(
         "kernel void rows(global uint *out, global const uint *in) {{
@@ -284,10 +304,10 @@ fn an_endless_kernel_times_out() {
         "while (in[id] != 1) out[id]++;",
         "while (in[id / 64] & id / 64 || id == 70) {} barrier(CLK_GLOBAL_MEM_FENCE);",
     ];
-    for body in bodies {
+    for (body, board) in bodies.into_iter().flat_map(|body| BOARDS.map(|board| (body, board))) {
         let qpu = Options { fuel: 100_000, ..Options::default() };
-        let (outcome, _) =
-            run(body, Settings { timeout: Some(Duration::from_millis(200)), qpu, ..Settings::default() });
+        let settings = Settings { timeout: Some(Duration::from_millis(200)), qpu, ..Settings::default() };
+        let (outcome, _) = run(body, Way(board, settings));
         assert!(matches!(outcome, Err(Error::Timeout(_))), "{body}: {outcome:?}");
     }
     run("out[id] = id;", Settings::default()).0.unwrap();
