@@ -1,8 +1,8 @@
-"""The launches behind the headline figures. They ignore the scale."""
+"""The launches behind the headline figures. Only the matrices grow with the scale."""
 
 import cases as small
 import numpy as np
-from launch import Launch, f32, i32
+from launch import Launch, f32, i32, side
 from numpy.random import Generator
 
 
@@ -16,9 +16,10 @@ def reduce(rng: Generator, _: int) -> Launch:
     return Launch([np.zeros(1, i32), x, i32(x.size)], (x.size // 32,), np.array([x.sum()]), local=(64,))
 
 
-def sgemm(rng: Generator, _: int) -> Launch:
-    a, b = rng.random((2, 256, 256), f32)
-    return Launch([np.zeros_like(a), a, b, i32(256)], a.shape, a @ b)
+def sgemm(rng: Generator, k: int) -> Launch:
+    n = side(256, k)
+    a, b = rng.random((2, n, n), f32)
+    return Launch([np.zeros_like(a), a, b, i32(n)], a.shape, a @ b)
 
 
 def sgemm_tiled(rng: Generator, k: int) -> Launch:
