@@ -76,7 +76,7 @@ impl Data {
         }
         let Addresses { code, uniforms, .. } = self.addresses(launch);
         let entry = self.resume.filter(|_| !is_first).unwrap_or_default();
-        let together = if launch.team_size == 1 { threads.min(MAX_TEAM_SIZE) } else { launch.team_size };
+        let together = if self.plan.meets { launch.team_size } else { threads.min(MAX_TEAM_SIZE) };
         let words = Job::new([threads, 1, 1], LANES, together).and_then(|job| {
             let (code, uniforms) = (code + entry.word * INSTRUCTION_BYTES, uniforms + 4 * entry.uniform);
             Job { code, uniforms, threads: self.plan.threads, ..job }.encode(self.plan.chip)

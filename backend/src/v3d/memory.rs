@@ -5,6 +5,7 @@
 
 use quadrille_codegen_v3d::mir::V3dOp;
 use quadrille_ir::{AtomicOp, Flags, Value};
+use quadrille_lanes::Isa;
 use quadrille_lanes::abi::ROW_BYTES;
 use quadrille_lanes::emit::{FALSE, LANES, Span, TRUE, ZERO};
 use quadrille_lanes::memory::Area;
@@ -12,9 +13,11 @@ use quadrille_mir::{Alu, Operand, Spread};
 use quadrille_qpu_asm::v3d::Version;
 use quadrille_qpu_asm::v3d::tmu::{self, Type};
 
-use super::chip::{Access, Lowerer};
+use super::chip::{Access, Lowerer, V3d};
 use super::cost;
 
+/// Fewer words that all lanes want are not worth a lookup and a broadcast each.
+const LEAST_SPREAD_WORDS: u32 = 8;
 const VECTORS: [Type; 4] = [Type::Word, Type::Vec2, Type::Vec3, Type::Vec4];
 
 /// The most words that one lookup of an aligned access may move.
@@ -58,6 +61,10 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
+    fn is_table(&self, l: &Lowerer) -> bool {
+        self.access.extents.iter().all(|&extent| l.source.table_bytes(extent).is_some())
+    }
+
     fn look_up(&self, l: &mut Lowerer, kind: Type, address: Operand) -> Vec<Operand> {
         let (condition, is_ordered) = (l.e.condition_for(self.mask), self.is_ordered);
         let load = V3dOp::Load { kind, address, condition, is_ordered };
@@ -66,9 +73,8 @@ impl Loader<'_> {
         } else {
             vec![l.e.read(load)]
         };
-        let is_table = self.access.extents.iter().all(|&extent| l.source.table_bytes(extent).is_some());
         let lines = lines(self.access);
-        l.e.charge(if is_table { cost::of_cached_lines(lines) } else { cost::of_lines(lines, false) });
+        l.e.charge(if self.is_table(l) { cost::of_cached_lines(lines) } else { cost::of_lines(lines, false) });
         words
     }
 
@@ -91,6 +97,21 @@ impl Loader<'_> {
         (0..words).flat_map(|_| l.e.effect_with(V3dOp::UniformRead, &[Spread::Uniform])).collect()
     }
 
+    /// The same with a word in each lane. A stream that misses its cache holds up the QPU, and a lookup only the thread.
+    fn spread_over_lanes(&self, l: &mut Lowerer, words: u32) -> Vec<Operand> {
+        let row = |first: u32| {
+            let count = (words - first).min(LANES);
+            let lane = l.e.alu_const(Alu::Min, Operand::Lane, count - 1);
+            let column = l.e.alu_const(Alu::Shl, lane, 2);
+            let start = l.e.add_const(self.pointer, 4 * first);
+            let address = l.e.add_offsets(start, column);
+            let row = l.e.read(V3d::load_constant(address));
+            l.e.charge(cost::of_lines(2, false));
+            (0..count).map(|lane| l.e.broadcast(row, Operand::Const(lane))).collect::<Vec<_>>()
+        };
+        (0..words).step_by(LANES as usize).flat_map(row).collect()
+    }
+
     fn bytes(&self, l: &mut Lowerer) -> Vec<Operand> {
         let &Access { bytes, align, area, .. } = self.access;
         let words = bytes.div_ceil(4);
@@ -105,7 +126,8 @@ impl Loader<'_> {
             return vec![l.e.assume_span(loaded, Span::up_to((1 << (8 * bytes)) - 1))];
         }
         if self.spread == Spread::Uniform && !self.is_ordered && words > 1 {
-            return self.stream(l, words);
+            let is_long = words >= LEAST_SPREAD_WORDS && !self.is_table(l);
+            return if is_long { self.spread_over_lanes(l, words) } else { self.stream(l, words) };
         }
         let together = vector_words(l, self.access);
         let vectors = (0..words).step_by(together).flat_map(|first| {
@@ -140,24 +162,43 @@ pub fn load(l: &mut Lowerer, load: Value, access: &Access, batch: usize, mask: O
     loader.bytes(l)
 }
 
+/// Stores `bytes` from each lane's pointer on. `elements` of `size` bytes hold them, one a word.
+fn store_bytes(l: &mut Lowerer, access: &Access, batch: usize, mask: Operand, elements: &[Operand], size: u32) {
+    let mut offset = 0;
+    while offset < access.bytes {
+        let room = access.bytes - offset;
+        let width = access.align.min(1 << room.ilog2());
+        let count = if width == 4 { vector_words(l, access).min(room as usize / 4) } else { 1 };
+        let values = (0..count as u32).map(|index| l.e.piece(elements, size, offset + 4 * index, width)).collect();
+        let address = l.ram_address(access.area, batch, access.pointers[batch], offset, width == 4);
+        let kind = if width == 4 { VECTORS[count - 1] } else { narrow(width) };
+        l.e.effect(V3dOp::Store { kind, address, values, condition: l.e.condition_for(mask) });
+        l.e.charge(cost::of_lines(lines(access), true));
+        offset += width * count as u32;
+    }
+}
+
+/// The access of the first batch, grown to take in those of the others, if each batch goes on where the last ends.
+fn joined(access: &Access) -> Option<Access> {
+    let step = access.shape.lane_step.filter(|_| access.shape.batch_step == Some(access.bytes))?;
+    let is_aligned = |&align: &u32| access.shape.low.modulo(align) == Some(0) && step.is_multiple_of(align);
+    let vector_align = [16, 8, 4, 2].into_iter().find(is_aligned).unwrap_or(1).max(access.vector_align);
+    let bytes = access.bytes * access.pointers.len() as u32;
+    let is_apart = (step as i32).unsigned_abs() >= bytes && !matches!(access.area, Area::Private);
+    is_apart.then(|| Access { bytes, vector_align, align: vector_align.min(4), ..access.clone() })
+}
+
 pub fn store(l: &mut Lowerer, store: Value) {
     let value = l.function.values[store].args[1];
     let ty = l.function.type_of(value);
-    let access = l.access(store, ty);
-    for (batch, mask) in l.guarded_masks(&access).into_iter().enumerate().filter(|&(_, mask)| mask != FALSE) {
-        let (elements, size) = (l.words(value, batch), ty.element().bytes(32).min(4));
-        let mut offset = 0;
-        while offset < access.bytes {
-            let room = access.bytes - offset;
-            let width = access.align.min(1 << room.ilog2());
-            let count = if width == 4 { vector_words(l, &access).min(room as usize / 4) } else { 1 };
-            let values = (0..count as u32).map(|index| l.e.piece(&elements, size, offset + 4 * index, width)).collect();
-            let address = l.ram_address(access.area, batch, access.pointers[batch], offset, width == 4);
-            let kind = if width == 4 { VECTORS[count - 1] } else { narrow(width) };
-            l.e.effect(V3dOp::Store { kind, address, values, condition: l.e.condition_for(mask) });
-            l.e.charge(cost::of_lines(lines(&access), true));
-            offset += width * count as u32;
-        }
+    let (access, size) = (l.access(store, ty), ty.element().bytes(32).min(4));
+    let masks = l.guarded_masks(&access);
+    if let Some(joined) = joined(&access).filter(|_| masks.iter().all(|&mask| mask == masks[0] && mask != FALSE)) {
+        let elements: Vec<Operand> = (0..l.batches()).flat_map(|batch| l.words(value, batch)).collect();
+        return store_bytes(l, &joined, 0, masks[0], &elements, size);
+    }
+    for (batch, mask) in masks.into_iter().enumerate().filter(|&(_, mask)| mask != FALSE) {
+        store_bytes(l, &access, batch, mask, &l.words(value, batch), size);
     }
 }
 

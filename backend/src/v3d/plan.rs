@@ -16,15 +16,17 @@ pub struct Plan {
     pub tiling: Tiling,
     /// Two until registers are allocated. Code for two is also right for four.
     pub threads: Threads,
+    /// The code may have barriers, so each team needs a supergroup of its own. Otherwise teams share them.
+    pub meets: bool,
     pub checks_barriers: bool,
     /// Work-items may pass data to one another with no barrier between.
     pub orders_by_atomics: bool,
 }
 
 impl Plan {
-    /// How many teams of a size run at once. Teams of one have no barriers, and share supergroups.
+    /// How many teams of a size run at once.
     pub fn max_teams(&self, team_size: u32) -> u32 {
         let teams = self.chip.qpus() as u32 * self.threads as u32 / team_size;
-        if team_size == 1 { teams } else { teams.min(Job::RESIDENT_SUPERGROUPS as u32) }
+        if self.meets { teams.min(Job::RESIDENT_SUPERGROUPS as u32) } else { teams }
     }
 }

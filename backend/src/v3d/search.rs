@@ -2,7 +2,7 @@
 
 use quadrille_codegen_v3d::mir::V3dOp;
 use quadrille_codegen_v3d::{self as codegen, Code, Entry, Uniform};
-use quadrille_ir::{AtomicOp, Op};
+use quadrille_ir::{AtomicOp, LaunchFacts, Op};
 use quadrille_lanes::abi::Parameter;
 use quadrille_lanes::emit::LANES;
 use quadrille_lanes::{Analysed, Lowered, Tiling, fuel};
@@ -24,6 +24,12 @@ use crate::qpu::{Kernel, Options};
 const UNPAIRED_COST: f64 = 0.3;
 /// What it takes a thread to start and to end.
 const THREAD_SLOTS: f64 = 24.0;
+/// What it takes to fetch an instruction from DRAM, beyond the slot that the search counts.
+const COLD_FETCH_SLOTS: f64 = 2.0;
+/// How much slower a loop runs that does not fit in the instruction cache.
+const UNCACHED_COST: f64 = 1.5;
+/// With fewer tiles, starting four threads takes longer than they save.
+const LEAST_TILES_A_QPU: u64 = 32;
 
 /// What a launch needs of a kernel beside what it needs on any chip.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,14 +53,16 @@ impl Data {
     }
 }
 
-struct Planner {
+struct Planner<'a> {
+    facts: &'a LaunchFacts,
     chip: Chip,
     options: Options,
     orders_by_atomics: bool,
 }
 
 pub fn generate(source: Analysed, chip: Chip, options: &Options, checks_loads: bool) -> Result<Kernel, BuildError> {
-    let planner = Planner { chip, options: *options, orders_by_atomics: orders_by_atomics(&source) };
+    let planner =
+        Planner { facts: &source.facts, chip, options: *options, orders_by_atomics: orders_by_atomics(&source) };
     let search = Search::new(planner, &source, options, checks_loads);
     let Generated { plan, lowered, code, .. } = search.without_spills(LANES)?.or_else(|_| search.with_spills(LANES))?;
     let parameter =
@@ -90,16 +98,21 @@ fn stores_fit(program: &mir::Program<V3dOp>, threads: Threads) -> bool {
     )
 }
 
-impl Planner {
-    /// Four threads hide more of the waiting for memory and barriers, if they need no spills.
-    fn threads(&self, lowered: &Lowered<V3d>) -> Threads {
-        let registers = codegen::unspilled_values(self.chip.version, Threads::Four);
-        let fits = stores_fit(&lowered.mir, Threads::Four) && codegen::max_pressure(&lowered.mir) <= registers;
-        if fits { Threads::Four } else { Threads::Two }
+impl Planner<'_> {
+    /// Four threads hide more of the waiting for barriers and memory, but each has to start, with half the registers.
+    fn threads(&self, plan: &Plan, lowered: &Lowered<V3d>) -> Threads {
+        let Estimate { work, latency, .. } = estimate(&lowered.mir);
+        let tiles = (0..3).try_fold(1u64, |all, d| all.checked_mul(plan.tiling.known_walk_steps(d, self.facts)?));
+        let is_long = tiles.is_none_or(|tiles| tiles >= LEAST_TILES_A_QPU * self.chip.qpus() as u64);
+        let fits = || {
+            let registers = codegen::unspilled_values(self.chip.version, Threads::Four);
+            stores_fit(&lowered.mir, Threads::Four) && codegen::max_pressure(&lowered.mir) <= registers
+        };
+        if (plan.meets || is_long && latency > work) && fits() { Threads::Four } else { Threads::Two }
     }
 }
 
-impl search::Planner for Planner {
+impl search::Planner for Planner<'_> {
     type Plan = Plan;
     type Code = Code;
 
@@ -119,7 +132,8 @@ impl search::Planner for Planner {
 
     fn plan(&self, tiling: Tiling, _: u32, checks_barriers: bool, _: bool) -> Plan {
         let Self { chip, orders_by_atomics, .. } = *self;
-        Plan { chip, tiling, threads: Threads::Two, checks_barriers, orders_by_atomics }
+        let meets = tiling.known_team_size(self.facts) != Some(1);
+        Plan { chip, tiling, threads: Threads::Two, meets, checks_barriers, orders_by_atomics }
     }
 
     fn max_pressure(lowered: &Lowered<V3d>) -> u32 {
@@ -133,17 +147,24 @@ impl search::Planner for Planner {
     fn time(&self, plan: &Plan, team_size: u32, steps: f64, estimate: &Estimate, waiting: f64) -> f64 {
         let teams = f64::from(plan.max_teams(team_size)).min(steps);
         let sharing = (teams * f64::from(team_size) / self.chip.qpus() as f64).ceil();
-        let work = waiting * estimate.work * (1.0 + UNPAIRED_COST / f64::from(plan.tiling.batches));
+        let fetching = if estimate.size > Self::CACHED_SIZE { UNCACHED_COST } else { 1.0 };
+        let work = waiting * estimate.work * fetching * (1.0 + UNPAIRED_COST / f64::from(plan.tiling.batches));
         let busy = (sharing * work).max(work + waiting * estimate.latency);
         let queued = estimate.serial * sharing * QPUS_PER_SLICE as f64;
-        (steps / teams).ceil() * busy.hypot(queued) + sharing * THREAD_SLOTS
+        (steps / teams).ceil() * busy.hypot(queued) + sharing * THREAD_SLOTS + estimate.size as f64 * COLD_FETCH_SLOTS
     }
 
     fn allocate(&self, plan: &mut Plan, lowered: &Lowered<V3d>) -> Result<(Code, u64), BuildError> {
         let Options { verify, register_limit, .. } = self.options;
-        plan.threads = self.threads(lowered);
-        let options = codegen::Options { version: self.chip.version, threads: plan.threads, verify, register_limit };
-        let mut code = codegen::compile(&lowered.mir, &options).map_err(BuildError::internal)?;
+        let compile = |threads| {
+            let options = codegen::Options { version: self.chip.version, threads, verify, register_limit };
+            codegen::compile(&lowered.mir, &options).map_err(BuildError::internal)
+        };
+        plan.threads = self.threads(plan, lowered);
+        let mut code = compile(plan.threads)?;
+        if plan.threads == Threads::Four && code.spills > 0 && register_limit.is_none() {
+            (plan.threads, code) = (Threads::Two, compile(Threads::Two)?);
+        }
         let sizes = code.blocks.iter().map(|block| (block.source, block.words, cost::of_spills(block.ram_spills)));
         let settled = fuel::settle(&lowered.mir, &lowered.ledgers, sizes, &cost::TARIFF, self.fuel());
         for uniform in &mut code.uniforms {

@@ -127,8 +127,9 @@ impl Machine for Emulated {
 
     fn execute(&self, piece: &Piece) -> Result<Option<Counts>, Trap> {
         let report = self.ram.lend(piece.ranges, |memory, words| {
-            // Code without narrow stores rewrites the rest of a buffer's last word.
-            let is_exact = self.gpu() != Gpu::Vc4 || self.emulation.quirks.allows_narrow_stores();
+            // Code without narrow stores rewrites the rest of a buffer's last word, and so does an atomic that V3D
+            // uses as a load.
+            let is_exact = self.gpu() == Gpu::Vc4 && self.emulation.quirks.allows_narrow_stores();
             memory.restrict(piece.ranges, if is_exact { piece.ranges } else { words });
             memory.excuse_loads(piece.excused);
             let options = RunOptions {
