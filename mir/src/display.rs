@@ -56,6 +56,9 @@ impl<C: ChipOp> Display for Op<C> {
             Op::Rotate { .. } => "rotate".into(),
             Op::Broadcast(_) => "broadcast".into(),
             Op::Show(_) => "show".into(),
+            Op::Chip(own) if let Some(condition) = own.condition() => {
+                return write!(f, "{} {} if {condition}", own.name(), list(own.own_operands()));
+            }
             Op::Chip(own) => own.name(),
         };
         f.write_str(format!("{name} {}", list(self.operands())).trim_end())

@@ -63,6 +63,15 @@ pub trait ChipOp: Clone + std::fmt::Debug + Eq + std::hash::Hash {
     fn operands_mut(&mut self) -> Operands<&mut Operand>;
     /// Whether it must run even if its results are unused.
     fn has_effect(&self) -> bool;
+    /// The lanes that take part, if not all do. Its inputs are the last of the operands.
+    fn condition(&self) -> Option<&Condition> {
+        None
+    }
+    /// The operands before those.
+    fn own_operands(&self) -> Operands<Operand> {
+        let (all, tested) = (self.operands(), self.condition().map_or(0, |condition| condition.operands().count()));
+        all[..all.len() - tested].iter().map(|&&operand| operand).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

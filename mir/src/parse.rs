@@ -17,8 +17,8 @@ const MAX_REGS: usize = 1 << 24;
 
 /// A chip's operation that can be read back.
 pub trait FromText: Sized {
-    /// The inverse of [`ChipOp::name`](crate::ChipOp::name) and [`ChipOp::operands`](crate::ChipOp::operands).
-    fn from_text(name: &str, operands: &[Operand]) -> Option<Self>;
+    /// The inverse of `name`, `own_operands` and `condition` of [`ChipOp`](crate::ChipOp).
+    fn from_text(name: &str, operands: &[Operand], condition: Option<Condition>) -> Option<Self>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -134,6 +134,12 @@ fn operation<C: FromText>(text: &str) -> Parsed<Op<C>> {
         let [callee, args, _] = applied(rest)?;
         return Ok(Op::Call { callee: entity(callee, "fn")?, args: list(args, operand)? });
     }
+    let own = |operands: &[Operand], condition| {
+        C::from_text(name, operands, condition).map_or_else(|| expected("an operation", text), |op| Ok(op.into()))
+    };
+    if let Ok((operands, tests)) = split(rest, " if ") {
+        return own(&list::<_, Vec<_>>(operands, operand)?, Some(condition(tests)?.0));
+    }
     let operands: Vec<Operand> = list(rest, operand)?;
     Ok(match (name, named(Alu::all(), name), named(Sfu::ALL, name)) {
         (_, Some(alu), _) if alu.is_unary() => Op::Alu(alu, [exactly::<_, 1>(operands)?[0]; 2]),
@@ -142,7 +148,7 @@ fn operation<C: FromText>(text: &str) -> Parsed<Op<C>> {
         ("rotate", ..) => exactly(operands).map(|[value, by]| Op::Rotate { value, by })?,
         ("broadcast", ..) => Op::Broadcast(exactly::<_, 1>(operands)?[0]),
         ("show", ..) => Op::Show(exactly::<_, 1>(operands)?[0]),
-        _ => return C::from_text(name, &operands).map_or_else(|| expected("an operation", text), |op| Ok(op.into())),
+        _ => own(&operands, None)?,
     })
 }
 

@@ -64,6 +64,7 @@ pub fn find_frame(frame: Place, version: Version) -> [Op; 8] {
     ]
 }
 
+pub const YIELD_BLOCKS: usize = 4;
 /// Where [`yield_blocks`] has the resume entry.
 pub const RESUME: usize = 1;
 
@@ -76,7 +77,7 @@ pub fn yield_blocks(
     threads: Threads,
     model: &Block,
     first: usize,
-) -> [Block; 4] {
+) -> [Block; YIELD_BLOCKS] {
     let link = Place::numbered(LINK, version);
     let send = |unit, from| Op::copy(Place::Unit(unit), from);
     let switch = Op::nullary(Work::Switch, Place::None);

@@ -3,7 +3,6 @@
 //! A branch that is taken leaves that order, so it takes a uniform of its own that says how far the stream moves.
 
 use cranelift_entity::EntityRef;
-use quadrille_qpu_asm::v3d::hazard::check_program;
 use quadrille_qpu_asm::v3d::{Branch, BranchCond, DeadLanes, Instruction, Target, UniformTarget};
 use quadrille_qpu_asm::{BRANCH_BASE, INSTRUCTION_BYTES};
 use quadrille_regalloc::convention::LINK;
@@ -43,16 +42,7 @@ pub fn assemble(mut blocks: Vec<Block>, pairing: &mut Pairing, options: &Options
     let mut predecessors = vec![0; blocks.len()];
     blocks.iter().flat_map(|block| block.exit.successors()).for_each(|succ| predecessors[succ] += 1);
     (0..blocks.len()).for_each(|b| fill_slots(&blocks, &mut lines, b, &predecessors));
-    let (code, starts) = encode(&blocks, &mut lines, options)?;
-    if options.verify {
-        let decode = |&word: &u64| {
-            Instruction::decode(word, options.version).map_err(|error| Error::Check(format!("{word:#018x}: {error}")))
-        };
-        let decoded: Vec<Instruction> = code.words.iter().map(decode).collect::<Result<_, _>>()?;
-        check_program(&decoded, options.version, options.threads)
-            .map_err(|violation| Error::Check(violation.to_string()))?;
-    }
-    Ok((code, starts))
+    encode(&blocks, &mut lines, options)
 }
 
 fn line(block: &mut Block, b: usize, pairing: &mut Pairing, &Options { version, threads, .. }: &Options) -> Line {

@@ -4,6 +4,7 @@
 //! program. `docs/regalloc.md` explains why the passes stand in that order.
 
 mod allocate;
+mod check;
 mod code;
 mod emit;
 mod frame;
@@ -38,7 +39,7 @@ const WORKING_ROOM: u32 = 6;
 pub struct Options {
     pub version: Version,
     pub threads: Threads,
-    /// Runs regalloc2's checker on the allocation, and checks the words for hazards.
+    /// Runs regalloc2's checker on the allocation, and checks the words' hazards and values.
     pub verify: bool,
     /// How many registers of the file may hold values. Anything below 8 means 8.
     pub register_limit: Option<u8>,
@@ -92,7 +93,16 @@ pub fn compile(program: &mir::Program, options: &Options) -> Result<Code, Error>
     let (mut code, starts) = layout::assemble(blocks, &mut compiler.pairing, options)?;
     code.uniforms.iter_mut().filter(|word| **word == frame::SLOT_COUNT).for_each(|word| *word = Uniform::Const(slots));
     let resume = yields.then(|| starts[routine + frame::RESUME]);
-    Ok(Code { resume, spills: compiler.spills, frame_bytes: slots * frame::SLOT_BYTES, ..code })
+    let code = Code { resume, spills: compiler.spills, frame_bytes: slots * frame::SLOT_BYTES, ..code };
+    quadrille_dump::after("words", || listing(&code, version));
+    if options.verify {
+        check::check(program, &code, options)?;
+    }
+    Ok(code)
+}
+
+fn listing(code: &Code, version: Version) -> String {
+    format!("{}; uniforms: {:x?}\n", quadrille_qpu_asm::v3d::disassemble(&code.words, version), code.uniforms)
 }
 
 struct Compiler<'a> {
@@ -115,6 +125,7 @@ impl Compiler<'_> {
             registers: if is_main { self.windows.main } else { self.windows.callee },
             clobbers: &self.clobbers,
         };
+        quadrille_dump::after("select", || &function);
         let distant = spill::spill_distant(&mut function);
         let needed = budget.pressure(&function, &Liveness::of_values(&function)).into_iter().max().unwrap_or(0) + SLACK;
         let has_frame = self.frame.first_spill > 0 || distant.0 > 0 || needed > budget.registers;
@@ -130,9 +141,11 @@ impl Compiler<'_> {
             (distant.0, distant.1.len())
         };
         waits::await_stores(&mut function, is_main);
+        quadrille_dump::after("spill", || &function);
         constants::place_constants(&mut function, &budget, budget.registers - WORKING_ROOM, |inst, constant| {
             lir::constant_gain(inst, constant, version)
         });
+        quadrille_dump::after("constants", || &function);
         let schedule = schedule::schedule(&function, &mut self.pairing, threads, self.frame, budget.registers);
         let allocation = allocate::allocate(&schedule.function, &budget, verify)?;
 

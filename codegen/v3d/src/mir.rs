@@ -5,7 +5,7 @@
 //! `MagnitudeLess`. Any tests can be joined. `Return` in the main function drains the TMU and ends the thread.
 
 pub use quadrille_mir::{
-    Alu, Block, ChipOp, Condition, FuncId, Operand, Operands, Reg, Relation, Sfu, Spread, Terminator, Test,
+    Alu, Block, ChipOp, Condition, FromText, FuncId, Operand, Operands, Reg, Relation, Sfu, Spread, Terminator, Test,
 };
 use quadrille_qpu_asm::v3d::tmu;
 use smallvec::{SmallVec, smallvec};
@@ -66,20 +66,28 @@ macro_rules! operands {
 
 impl ChipOp for V3dOp {
     fn name(&self) -> String {
-        let (name, condition) = match self {
-            Self::Load { kind, condition, is_ordered, .. } => {
-                (format!("load{}.{}", if *is_ordered { "_ordered" } else { "" }, kind.name()), condition)
+        match self {
+            Self::Load { kind, is_ordered, .. } => {
+                format!("load{}.{}", if *is_ordered { "_ordered" } else { "" }, kind.name())
             }
-            Self::Store { kind, condition, .. } => (format!("store.{}", kind.name()), condition),
-            Self::Atomic { access, condition, .. } => (format!("atomic.{}", access.name()), condition),
-            Self::ThreadNumber => return "thread_number".into(),
-            Self::Fence => return "fence".into(),
-            Self::Barrier => return "barrier".into(),
-            Self::UniformSeek(_) => return "uniform_seek".into(),
-            Self::UniformRead => return "uniform_read".into(),
-            Self::Yield => return "yield".into(),
-        };
-        condition.as_ref().map_or(name.clone(), |condition| format!("{name} if {condition}"))
+            Self::Store { kind, .. } => format!("store.{}", kind.name()),
+            Self::Atomic { access, .. } => format!("atomic.{}", access.name()),
+            Self::ThreadNumber => "thread_number".into(),
+            Self::Fence => "fence".into(),
+            Self::Barrier => "barrier".into(),
+            Self::UniformSeek(_) => "uniform_seek".into(),
+            Self::UniformRead => "uniform_read".into(),
+            Self::Yield => "yield".into(),
+        }
+    }
+
+    fn condition(&self) -> Option<&Condition> {
+        match self {
+            Self::Load { condition, .. } | Self::Store { condition, .. } | Self::Atomic { condition, .. } => {
+                condition.as_ref()
+            }
+            _ => None,
+        }
     }
 
     fn operands(&self) -> Operands<&Operand> {
@@ -92,5 +100,30 @@ impl ChipOp for V3dOp {
 
     fn has_effect(&self) -> bool {
         !matches!(self, Self::ThreadNumber | Self::Load { is_ordered: false, .. })
+    }
+}
+
+impl FromText for V3dOp {
+    fn from_text(name: &str, operands: &[Operand], condition: Option<Condition>) -> Option<Self> {
+        let (name, suffix) = name.split_once('.').unwrap_or((name, ""));
+        let kind = tmu::Type::from_name(suffix);
+        Some(match (name, operands) {
+            ("load" | "load_ordered", &[address]) => {
+                Self::Load { kind: kind?, address, condition, is_ordered: name != "load" }
+            }
+            ("store", &[address, ref values @ ..]) if kind?.elements() == values.len() => {
+                Self::Store { kind: kind?, address, values: values.into(), condition }
+            }
+            ("atomic", &[address, ref operands @ ..]) => {
+                Self::Atomic { access: tmu::Access::from_name(suffix)?, address, operands: operands.into(), condition }
+            }
+            _ if condition.is_some() || !suffix.is_empty() => return None,
+            ("uniform_seek", &[address]) => Self::UniformSeek(address),
+            (_, []) => {
+                let plain = [Self::ThreadNumber, Self::Fence, Self::Barrier, Self::UniformRead, Self::Yield];
+                plain.into_iter().find(|op| op.name() == name)?
+            }
+            _ => return None,
+        })
     }
 }

@@ -23,6 +23,9 @@ pub fn options(version: Version, threads: Threads, register_limit: Option<u8>) -
 /// instructions that one thread issues.
 pub fn check(program: &Program, options: &Options, seed: u64) -> (Code, u64) {
     let code = compile(program, options).unwrap_or_else(|error| panic!("{program}\nseed {seed}, {options:?}: {error}"));
+    let text = program.to_string();
+    let parsed: Program = quadrille_mir::parse(&text).unwrap_or_else(|error| panic!("{text}\nseed {seed}: {error}"));
+    assert_eq!(parsed.to_string(), text);
     assert_eq!(code.origins.len(), code.words.len());
     let fail = |why: String| -> ! {
         panic!("{program}\n{}\nseed {seed}, {options:?}: {why}", disassemble(&code.words, options.version))

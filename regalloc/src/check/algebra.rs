@@ -44,6 +44,7 @@ pub fn forms(terms: &mut Terms, term: Term) -> SmallVec<[Term; 8]> {
     let mut forms = smallvec![term];
     match (op, &Args::from(args)[..]) {
         (Op::Alu(op), &[a, b]) => arithmetic(terms, op, [a, b], &mut forms),
+        (Op::Alu(op), &[word]) => forms.extend(by_shifts(terms, op, word)),
         (Op::Holds(relation), args) => comparison(terms, relation, [args[0], args[args.len() - 1]], &mut forms),
         (Op::Not, &[predicate]) => {
             forms = self::forms(terms, predicate).into_iter().map(|form| terms.not(form)).collect();
@@ -71,6 +72,7 @@ fn arithmetic(terms: &mut Terms, op: Alu, [a, b]: [Term; 2], forms: &mut SmallVe
         OrBytes => &[Or, V8Max],
         And if [a, b].iter().any(has_whole_bytes) => &[V8Min],
         Or if [a, b].iter().any(has_whole_bytes) => &[V8Max],
+        FMax if terms.root(a) == terms.root(b) => &[FMin],
         _ => &[],
     };
     forms.extend(others.iter().map(|&other| terms.alu(other, a, b)));
@@ -87,6 +89,31 @@ fn arithmetic(terms: &mut Terms, op: Alu, [a, b]: [Term; 2], forms: &mut SmallVe
         let constant = terms.constant(word);
         forms.push(terms.alu(opposite, value, constant));
     }
+}
+
+/// A byte or a half, for a chip that cannot unpack.
+fn by_shifts(terms: &mut Terms, op: Alu, word: Term) -> Option<Term> {
+    let steps: &[(Alu, u32)] = match op {
+        Alu::Byte(3) => &[(Alu::Shr, 24)],
+        Alu::Byte(byte) => &[(Alu::Shr, 8 * u32::from(byte)), (Alu::And, 0xff)],
+        Alu::Half(0) => &[(Alu::Shl, 16), (Alu::Asr, 16)],
+        Alu::Half(_) => &[(Alu::Asr, 16)],
+        _ => return None,
+    };
+    Some(steps.iter().fold(word, |word, &(op, constant)| {
+        let constant = terms.constant(constant);
+        terms.alu(op, word, constant)
+    }))
+}
+
+/// All ones where a predicate holds: a mask that each of its tests has narrowed in turn.
+pub fn as_mask(terms: &mut Terms, predicate: Term) -> Term {
+    let (wider, test) = match terms.parts(predicate) {
+        (Op::Both, &[earlier, test]) => (as_mask(terms, earlier), test),
+        _ => (terms.constant(u32::MAX), predicate),
+    };
+    let zero = terms.constant(0);
+    terms.make(Op::Select, &[test, wider, zero])
 }
 
 fn comparison(terms: &mut Terms, relation: Relation, [a, b]: [Term; 2], forms: &mut SmallVec<[Term; 8]>) {

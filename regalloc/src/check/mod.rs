@@ -44,6 +44,15 @@ pub enum Transfer {
     End,
 }
 
+/// An operation of the machine IR, with the terms of its condition and of its other operands.
+#[derive(Clone, Copy)]
+pub struct Applied<'a, O> {
+    pub op: &'a O,
+    pub guard: Option<Term>,
+    pub operands: &'a [Term],
+    pub results: usize,
+}
+
 /// What one chip's words and operations mean.
 pub trait Decoder {
     type Op: ChipOp;
@@ -55,19 +64,25 @@ pub trait Decoder {
     const DELAY_SLOTS: usize;
 
     /// What the main function does before its first instruction.
-    fn prologue(&self, terms: &mut Terms, tokens: &mut [Term]);
-    /// The terms of an operation's `results`.
-    fn meaning(
+    fn prologue(&self, _terms: &mut Terms, _tokens: &mut [Term]) {}
+    /// The terms of an operation's results.
+    fn meaning(&self, terms: &mut Terms, tokens: &mut [Term], op: Applied<Self::Op>) -> SmallVec<[Term; 4]>;
+
+    /// Fills in what the chip holds at the first word.
+    fn start(&self, _terms: &mut Terms, _machine: &mut Machine<Self::Pending>) {}
+    fn run(&self, terms: &mut Terms, machine: &mut Machine<Self::Pending>, word: usize) -> Checked<Option<Transfer>>;
+    /// Does all that a routine does, up to its return to the word `after`.
+    fn run_routine(
         &self,
         terms: &mut Terms,
-        tokens: &mut [Term],
-        op: &Self::Op,
-        operands: &[Term],
-        results: usize,
-    ) -> SmallVec<[Term; 4]>;
-
-    fn run(&self, terms: &mut Terms, machine: &mut Machine<Self::Pending>, word: usize) -> Checked<Option<Transfer>>;
-    fn run_routine(&self, terms: &mut Terms, machine: &mut Machine<Self::Pending>, address: Term);
+        machine: &mut Machine<Self::Pending>,
+        address: Term,
+        after: usize,
+    ) -> Checked<()>;
+    /// For a branch that is taken, after its delay slots.
+    fn take_branch(&self, _pending: &mut Self::Pending) {}
+    /// For a callee that has returned to `word`.
+    fn return_to(&self, _pending: &mut Self::Pending, _word: usize) {}
     /// Before a cut. It must leave no term in `pending`.
     fn settle(&self, pending: &mut Self::Pending) -> Checked<()>;
     fn is_same_word(&self, first: usize, second: usize) -> bool;

@@ -4,12 +4,12 @@
 //! alternative fails, so one that comes round a loop to itself holds by induction. That is sound because each step
 //! takes a term of the words apart or crosses a cut backwards, and the path from the start of the program must hold too.
 
-use quadrille_mir::{Alu, Spread};
+use quadrille_mir::{Alu, Relation, Spread};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::Checked;
-use super::algebra::{commutes, fixed_lanes, forms};
+use super::algebra::{as_mask, commutes, fixed_lanes, forms};
 use super::source::Source;
 use super::terms::{Args, Location, Op, Term, Terms};
 use super::walk::{Arrival, CutKind, Paths};
@@ -161,6 +161,9 @@ impl Prover<'_> {
             _ => {
                 let forms: SmallVec<[Term; 8]> = aliases.into_iter().flat_map(|it| forms(self.terms, it)).collect();
                 forms.into_iter().for_each(|form| self.by_shape(actual, form, &mut alternatives));
+                if let (Op::Holds(Relation::Negative(_)), &[mask]) = self.terms.parts(actual) {
+                    alternatives.push(smallvec![Claim::Equal(mask, as_mask(self.terms, expected), WHOLE)]);
+                }
                 let by_shape = alternatives.len();
                 self.by_spill_code(actual, expected, part, &mut alternatives);
                 // Only a pack is asked for some of its lanes.

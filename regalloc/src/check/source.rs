@@ -3,11 +3,11 @@
 //! What passes along an edge starts with the channels' tokens. A function is also passed its return address.
 
 use cranelift_entity::EntityRef;
-use quadrille_mir::{self as mir, Condition, FuncId, Operand, Program, Reg, Spread, Terminator};
+use quadrille_mir::{self as mir, ChipOp, Condition, FuncId, Operand, Program, Reg, Spread, Terminator};
 use rustc_hash::FxHashMap;
 
-use super::Decoder;
 use super::terms::{Args, Op, Term, Terms};
+use super::{Applied, Decoder};
 
 pub enum Exit {
     /// The arguments matter only to a join.
@@ -208,7 +208,9 @@ impl<D: Decoder> Reader<'_, D> {
                 return self.define(&inst.results, &tokens.split_off(D::CHANNELS));
             }
             mir::Op::Chip(op) => {
-                let results = self.decoder.meaning(self.terms, tokens, op, &operands, inst.results.len());
+                let (guard, operands) = (op.condition().map(|it| self.condition(it)), self.operands(op.own_operands()));
+                let applied = Applied { op, guard, operands: &operands, results: inst.results.len() };
+                let results = self.decoder.meaning(self.terms, tokens, applied);
                 return self.define(&inst.results, &results);
             }
         };

@@ -121,6 +121,7 @@ pub fn walk<D: Decoder>(source: &Source, blocks: &[BlockSize], decoder: &D, term
     let node = source.entries[function];
     let mut machine = walker.add_cut(CutKind::Start, node, D::Pending::default());
     (0..D::CHANNELS).for_each(|channel| machine.set(channel as Location, first_token(walker.terms)));
+    decoder.start(walker.terms, &mut machine);
     walker.work.push(Path { function, word: 0, node, is_new_node: true, machine });
     while let Some(path) = walker.work.pop() {
         walker.follow(path).map_err(|error| format!("at word {}, {error}", walker.terms.word.unwrap_or(0)))?;
@@ -215,16 +216,27 @@ impl<D: Decoder> Walker<'_, D> {
     }
 
     /// A branch may skip the first words of a block if its delay slots end with them. That is the same as leaving
-    /// them out of the slots. Returns the start of the block, and how many it skips.
-    fn landing(&self, target: usize, after_slots: usize) -> Checked<(usize, usize)> {
-        let start = self.starts[self.starts.partition_point(|&start| start <= target) - 1];
-        let skipped = target - start;
-        let is_copied = |index| self.decoder.is_same_word(start + index, after_slots - skipped + index);
-        if skipped <= D::DELAY_SLOTS && self.starts.last() > Some(&target) && (0..skipped).all(is_copied) {
-            Ok((start, skipped))
-        } else {
-            Err(format!("a branch to word {target} skips words that its delay slots have not run"))
-        }
+    /// them out of the slots. Returns the start of the block, and how many it skips. They may be all of a block, if the
+    /// machine IR's jumps from `node` lead there.
+    fn landing(&self, target: usize, after_slots: usize, node: usize) -> Checked<(usize, usize)> {
+        let is_copied = |start: &usize| {
+            let skipped = target - start;
+            let is_same = |index| self.decoder.is_same_word(start + index, after_slots - skipped + index);
+            skipped <= D::DELAY_SLOTS && (0..skipped).all(is_same)
+        };
+        let is_on_the_way = |start: &usize| {
+            let next =
+                |&node: &usize| if let Exit::Jump(next, _) = self.source.nodes[node].exit { Some(next) } else { None };
+            let mut way = std::iter::successors(Some(node), next).take(self.source.nodes.len());
+            self.hints.get(start).is_some_and(|&hint| way.any(|node| node == hint))
+        };
+        let last_before =
+            |word: usize| self.starts[..self.starts.partition_point(|&start| start < word)].last().copied();
+        let whole = last_before(target).filter(is_copied).filter(is_on_the_way);
+        let start = whole.or(last_before(target + 1).filter(is_copied)).filter(|_| self.starts.last() > Some(&target));
+        let start =
+            start.ok_or_else(|| format!("a branch to word {target} skips words that its delay slots have not run"))?;
+        Ok((start, target - start))
     }
 
     fn follow(&mut self, mut path: Path<D::Pending>) -> Checked<()> {
@@ -248,9 +260,17 @@ impl<D: Decoder> Walker<'_, D> {
 
     fn transfer(&mut self, path: &mut Path<D::Pending>, transfer: Transfer) -> Checked<()> {
         let after = path.word + D::DELAY_SLOTS;
+        let exit = Self::next_exit(self.source, path.node);
+        let node = match (transfer, exit) {
+            (Transfer::Branch { all, .. }, Exit::Branch { all: is_all, targets, .. }) => {
+                targets[usize::from(all != *is_all)]
+            }
+            (Transfer::Call(_), Exit::Call { callee, .. }) => self.source.entries[callee.index()],
+            _ => path.node,
+        };
         let (start, skipped) = match transfer {
             Transfer::Jump(target) | Transfer::Call(target) | Transfer::Branch { target, .. } => {
-                self.landing(target, after)?
+                self.landing(target, after, node)?
             }
             Transfer::Routine(_) => (after, 0),
             Transfer::Return(_) | Transfer::End => (RETURNED, 0),
@@ -258,17 +278,23 @@ impl<D: Decoder> Walker<'_, D> {
         if !matches!(transfer, Transfer::End) {
             self.run_slots(&mut path.machine, path.word..after - skipped)?;
         }
+        let untaken = matches!(transfer, Transfer::Branch { .. }).then(|| path.machine.clone());
+        self.decoder.take_branch(&mut path.machine.pending);
         path.word = start;
-        match (transfer, Self::next_exit(self.source, path.node)) {
+        match (transfer, exit) {
             (Transfer::Jump(_) | Transfer::End, _) => {}
-            (Transfer::Routine(address), _) => self.decoder.run_routine(self.terms, &mut path.machine, address),
+            (Transfer::Routine(address), _) => {
+                self.decoder.run_routine(self.terms, &mut path.machine, address, after)?
+            }
             (Transfer::Return(address), _) => path.machine.set(RETURN_ADDRESS, address),
-            (Transfer::Branch { predicate: actual, all, .. }, &Exit::Branch { predicate, all: is_all, targets }) => {
+            (Transfer::Branch { predicate: actual, all, .. }, &Exit::Branch { predicate, all: is_all, targets })
+                if let Some(machine) = untaken =>
+            {
                 // "In all lanes" is the opposite of "not, in any lane".
                 let (expected, is_inverse) = (self.terms.is(predicate, all == is_all), usize::from(all != is_all));
                 self.paths.observations.push(Observation { what: "a branch's condition", actual, expected });
-                (path.node, path.is_new_node) = (targets[is_inverse], true);
-                let mut other = Path { word: after, node: targets[1 - is_inverse], ..path.clone() };
+                (path.node, path.is_new_node) = (node, true);
+                let mut other = Path { word: after, node: targets[1 - is_inverse], machine, ..*path };
                 self.run_slots(&mut other.machine, after - skipped..after)?;
                 self.work.push(other);
             }
@@ -277,10 +303,10 @@ impl<D: Decoder> Walker<'_, D> {
             {
                 let mut args = args.clone();
                 args.insert(D::CHANNELS, self.terms.leaf(Op::Address(after)));
-                let (function, node) = (callee.index(), self.source.entries[callee.index()]);
-                self.arrive(CutKind::Function, Path { function, node, ..path.clone() }, args)?;
+                self.arrive(CutKind::Function, Path { function: callee.index(), node, ..path.clone() }, args)?;
 
                 self.decoder.settle(&mut path.machine.pending)?;
+                self.decoder.return_to(&mut path.machine.pending, after);
                 let machine = self.add_cut(CutKind::AfterCall(callee), next, path.machine.pending.clone());
                 let locations = std::mem::replace(&mut path.machine, machine).locations;
                 self.paths.cuts[path.machine.locations.cut as usize].arrivals.push(Arrival { locations, args: vec![] });

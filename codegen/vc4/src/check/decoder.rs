@@ -256,15 +256,8 @@ impl check::Decoder for Decoder {
         Register::SPILL_BASES.iter().for_each(|_| _ = memory::meaning(terms, tokens, &Vc4Op::UniformRead, &[], 1));
     }
 
-    fn meaning(
-        &self,
-        terms: &mut Terms,
-        tokens: &mut [Term],
-        op: &Vc4Op,
-        operands: &[Term],
-        results: usize,
-    ) -> SmallVec<[Term; 4]> {
-        memory::meaning(terms, tokens, op, operands, results)
+    fn meaning(&self, terms: &mut Terms, tokens: &mut [Term], op: check::Applied<Vc4Op>) -> SmallVec<[Term; 4]> {
+        memory::meaning(terms, tokens, op.op, op.operands, op.results)
     }
 
     fn run(&self, terms: &mut Terms, machine: &mut Machine, word: usize) -> Checked<Option<Transfer>> {
@@ -293,10 +286,11 @@ impl check::Decoder for Decoder {
         Ok(None)
     }
 
-    fn run_routine(&self, terms: &mut Terms, machine: &mut Machine, address: Term) {
+    fn run_routine(&self, terms: &mut Terms, machine: &mut Machine, address: Term, _: usize) -> Checked<()> {
         let mut step = Step { terms, machine, bases: self.bases };
         step.units().call_routine(address);
         step.lose((ACCUMULATORS..SPILL_ROWS).chain([FILE_A + Location::from(Register::LINK.index)]));
+        Ok(())
     }
 
     fn settle(&self, pending: &mut Pending) -> Checked<()> {

@@ -113,7 +113,7 @@ impl ChipOp for Vc4Op {
 }
 
 impl FromText for Vc4Op {
-    fn from_text(name: &str, operands: &[Operand]) -> Option<Self> {
+    fn from_text(name: &str, operands: &[Operand], condition: Option<Condition>) -> Option<Self> {
         let candidates = match *operands {
             [] => {
                 vec![Self::UniformRead, Self::DmaStoreWait, Self::DmaLoadWait, Self::MutexAcquire, Self::MutexRelease]
@@ -134,6 +134,6 @@ impl FromText for Vc4Op {
             _ => Vec::new(),
         };
         let write = operands.split_first().map(|(&setup, values)| Self::VpmWrite { setup, values: values.into() });
-        candidates.into_iter().chain(write).find(|op| op.name() == name)
+        candidates.into_iter().chain(write).find(|op| op.name() == name && condition.is_none())
     }
 }
