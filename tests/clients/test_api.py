@@ -197,8 +197,9 @@ def test_profiling_gives_the_modelled_time(context, monkeypatch, tmp_path):
     event.wait()
     stats = json.loads((tmp_path / "stats").read_text())
     assert (stats["kernel"], stats["spills"]) == ("add", 0)
+    slot_nanoseconds = 4000 / queue.device.max_clock_frequency
     assert 0 < stats["instructions"] <= 12 * stats["slots"]
-    assert event.profile.end - event.profile.start == pytest.approx(stats["slots"] / 75e6 * 1e9, abs=1)
+    assert event.profile.end - event.profile.start == pytest.approx(stats["slots"] * slot_nanoseconds, abs=1)
     assert "emulated" in queue.device.name
 
 

@@ -11,14 +11,19 @@ ROWS = "kernel void k(global int *row, int w) { int i = get_global_id(0); row[i]
 
 
 @pytest.mark.parametrize(
-    ("floats", "profile", "rounding"),
-    [("ieee", "FULL_PROFILE", "ROUND_TO_NEAREST"), ("native", "EMBEDDED_PROFILE", "ROUND_TO_ZERO")],
+    ("board", "floats", "profile", "rounding"),
+    [
+        ("pi3b", "ieee", "FULL_PROFILE", "ROUND_TO_NEAREST"),
+        ("pi3b", "native", "EMBEDDED_PROFILE", "ROUND_TO_ZERO"),
+        ("pi4", "native", "FULL_PROFILE", "DENORM"),
+    ],
 )
-def test_the_device_reports_its_arithmetic(run, floats, profile, rounding):
-    report = dict(re.findall(r"(CL_DEVICE_\w+) +(.*)", run("clinfo", "--raw", QUADRILLE_FLOATS=floats)))
+def test_the_device_reports_its_arithmetic(run, board, floats, profile, rounding):
+    output = run("clinfo", "--raw", QUADRILLE_BOARD=board, QUADRILLE_FLOATS=floats)
+    report = dict(re.findall(r"(CL_DEVICE_\w+) +(.*)", output))
     assert report["CL_DEVICE_PROFILE"] == profile
     assert rounding in report["CL_DEVICE_SINGLE_FP_CONFIG"]
-    assert ("CORRECTLY_ROUNDED_DIVIDE_SQRT" in report["CL_DEVICE_SINGLE_FP_CONFIG"]) == (floats == "ieee")
+    assert ("CORRECTLY_ROUNDED_DIVIDE_SQRT" in report["CL_DEVICE_SINGLE_FP_CONFIG"]) == (profile == "FULL_PROFILE")
 
 
 def test_arithmetic_has_numpys_bits(queue):

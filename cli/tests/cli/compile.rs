@@ -86,3 +86,26 @@ fn the_environment_can_keep_out_fused_operations() {
     assert_eq!(output.stdout, folder.ok("compile saxpy.cl -t ptx --no-fma").as_bytes());
     assert_ne!(output.stdout, folder.ok("compile saxpy.cl -t ptx").as_bytes());
 }
+
+#[test]
+fn an_object_for_one_board_runs_on_all() {
+    let folder = Folder::new();
+    for made_for in ["pi3b", "pi4", "pi5"] {
+        folder.ok(&format!("compile saxpy.cl --board {made_for}"));
+        let text = folder.ok("disasm saxpy.o");
+        assert!(
+            text.contains("fmul") && !text.contains(".long") && (text.contains("thrsw") == (made_for != "pi3b")),
+            "{text}"
+        );
+        for board in ["pi3b", "pi4", "pi5"] {
+            let mut command = folder.command(&format!("run saxpy.o ones:2 range:2 2.5 --board {board}"));
+            let output =
+                command.envs([("QUADRILLE_SPECIALIZE", "0"), ("QUADRILLE_LISTING", "listing")]).output().unwrap();
+            assert_eq!(output.stdout, b"y = [1.0, 3.5]\n");
+            let was_compiled = std::fs::remove_file(folder.path("listing")).is_ok();
+            assert_eq!(was_compiled, board != made_for, "{made_for} on {board}");
+        }
+    }
+    folder.fails("disasm saxpy.o --board pi4", "for --board pi5");
+    folder.fails("compile saxpy.cl --board pi4 -t ptx", "only with -t qpu");
+}

@@ -206,7 +206,7 @@ fn checking_loads_changes_nothing_in_the_launch() {
 fn a_check_that_stops_early_says_so() {
     // Only the twin has its constants at such an address.
     let body = "constant uint a[] = {1, 2, 3}; uint x = a[in[id] % 2 + 2 * (in[0] == in[1])];
-        while ((size_t)(a + x) >> 24 == 0x40) out[id]++;";
+        while ((size_t)(a + x) >> 24 == 0x81) out[id]++;";
     let (sender, messages) = std::sync::mpsc::channel();
     let qpu = Options { fuel: 100_000, ..Options::default() };
     let settings = Settings { qpu, ..Settings::default() };

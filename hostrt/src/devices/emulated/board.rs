@@ -97,10 +97,10 @@ impl Board {
         }
     }
 
-    /// Outside [`Board::addresses`].
+    /// Outside [`Board::addresses`]. Code for a VideoCore IV compares addresses as signed, so theirs has the same sign.
     pub(super) fn spare_address(self) -> u32 {
         match self {
-            Board::Vc4(_) => 0x4000_0000,
+            Board::Vc4(_) => 0x8100_0000,
             Board::V3d(_) => 0xC000_0000,
         }
     }
