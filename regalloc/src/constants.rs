@@ -18,12 +18,10 @@ const REACH: u32 = 160;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Gain {
     None = 0,
-    /// It could be an immediate, but pairs better without one.
-    Little = 1,
     /// It could share a word, or needs no uniform.
-    Some = 3,
+    Some = 1,
     /// It has no other way to read it.
-    Needed = 9,
+    Needed = 3,
 }
 
 struct Room {

@@ -11,7 +11,7 @@ use quadrille_regalloc::Error;
 use quadrille_regalloc::allocate::RegisterFile;
 use quadrille_regalloc::bits::members;
 use quadrille_regalloc::colouring::Colouring;
-use quadrille_regalloc::convention::Budget;
+use quadrille_regalloc::convention::{Budget, pinned};
 use quadrille_regalloc::liveness::Liveness;
 use regalloc2::{Edit, InstPosition, MachineEnv, Output, PReg, PRegSet, RegClass};
 use smallvec::SmallVec;
@@ -32,6 +32,8 @@ struct File {
     registers: u64,
     /// What any call overwrites.
     exposed: u64,
+    /// In the main function, the register of the thread's number.
+    payload: Option<u32>,
 }
 
 impl RegisterFile<V3d> for File {
@@ -52,8 +54,9 @@ impl RegisterFile<V3d> for File {
         RegClass::Int
     }
 
-    fn fixed(&self, _: Kind, _: usize, _: Reg) -> Option<PReg> {
-        None
+    fn fixed(&self, kind: Kind, i: usize, _: Reg) -> Option<PReg> {
+        let number = self.payload.or(pinned(kind, i)).filter(|_| kind == Kind::Enter)?;
+        Some(PReg::new(number as usize, RegClass::Int))
     }
 
     fn call(&self, _: usize, _: &Inst) -> (PRegSet, Vec<Reg>) {
@@ -71,12 +74,12 @@ fn precedes(edit: &(regalloc2::ProgPoint, Edit)) -> usize {
     edit.0.inst().index() + usize::from(edit.0.pos() == InstPosition::After)
 }
 
-pub fn allocate(function: &Function, budget: &Budget, verify: bool) -> Result<Allocation, Error> {
+pub fn allocate(function: &Function, budget: &Budget, payload: Option<u32>, verify: bool) -> Result<Allocation, Error> {
     let liveness = Liveness::of_values(function);
     let peak = liveness.pressure().into_iter().max().unwrap_or(0);
     if 4 * peak <= 3 * budget.registers {
         let exposed = function.insts().fold(0, |all, inst| all | budget.clobbered_by(inst));
-        let file = File { registers: first(budget.registers.min(REGALLOC2_REGISTERS)), exposed };
+        let file = File { registers: first(budget.registers.min(REGALLOC2_REGISTERS)), exposed, payload };
         let output = quadrille_regalloc::allocate::allocate(function, &file, verify)?;
         let is_paired: Vec<bool> = function.insts().map(|inst| inst.paired).collect();
         if output.num_spillslots == 0 && !output.edits.iter().any(|edit| is_paired[precedes(edit)]) {

@@ -70,7 +70,18 @@ pub fn emit(
     }
     find_live(&mut emitter.blocks);
     shorten_edges(&mut emitter.blocks);
+    end_in_place(&mut emitter.blocks);
     Emitted { function: flow::Function { blocks: emitter.blocks, clobbers: emitter.clobbers }, kept }
+}
+
+/// The end's delay slots can take a block's last words, if it is in that block.
+fn end_in_place(blocks: &mut [Block]) {
+    for b in 0..blocks.len() {
+        if matches!(blocks[b].exit, Exit::Jump(next) if matches!(blocks[next].exit, Exit::End) && blocks[next].ops.is_empty())
+        {
+            blocks[b].exit = Exit::End;
+        }
+    }
 }
 
 impl Emitter<'_> {
@@ -111,7 +122,7 @@ impl Emitter<'_> {
         for (b, block) in function.blocks.iter().enumerate() {
             firsts.push(firsts[b] + 1 + block.insts.iter().filter(|inst| inst.is_call()).count());
         }
-        let (mut ops, mut indices) = (ops.iter(), 0..);
+        let mut indices = 0..;
         for block in &function.blocks {
             let succs: SmallVec<[usize; 2]> = block.succs.iter().map(|&succ| firsts[succ]).collect();
             for (inst, index) in block.insts.iter().zip(&mut indices) {
@@ -128,7 +139,8 @@ impl Emitter<'_> {
                 let allocated = |place: Place| {
                     registers.iter().find(|found| Place::Value(found.0) == place).map_or(place, |found| found.1)
                 };
-                if let Some(op) = (inst.kind == Kind::Chip(Own::Scheduled)).then(|| ops.next()).flatten() {
+                if let Kind::Chip(Own::Scheduled(op)) = inst.kind {
+                    let op = &ops[op as usize];
                     let op = Op { dest: allocated(op.dest), inputs: op.inputs.map(allocated), ..*op };
                     match self.words.last_mut().filter(|_| inst.paired) {
                         Some(word) => word.add(op, self.version),

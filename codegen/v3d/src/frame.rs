@@ -48,6 +48,11 @@ pub fn payload(version: Version) -> Place {
     Place::File(version.payload_registers()[0])
 }
 
+/// The same in the calling convention's numbers.
+pub fn payload_number(version: Version) -> u32 {
+    u32::from(version.payload_registers()[0]) - u32::from(version == Version::V71)
+}
+
 /// Sets the frame's register, at the start of a job.
 pub fn find_frame(frame: Place, version: Version) -> [Op; 8] {
     use v3d::Op::{Add, Eidx, Shl, UMul24};

@@ -8,6 +8,7 @@ mod check;
 mod code;
 mod emit;
 mod frame;
+mod gather;
 mod layout;
 mod lir;
 mod lower;
@@ -142,12 +143,11 @@ impl Compiler<'_> {
         };
         waits::await_stores(&mut function, is_main);
         quadrille_dump::after("spill", || &function);
-        constants::place_constants(&mut function, &budget, budget.registers - WORKING_ROOM, |inst, constant| {
-            lir::constant_gain(inst, constant, version)
-        });
+        constants::place_constants(&mut function, &budget, budget.registers - WORKING_ROOM, lir::constant_gain);
         quadrille_dump::after("constants", || &function);
         let schedule = schedule::schedule(&function, &mut self.pairing, threads, self.frame, budget.registers);
-        let allocation = allocate::allocate(&schedule.function, &budget, verify)?;
+        let allocation =
+            allocate::allocate(&schedule.function, &budget, is_main.then(|| frame::payload_number(version)), verify)?;
 
         (self.spills, self.frame.first_spill) = (self.spills + values, self.frame.first_spill + slots as u32);
         let prologue = frame::find_frame(self.frame.register, version);

@@ -1,7 +1,7 @@
 //! What V3D adds to the register allocator's working form.
 
 use quadrille_qpu_asm::v3d::tmu::Lookup;
-use quadrille_qpu_asm::v3d::{self, Flags, Version};
+use quadrille_qpu_asm::v3d::{self, Flags};
 use quadrille_regalloc::constants::Gain;
 use quadrille_regalloc::lir::{self, Chip, FlagsId};
 use smallvec::SmallVec;
@@ -33,8 +33,8 @@ pub enum Own {
     UniformSeek,
     UniformRead,
     Yield,
-    /// Stands for the next scheduled operation, and shows the allocator its values.
-    Scheduled,
+    /// Stands for a scheduled operation, and shows the allocator its values.
+    Scheduled(u32),
 }
 
 /// Which inputs lose their sign as they are read.
@@ -87,16 +87,13 @@ pub fn ends_region(inst: &Inst) -> bool {
 }
 
 /// What `inst` gains if the source `constant` is in a register. The lane's number is the result of an operation, and
-/// any other constant can come as a uniform. On V3D 7.1 an immediate shuts out all signals, and any second immediate.
-pub fn constant_gain(inst: &Inst, constant: Src, version: Version) -> Gain {
+/// any other constant can come as a uniform.
+pub fn constant_gain(inst: &Inst, constant: Src) -> Gain {
     let is_copy = inst.is_move() && inst.guard.is_none();
     match constant {
         _ if is_copy || matches!(inst.kind, Kind::Call(_) | Kind::Return) => Gain::None,
         Src::Lane => Gain::Needed,
         _ if constant.is_large() && !matches!(inst.kind, Kind::Rotate | Kind::Broadcast) => Gain::Some,
-        Src::Const(_) if version == Version::V71 && matches!(inst.kind, Kind::Alu(_) | Kind::Branch { .. }) => {
-            Gain::Little
-        }
         _ => Gain::None,
     }
 }

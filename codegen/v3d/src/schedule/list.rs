@@ -67,6 +67,8 @@ pub struct Scheduler<'a> {
     left: [u32; 4],
     /// A `tmuwt` is ready but for stores that are not done.
     awaits_stores: bool,
+    /// The second stream has been moved since the last thread switch, and not read.
+    is_seeking: bool,
     filling: Filling,
 }
 
@@ -102,15 +104,16 @@ impl<'a> Scheduler<'a> {
             pushes: 0,
             left: [0; 4],
             awaits_stores: false,
+            is_seeking: false,
             filling: Filling::default(),
         }
     }
 
     /// Places the graph's nodes, with at most `limit` values live. At the end `live_out` are.
-    pub fn run(&mut self, live_out: u32, limit: u32, branches: bool) {
+    pub fn run(&mut self, live_out: u32, limit: u32, starts_loop: bool, branches: bool) {
         let count = self.graph.nodes.len();
-        self.words.reset();
         self.room.reset(&self.graph, live_out, limit);
+        self.room.give_up(self.words.reset(self.room.spare()));
         self.queue.reset();
         self.unread.clear();
         self.tried.resize(count, 0);
@@ -123,8 +126,11 @@ impl<'a> Scheduler<'a> {
         while self.room.frontier < count {
             self.admit();
             let before = self.left;
-            self.words.is_near_branch = branches && before.iter().sum::<u32>() <= 2 * BRANCH_DELAY_SLOTS as u32;
             self.next_word();
+            let is_late = before.iter().sum::<u32>() <= 2 * BRANCH_DELAY_SLOTS as u32;
+            let first = if branches && starts_loop { BRANCH_DELAY_SLOTS as u32 } else { 0 };
+            self.words.undelayed =
+                first..self.words.undelayed.end.min(if branches && is_late { self.words.now() } else { NONE });
             self.fill(false);
             if self.words.is_word_empty() {
                 self.fill(true);
@@ -205,6 +211,10 @@ impl<'a> Scheduler<'a> {
         let origin = self.op(node).origin;
         self.filling.failures += 1;
         match misfit {
+            // No other signal would fit either.
+            Misfit::Clash if self.graph.nodes[node as usize].unit == Unit::Signal => {
+                self.filling.units[Unit::Signal as usize] += 1
+            }
             Misfit::Needs(..) if !self.filling.has_prepared => {
                 self.filling.has_prepared = self.words.prepare(&mut self.graph, &misfit, origin);
             }
@@ -235,10 +245,14 @@ impl<'a> Scheduler<'a> {
             self.awaits_stores = true;
             return false;
         }
-        if is_lazy {
+        if op.work == Work::Stream && self.is_seeking && matches!(self.queue.head(now), Some((_, false))) {
+            // The switch that is due covers the stream's fetch too.
+            return false;
+        }
+        if is_lazy && node as usize != self.room.frontier {
             let could_follow =
                 |to: u32| self.graph.nodes[to as usize].pending_eager == 0 && !self.graph.nodes[to as usize].is_lazy;
-            let is_wanted = self.graph.succs(node).any(|edge| could_follow(edge.to));
+            let is_wanted = op.opcode().is_none() || self.graph.succs(node).any(|edge| could_follow(edge.to));
             let is_free = op.dest.value().is_none_or(|value| self.graph.values[value.index()].readers == 0);
             let displaces = op.work == Work::Broadcast && self.words.is_broadcast_taken();
             if displaces || !is_free && (!is_wanted || self.unread.len() >= MOST_UNREAD) {
@@ -288,6 +302,7 @@ impl<'a> Scheduler<'a> {
         let head = self.queue.head(now);
         if started.is_none() && (self.awaits_stores || matches!(head, Some((_, false)))) {
             self.words.switch(&mut self.graph);
+            self.is_seeking = false;
             return self.queue.switch();
         }
         let lookup = self.op(self.graph.nodes[frontier as usize].last).lookup;
@@ -328,6 +343,7 @@ impl<'a> Scheduler<'a> {
         let Node { unit, last, is_lazy, .. } = self.graph.nodes[node as usize];
         self.filling.units[unit as usize] += 1;
         self.left[unit as usize] -= 1;
+        self.is_seeking = op.dest == Place::Unit(Magic::UnifA) || self.is_seeking && op.work != Work::Stream;
         self.pushes += u32::from(matches!(op.flags, Flags::Push(_)));
         if let Some(at) = self.ready.iter().position(|&other| other == node) {
             self.ready.remove(at);

@@ -34,6 +34,15 @@ impl Room {
         (self.limit, self.frontier) = (limit, 0);
     }
 
+    /// How many registers the source's order leaves free throughout.
+    pub fn spare(&self) -> u32 {
+        self.limit.saturating_sub(self.live.iter().copied().max().unwrap_or(0).into())
+    }
+
+    pub fn give_up(&mut self, count: u32) {
+        self.limit -= count;
+    }
+
     /// Whether `count` more values can be live from now until `node`.
     pub fn has(&self, count: u32, node: u32) -> bool {
         let peak = self.live[self.frontier..=node as usize].iter().fold(0, |peak, &live| peak.max(live));

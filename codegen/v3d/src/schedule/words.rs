@@ -6,10 +6,15 @@
 //! Constants come the same way, by a signal in an earlier word.
 //!
 //! An accumulator may hold a value's only copy. That is moved to the file before a thread switch, at the region's end,
-//! or when a uniform needs [`BROADCAST`], which is all that V3D 7.1 has of this.
+//! or when a uniform needs [`BROADCAST`].
+//!
+//! V3D 7.1 has only that one, and ports enough. But an immediate leaves a word no signal, so registers of the file that
+//! the region can spare stand in for the others, and hold constants.
+
+use std::ops::Range;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
-use quadrille_qpu_asm::v3d::{ACCUMULATORS, Rotate, Version};
+use quadrille_qpu_asm::v3d::{self, ACCUMULATORS, Rotate, Version};
 use quadrille_regalloc::Cause;
 use smallvec::SmallVec;
 
@@ -26,12 +31,15 @@ const PROMOTION_REACH: u32 = 24;
 /// A value that moves there while it has readers left has them within this many operations.
 const HOLDING_REACH: u32 = 48;
 const MOST_HELD: usize = 3;
+const MOST_STAND_INS: u32 = 4;
 /// A copy that takes an ALU from other work needs this many readers.
 const COPY_READERS: u32 = 3;
 
 #[derive(Clone, Copy)]
 struct Accumulator {
     content: Place,
+    /// What the word that wrote it can still read.
+    before: Place,
     /// Nothing else has the value, which is still needed.
     is_only_copy: bool,
     /// The word that wrote it, and the last that wrote or read it.
@@ -39,7 +47,8 @@ struct Accumulator {
     used: u32,
 }
 
-const EMPTY: Accumulator = Accumulator { content: Place::None, is_only_copy: false, written: 0, used: 0 };
+const EMPTY: Accumulator =
+    Accumulator { content: Place::None, before: Place::None, is_only_copy: false, written: 0, used: 0 };
 
 /// Why an operation cannot join the last word.
 pub enum Misfit {
@@ -70,13 +79,12 @@ pub struct Words<'a> {
     accumulators: [Accumulator; ACCUMULATORS as usize],
     /// Those that can hold any value.
     general: Set,
-    /// The last words are to fill a branch's delay slots, where no uniform can be read.
-    pub is_near_branch: bool,
+    /// The words that will not end up in a branch's delay slots, where no uniform can be read.
+    pub undelayed: Range<u32>,
 }
 
 impl<'a> Words<'a> {
     pub fn new(pairing: &'a mut Pairing, constants: &'a SecondaryMap<Reg, Option<Uniform>>) -> Self {
-        let general = if pairing.version == Version::V42 { ONLY_BROADCAST - 1 } else { 0 };
         let accumulators = [EMPTY; ACCUMULATORS as usize];
         Words {
             pairing,
@@ -86,17 +94,22 @@ impl<'a> Words<'a> {
             word_of: Vec::new(),
             segment: 0,
             accumulators,
-            general,
-            is_near_branch: false,
+            general: 0,
+            undelayed: 0..NONE,
         }
     }
 
-    pub fn reset(&mut self) {
+    /// Returns how many of the `spare` registers it takes.
+    pub fn reset(&mut self, spare: u32) -> u32 {
+        let taken = if self.pairing.version == Version::V42 { 0 } else { spare.div_ceil(2).min(MOST_STAND_INS) };
+        self.general = if self.pairing.version == Version::V42 { ONLY_BROADCAST - 1 } else { (1 << taken) - 1 };
+        self.undelayed = 0..NONE;
         self.words.clear();
         self.words.push(SmallVec::new());
         self.word_of.clear();
         self.word_of.resize(self.ops.len(), NONE);
         (self.segment, self.accumulators) = (0, [EMPTY; ACCUMULATORS as usize]);
+        taken
     }
 
     pub fn now(&self) -> u32 {
@@ -126,7 +139,7 @@ impl<'a> Words<'a> {
     }
 
     /// Adds an operation of our own to the latest word among `words` that it fits.
-    fn insert(&mut self, op: Op, words: std::ops::Range<u32>) -> Option<u32> {
+    fn insert(&mut self, op: Op, words: Range<u32>) -> Option<u32> {
         let word =
             words.rev().find(|&word| self.pairing.fits(&Self::with(&self.ops, &self.words[word as usize], &op)))?;
         let origin = self.words[word as usize].first().map_or(op.origin, |&other| self.ops[other as usize].origin);
@@ -139,7 +152,8 @@ impl<'a> Words<'a> {
     fn holder(&self, content: Place, among: Set) -> Option<u8> {
         let holds = |&number: &u8| {
             let accumulator = &self.accumulators[usize::from(number)];
-            among >> number & 1 != 0 && accumulator.content == content && accumulator.written < self.now()
+            among >> number & 1 != 0
+                && content == if accumulator.written < self.now() { accumulator.content } else { accumulator.before }
         };
         (0..ACCUMULATORS).find(holds)
     }
@@ -173,50 +187,31 @@ impl<'a> Words<'a> {
 
     /// The uniform that can stand in for a value in the file.
     fn constant(&self, graph: &Graph, content: Place) -> Option<Uniform> {
-        self.constants[graph.values[content.value()?.index()].name].filter(|_| !self.is_near_branch)
+        self.constants[graph.values[content.value()?.index()].name]
     }
 
     /// Copies `content` to one of some accumulators, in a word before `end`.
     fn bring(&mut self, graph: &Graph, content: Place, among: Set, end: u32, origin: u32) -> Option<u8> {
-        let constant = match content {
-            Place::Word(word) => {
-                Some(word).filter(|_| content.is_large() || !self.is_near_branch || among & ONLY_BROADCAST != 0)
-            }
-            _ => self.constant(graph, content),
-        };
-        let held = self.only_copy(content).filter(|_| constant.is_none());
-        let readable = match held {
-            Some(number) => self.accumulators[usize::from(number)].written + 1,
-            None if constant.is_some() => 0,
-            None => self.readable(graph, content),
-        };
-        // A uniform is best in the register that takes no field of the word.
-        let choices = [among & ONLY_BROADCAST, among & !ONLY_BROADCAST];
-        let last = if end > self.now() { self.now() } else { end.saturating_sub(HOLE_REACH) };
-        for word in (last.max(self.segment).max(readable)..end).rev() {
-            for among in choices.into_iter().filter(|&among| among != 0) {
+        let constant = if let Place::Word(word) = content { Some(word) } else { self.constant(graph, content) };
+        let held = self.only_copy(content);
+        let readable =
+            held.map_or(self.readable(graph, content), |held| self.accumulators[usize::from(held)].written + 1);
+        let from = held.map_or(content, Place::Accumulator);
+        let first = if end > self.now() { self.now() } else { end.saturating_sub(HOLE_REACH) };
+        for word in (first.max(self.segment)..end).rev() {
+            // A uniform is best in the register that takes no field of the word.
+            for among in [among & ONLY_BROADCAST, among & !ONLY_BROADCAST].into_iter().filter(|&among| among != 0) {
                 let Some(number) = self.idle(graph, among, word) else { continue };
-                let (dest, from) = (Place::Accumulator(number), held.map_or(content, Place::Accumulator));
-                let op = match constant {
-                    // A signal cannot join an immediate, but a move of the same one can.
-                    Some(_)
-                        if number != BROADCAST
-                            && !content.is_large()
-                            && self.reads(word, content)
-                            && matches!(content, Place::Word(_)) =>
-                    {
-                        Op::copy(dest, content).noted(0, Cause::Copy)
-                    }
-                    Some(constant) => Op::uniform(dest, constant),
-                    None if number == BROADCAST => {
-                        Op::new(Work::Broadcast, dest, [from, Place::None]).noted(0, Cause::Copy)
-                    }
-                    None => Op::copy(dest, from).noted(0, Cause::Copy),
-                };
-                if self.insert(Op { origin, ..op }, word..word + 1).is_some() {
+                let dest = Place::Accumulator(number);
+                let signal = constant.filter(|_| content.is_large() || self.undelayed.contains(&word));
+                let work = if number == BROADCAST { Work::Broadcast } else { Work::Alu(v3d::Op::Mov) };
+                let is_copyable = word >= readable && !content.is_large();
+                let copy = is_copyable.then(|| Op::new(work, dest, [from, Place::None]).noted(origin, Cause::Copy));
+                let mut ways =
+                    signal.map(|constant| Op { origin, ..Op::uniform(dest, constant) }).into_iter().chain(copy);
+                if ways.any(|op| self.insert(op, word..word + 1).is_some()) {
                     held.into_iter().for_each(|held| self.touch(held, word));
-                    self.accumulators[usize::from(number)] =
-                        Accumulator { content, is_only_copy: false, written: word, used: word };
+                    self.write(number, content, false, word);
                     return Some(number);
                 }
             }
@@ -224,8 +219,11 @@ impl<'a> Words<'a> {
         None
     }
 
-    fn reads(&self, word: u32, content: Place) -> bool {
-        self.words[word as usize].iter().any(|&member| self.ops[member as usize].inputs.contains(&content))
+    fn write(&mut self, number: u8, content: Place, is_only_copy: bool, word: u32) {
+        let accumulator = &mut self.accumulators[usize::from(number)];
+        // Only a constant, since a value's place in the word would matter to the allocator.
+        let before = if matches!(accumulator.content, Place::Word(_)) { accumulator.content } else { Place::None };
+        *accumulator = Accumulator { content, before, is_only_copy, written: word, used: word };
     }
 
     fn touch(&mut self, number: u8, word: u32) {
@@ -269,8 +267,13 @@ impl<'a> Words<'a> {
             op.old.take_if(|old| chain.contains(old));
         }
         let written = self.word_of[known.def as usize];
-        self.accumulators[usize::from(number)] =
-            Accumulator { content: Place::Value(value), is_only_copy: known.readers > 0, written, used: self.now() };
+        self.accumulators[usize::from(number)] = Accumulator {
+            content: Place::Value(value),
+            before: Place::None,
+            is_only_copy: known.readers > 0,
+            written,
+            used: self.now(),
+        };
         Some(number)
     }
 
@@ -457,8 +460,7 @@ impl<'a> Words<'a> {
         let now = self.now();
         let overwritten = op.old.and_then(|old| self.only_copy(Place::Value(old)));
         if let Some(number) = if op.work == Work::Broadcast { Some(BROADCAST) } else { overwritten } {
-            self.accumulators[usize::from(number)] =
-                Accumulator { content: op.dest, is_only_copy: true, written: now, used: now };
+            self.write(number, op.dest, true, now);
             (op.dest, op.old) = (Place::Accumulator(number), None);
         }
         self.ops[node as usize] = op;
