@@ -63,6 +63,9 @@ pub enum Parameter {
     SkewedStep,
     /// The address of the first runner's context, for a chip that does not tell each its own.
     Contexts,
+    /// The address of the first word of the code, and of the last of what follows it.
+    FirstCodeWord,
+    LastCodeWord,
 }
 
 /// The words of the table that each runner has for itself.

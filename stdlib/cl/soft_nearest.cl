@@ -46,7 +46,7 @@ INLINE float __nearest_quotient(float x, float y) {
     if (!((as_uint(x) ^ as_uint(y) ^ as_uint(q)) & MIN_NORMAL_float)) dividend += dividend;
     int remainder = dividend - MUL24(significand(q), significand(y)), limit = significand(y) >> 1;
     float result = as_float(as_int(q) - (limit - remainder >> 31) + (limit + remainder >> 31));
-    bool is_zero = fabs(x) + fabs(rough) == 0, moderate = window(x, -60) & window(rough, -68) & 0x40000000;
+    bool is_zero = (as_uint(x) | as_uint(rough)) << 1 == 0, moderate = window(x, -60) & window(rough, -68) & 0x40000000;
     result = is_zero ? rough : result;
     return moderate | is_zero ? result : extreme_quotient(x, y);
 }

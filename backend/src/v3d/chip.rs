@@ -92,6 +92,7 @@ impl Chip for Plan {
         let offset = l.e.multiply(thread, Operand::Const(ContextWord::table_bytes(&l.tiling)));
         let first = l.program.parameter(Parameter::Contexts);
         l.context = l.e.add(first, offset);
+        memory::prefetch_code(l, thread);
         let earlier = l.rare_context_word(STARTS);
         let starts = l.e.add_const(earlier, 1);
         store_word(l, l.context, STARTS.offset(), starts);

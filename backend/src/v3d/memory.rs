@@ -6,7 +6,7 @@
 use quadrille_codegen_v3d::mir::V3dOp;
 use quadrille_ir::{AtomicOp, Flags, Value};
 use quadrille_lanes::Isa;
-use quadrille_lanes::abi::ROW_BYTES;
+use quadrille_lanes::abi::{Parameter, ROW_BYTES};
 use quadrille_lanes::emit::{FALSE, LANES, Span, TRUE, ZERO};
 use quadrille_lanes::memory::Area;
 use quadrille_mir::{Alu, Operand, Spread};
@@ -18,6 +18,8 @@ use super::cost;
 
 /// Fewer words that all lanes want are not worth a lookup and a broadcast each.
 const LEAST_SPREAD_WORDS: u32 = 8;
+/// Code from fewer instructions of IR has arrived before a lookup of it would.
+const LEAST_PREFETCHED_INSTS: usize = 56;
 const VECTORS: [Type; 4] = [Type::Word, Type::Vec2, Type::Vec3, Type::Vec4];
 
 /// The most words that one lookup of an aligned access may move.
@@ -255,4 +257,22 @@ pub fn atomic(l: &mut Lowerer, value: Value, op: AtomicOp) -> Vec<Operand> {
         };
         atomic.masks.iter().enumerate().map(each).collect()
     })
+}
+
+/// Brings the code and its uniforms into the L2, which Linux empties before each job. The QPUs would wait for one line
+/// after another, and the lanes of all threads can ask for one each.
+pub fn prefetch_code(l: &mut Lowerer, thread: Operand) {
+    let mut insts = 0;
+    l.source.for_each_inst(|_, _, _| insts += l.batches());
+    if insts < LEAST_PREFETCHED_INSTS {
+        return;
+    }
+    let [first, last] = [Parameter::FirstCodeWord, Parameter::LastCodeWord].map(|word| l.program.parameter(word));
+    let first_line = l.e.multiply(thread, Operand::Const(LANES));
+    let line = l.e.add(first_line, Operand::Lane);
+    let offset = l.e.multiply(line, Operand::Const(ROW_BYTES));
+    let wanted = l.e.add(first, offset);
+    let address = l.e.alu(Alu::UMin, wanted, last);
+    l.e.effect_with(V3dOp::Load { kind: Type::Word, address, condition: None, is_ordered: true }, &[Spread::Varying]);
+    l.e.charge(cost::of_lines(LANES, false));
 }

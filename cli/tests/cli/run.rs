@@ -236,7 +236,7 @@ fn the_environment_can_ask_for_a_profile() {
 #[test]
 fn endless_files_are_refused() {
     let folder = Folder::new();
-    folder.fails("run saxpy.cl @/dev/zero 1 1", "argument `y`: /dev/zero is longer than the limit of 134217728 bytes");
+    folder.fails("run saxpy.cl @/dev/zero 1 1", "argument `y`: /dev/zero is longer than the limit of 201326592 bytes");
     folder.fails("run /dev/zero", "longer than the limit");
 }
 

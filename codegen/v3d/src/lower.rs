@@ -9,9 +9,9 @@ use quadrille_regalloc::lower::{self, Selector};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::gather::gather_selects;
 use crate::lir::{Abs, Function, Guard, Inst, Kind, Own, Src, Step, Tests, V3d};
 use crate::mir::{self, Alu, Condition, Operand, Reg, Relation, Sfu, Spread, Test, V3dOp};
+use crate::selects::{gather_selects, sink_masks};
 
 type Lowering = lower::Lowering<V3d>;
 
@@ -30,6 +30,7 @@ pub fn lower(source: &mir::Function, is_main: bool, register_args: usize, most_o
             inst.form = abs;
         }
     });
+    sink_masks(&mut function);
     gather_selects(&mut function);
     function
 }

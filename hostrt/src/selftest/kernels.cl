@@ -102,7 +102,7 @@ CHECK(strides) {
 
 CHECK(far_rows) { out[2304 * ID] = in[ID]; }
 
-CHECK(narrow_columns) { vstore3(as_uchar4(in[ID]).xyz, 0, (global uchar *)(out + ID) + 1); }
+CHECK(narrow_columns) { vstore3(as_uchar4(in[ID]).xyz, 0, (global uchar *)(out + 2 * ID) + 1); }
 
 CHECK(streams) {
     uint sum = ID;

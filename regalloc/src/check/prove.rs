@@ -155,6 +155,9 @@ impl Prover<'_> {
         let mut alternatives = Vec::new();
         match self.terms.parts(actual) {
             (Op::Not, &[inner]) => alternatives.push(smallvec![Claim::Equal(inner, self.terms.not(expected), part)]),
+            (Op::Twice, reads) => {
+                alternatives.push(reads.iter().map(|&read| Claim::Equal(read, expected, part)).collect())
+            }
             (Op::Arrived { cut, location }, _) => {
                 alternatives.extend(aliases.into_iter().filter_map(|alias| self.across(cut, location, alias, part)));
             }

@@ -45,6 +45,8 @@ pub enum Op {
     },
     /// Only in the machine IR: what a location held when the function was entered.
     Kept(Location),
+    /// Only in the words: two reads, perhaps of different places, that must give one value.
+    Twice,
     /// Only in the words: nothing may depend on it.
     Junk,
     /// Only in the words: what a location holds at a cut.

@@ -48,7 +48,8 @@ INLINE static F widely_scaled(F x, F sum) {
 #define CENTRED_EXPONENTIAL(polynomial, x, low, high, doublings, reduced) \
     { \
         F a = clamp(x, low, high), sum = doublings + WIDE_SHIFTER, count = sum - WIDE_SHIFTER, r = reduced; \
-        return x == x ? widely_scaled(mul_add(r, polynomial, 1), sum) : x; \
+        F result = widely_scaled(mul_add(r, polynomial, 1), sum); \
+        return x == x ? result : x; \
     }
 
 // 2^(x * factor + low) with the target's own exp2, which is given as small an argument as the scale's range allows.

@@ -45,6 +45,8 @@ impl Launch<'_> {
             }
             Parameter::WorkDim => range.dimensions,
             Parameter::Contexts => self.address(self.layout.contexts.of(0)),
+            Parameter::FirstCodeWord => self.address(self.layout.code),
+            Parameter::LastCodeWord => self.address(self.layout.spills.of(0)) - 4,
             Parameter::TileStep(dimension) => {
                 self.walk_digits(self.teams / self.kernel.tiling.abreast)[usize::from(dimension)]
             }

@@ -186,8 +186,10 @@ impl Step<'_> {
             }
             v3d::Op::UMul24 => match self.machine.pending.multop.take() {
                 None => self.terms.alu(Alu::Mul24, a, b),
-                Some(earlier) if earlier == inputs => self.terms.alu(Alu::Mul, a, b),
-                Some(_) => self.terms.leaf(Op::Junk),
+                Some(earlier) => {
+                    let [a, b] = [0, 1].map(|i| self.terms.make(Op::Twice, &[earlier[i], inputs[i]]));
+                    self.terms.alu(Alu::Mul, a, b)
+                }
             },
             v3d::Op::Eidx => self.terms.leaf(Op::Lane),
             v3d::Op::Neg => self.terms.make(NEGATED, &[a]),
