@@ -11,7 +11,7 @@ pub use files::check_files;
 
 /// The steps that take a whole module towards one kernel, in order.
 pub const STEPS: &[&str] =
-    &["link", "tidy", "floats", "specialize", "split", "scalarize", "regroup", "optimize", "expand"];
+    &["link", "converge", "tidy", "floats", "specialize", "split", "scalarize", "regroup", "optimize", "expand"];
 
 /// The passes over one function of the IR.
 pub const OPTIMIZER_PASSES: &[&str] = &[

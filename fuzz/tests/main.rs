@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use quadrille_fuzz::bytes::TARGETS;
-use quadrille_fuzz::kernels::{Checker, FIRST_LIBRARY_SEED, Verdict, Way, generate, shrink};
+use quadrille_fuzz::kernels::{Checker, FIRST_EXTENSION_SEED, FIRST_LIBRARY_SEED, Verdict, Way, generate, shrink};
 use quadrille_hostrt::DeviceKind;
 
 fn kernels_agree(seeds: std::ops::Range<u64>, ways: fn(u64) -> Vec<Way>) {
@@ -28,6 +28,11 @@ fn kernels_agree(seeds: std::ops::Range<u64>, ways: fn(u64) -> Vec<Way>) {
 #[test]
 fn generated_kernels_agree_with_the_interpreter() {
     kernels_agree(0..120, Way::choose);
+}
+
+#[test]
+fn extensions_agree_with_the_interpreter() {
+    kernels_agree(FIRST_EXTENSION_SEED..FIRST_EXTENSION_SEED + 30, Way::choose);
 }
 
 #[test]

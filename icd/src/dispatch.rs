@@ -5,7 +5,7 @@ use opencl_sys::*;
 
 use crate::api::{
     build, context, device, event, image, image_transfer, kernel, launch, map, memory, platform, program, queue,
-    sampler, transfer,
+    sampler, sub_groups, transfer,
 };
 use crate::object::{release, retain};
 use crate::unsupported::{self, creates_nothing, fails};
@@ -103,6 +103,8 @@ pub static TABLE: cl_icd_dispatch = cl_icd_dispatch {
     clSetKernelArg: Some(kernel::set_arg),
     clGetKernelInfo: Some(kernel::info),
     clGetKernelArgInfo: Some(kernel::arg_info),
+    clGetKernelSubGroupInfo: Some(sub_groups::info),
+    clGetKernelSubGroupInfoKHR: Some(sub_groups::info),
     clGetKernelWorkGroupInfo: Some(kernel::group_info),
     clEnqueueNDRangeKernel: Some(launch::nd_range),
     clEnqueueTask: Some(launch::task),
@@ -140,8 +142,6 @@ pub static TABLE: cl_icd_dispatch = cl_icd_dispatch {
     clSetCommandQueueProperty: fails!(CL_INVALID_OPERATION, A B C D),
     clSetDefaultDeviceCommandQueue: fails!(CL_INVALID_OPERATION, A B C),
     clSetProgramReleaseCallback: fails!(CL_INVALID_OPERATION, A B C),
-    clGetKernelSubGroupInfo: fails!(CL_INVALID_OPERATION, A B C D E F G H),
-    clGetKernelSubGroupInfoKHR: fails!(CL_INVALID_OPERATION, A B C D E F G H),
     clGetDeviceAndHostTimer: fails!(CL_INVALID_OPERATION, A B C),
     clGetHostTimer: fails!(CL_INVALID_OPERATION, A B),
 

@@ -33,7 +33,9 @@ pub use module::{
     FileId, Format, FuncId, Global, GlobalData, KernelInfo, KernelParam, Linkage, Module, ParamKind, Position,
     Relocation,
 };
-pub use op::{AtomicOp, BinaryOp, Cast, Comparison, Fence, Flags, Op, Query, TargetFact, UnaryOp};
+pub use op::{
+    AtomicOp, BinaryOp, Cast, Comparison, Fence, Flags, Op, Query, SUB_GROUP_SIZE, SubGroupOp, TargetFact, UnaryOp,
+};
 pub use role::{Access, ImageField, ImageShape, Role};
 pub use text::{ParseError, parse};
 pub use types::{Scalar, Space, Type};

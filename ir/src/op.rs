@@ -74,6 +74,31 @@ pub enum Op {
     Map(FuncId),
     /// `printf` with these operands; the result is an `I32`. It is lowered to stores before a back end runs.
     Printf(Format),
+    /// A collective. Once [`converge`](crate::opt::converge) has run, a whole sub-group reaches it together.
+    SubGroup(SubGroupOp),
+}
+
+/// The work-items of a group make sub-groups of this many, in the order of their linear ids. The last may be short.
+pub const SUB_GROUP_SIZE: u32 = 16;
+
+/// A *lane* is a place in a sub-group, modulo its full size. Reading a lane that has no work-item is unspecified.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum SubGroupOp {
+    /// Whether this work-item called the function. A function with any other collective must have this one, and is then
+    /// run by the whole sub-group.
+    Active,
+    /// `active, condition`: an `I32` with a bit for each lane in which both hold.
+    Ballot,
+    /// `active, condition`: whether both hold in some lane. A target may look at the whole work-group instead.
+    Any,
+    /// `word, lane`: the `I32` of that lane.
+    Shuffle,
+    /// `word, distance`: that of the lane so far after this one.
+    ShuffleBy,
+    /// `word, bits`: that of the lane whose number differs from this one's in those bits.
+    ShuffleXor,
+    /// Makes the sub-group's earlier stores visible within it.
+    Barrier,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -282,6 +307,7 @@ impl Op {
                 | Self::Fence(_)
                 | Self::Call(_)
                 | Self::Printf(_)
+                | Self::SubGroup(_)
         )
     }
 

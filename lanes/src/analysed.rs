@@ -2,7 +2,7 @@
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use quadrille_ir::analysis::{Accesses, Floats, Ranges, Waits};
-use quadrille_ir::opt::{arena_of, sole_stores};
+use quadrille_ir::opt::{arena_of, has_collectives, sole_stores};
 use quadrille_ir::structured::{Region, Statement, structurize_with_waits};
 use quadrille_ir::{ArgFact, FuncId, Function, Global, Inst, LaunchFacts, Module, ParamKind, Slot, Space, Value};
 use rustc_hash::FxHashMap;
@@ -55,6 +55,8 @@ pub struct Analysed {
     pub static_local_bytes: u32,
     pub private_bytes: u32,
     pub arena: Option<Arena>,
+    /// Each batch must then be a sub-group.
+    pub has_collectives: bool,
 }
 
 /// Places variables one after another.
@@ -124,6 +126,7 @@ impl Analysed {
             constants: Constants::of(&module, &global_offsets, constant.0 as usize),
             static_local_bytes: local.0 as u32,
             private_bytes: private.0 as u32,
+            has_collectives: has_collectives(&module),
             module,
             kernel,
             split,

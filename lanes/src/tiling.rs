@@ -63,6 +63,13 @@ impl Tiling {
         }
     }
 
+    /// Whether a full batch of boxes has work-items with consecutive linear ids, and so is a sub-group.
+    pub fn follows_linear_ids(&self, local: [Option<u32>; 3]) -> bool {
+        let is_flat = |sizes: &[Option<u32>]| sizes.iter().all(|&size| size == Some(1));
+        let fills_lanes = local[self.lane_dimension].is_some_and(|size| size % self.lanes == 0);
+        is_flat(&local[..self.lane_dimension]) && (fills_lanes || is_flat(&local[self.lane_dimension + 1..]))
+    }
+
     /// The size of one step of a team's walk: a tile in work-items, or else one group.
     pub fn walk_unit(&self, dimension: usize) -> u32 {
         if self.grouping == Grouping::Free { self.extent(dimension) } else { 1 }

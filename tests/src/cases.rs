@@ -6,8 +6,8 @@
 use quadrille_hostrt::{Arg, Buffer, Context, Geometry, Program, Queue, Result};
 
 pub const DIRECTORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/cases");
-pub const FILES: [&str; 9] =
-    ["calls", "control", "floats", "geometry", "groups", "integers", "memory", "pressure", "tiles"];
+pub const FILES: [&str; 10] =
+    ["calls", "control", "floats", "geometry", "groups", "integers", "memory", "pressure", "sub_groups", "tiles"];
 
 /// As in `common.h`.
 pub const WORDS: usize = 16384;

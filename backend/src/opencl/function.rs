@@ -174,7 +174,7 @@ impl Writer<'_> {
     /// Compilers take `restrict` to mean that no other work-item writes either, even across a barrier.
     fn is_unshared(&self) -> bool {
         let mut insts = self.unit.module.functions.values().flat_map(|function| function.values.values());
-        !insts.any(|inst| matches!(inst.op, Op::Barrier(_) | Op::Fence(_)))
+        !insts.any(|inst| matches!(inst.op, Op::Barrier(_) | Op::Fence(_) | Op::SubGroup(_)))
     }
 
     fn result_type(&self) -> String {
@@ -240,6 +240,7 @@ impl Writer<'_> {
             _ if self.is_inlined(value) => {}
             Op::Store { align } => self.store(inst, align),
             Op::Barrier(spaces) => self.line(format_args!("barrier({});", fence_flags(spaces))),
+            Op::SubGroup(_) => self.line(format_args!("barrier({});", fence_flags(Fence::all()))),
             Op::Fence(spaces) => self.line(format_args!("mem_fence({});", fence_flags(spaces))),
             Op::Call(_) | Op::Atomic(_) | Op::Printf(_) if self.placement.uses[value] == 0 => {
                 let effect = self.expression(value).to_string();

@@ -14,9 +14,9 @@ mod rewrite;
 mod syntax;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use quadrille_ir::{FuncId, Global, LaunchFacts, Module, Op, Scalar, Space};
+use quadrille_ir::{FuncId, Global, LaunchFacts, Module, Op, Scalar, Space, SubGroupOp};
 
-use crate::pipeline::{BuildError, Prepared, prepare_with};
+use crate::pipeline::{BuildError, Lowering, Prepared, prepare_with};
 use crate::text::{self, Namer, Options, line};
 
 /// A program with one kernel.
@@ -30,7 +30,7 @@ pub struct Kernel {
 pub fn emit(module: &Module, options: &Options) -> Result<String, BuildError> {
     let mut file = File::new();
     for (id, symbol) in text::name_kernels(module, &mut file.namer) {
-        let prepared = prepare_with(module, id, &LaunchFacts::default(), &options.lowering(), |_| {})?;
+        let prepared = prepare_with(module, id, &LaunchFacts::default(), &lowering(options), |_| {})?;
         file.add(text::trim(prepared), &symbol);
     }
     Ok(file.finish())
@@ -40,8 +40,18 @@ pub fn emit(module: &Module, options: &Options) -> Result<String, BuildError> {
 pub fn compile(module: &Module, kernel: FuncId, facts: &LaunchFacts, options: &Options) -> Result<Kernel, BuildError> {
     let mut file = File::new();
     let symbol = file.namer.name(&module.functions[kernel].name);
-    file.add(text::prepare(module, kernel, facts, &options.lowering())?, &symbol);
+    file.add(text::prepare(module, kernel, facts, &lowering(options))?, &symbol);
     Ok(Kernel { text: file.finish(), symbol })
+}
+
+/// OpenCL C 1.2 has no sub-groups, so their collectives go through local memory and the work-group's barriers.
+fn lowering(options: &Options) -> Lowering {
+    fn has(op: Op) -> bool {
+        !matches!(op, Op::SubGroup(op) if op != SubGroupOp::Barrier)
+    }
+    let supports: fn(Op, _, _) -> bool =
+        if options.no_fma { |op, _, _| has(op) && op != Op::Fma } else { |op, _, _| has(op) };
+    Lowering { supports, ..options.lowering() }
 }
 
 struct File {

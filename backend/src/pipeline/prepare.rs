@@ -59,6 +59,12 @@ pub(crate) fn prepare_with(
         let mut context = Context { float_env, tuning, supports, ..Context::new(FuncId::from_u32(0)) };
         quadrille_dump::after("link", || &module);
         lower_printf(&mut module);
+        if opt::has_collectives(&module) {
+            // These passes give work-items other neighbours, or know only the work-group's barriers.
+            context.tuning = Tuning { regroups: false, forwards_tiles: false, ..context.tuning };
+            opt::converge(&mut module, context.kernel);
+            check(&module, "converge")?;
+        }
         opt::specialize(&mut module, &context);
         opt::tidy(&mut module);
         check(&module, "tidy")?;

@@ -58,6 +58,15 @@ impl Profile {
             "cl_khr_image2d_from_buffer",
             "cl_khr_local_int32_base_atomics",
             "cl_khr_local_int32_extended_atomics",
+            "cl_khr_subgroup_ballot",
+            "cl_khr_subgroup_clustered_reduce",
+            "cl_khr_subgroup_extended_types",
+            "cl_khr_subgroup_non_uniform_arithmetic",
+            "cl_khr_subgroup_non_uniform_vote",
+            "cl_khr_subgroup_rotate",
+            "cl_khr_subgroup_shuffle",
+            "cl_khr_subgroup_shuffle_relative",
+            "cl_khr_subgroups",
         ];
         extensions.extend(self.is_embedded.then_some("cles_khr_int64"));
         extensions.extend(self.has_double.then_some("cl_khr_fp64"));
@@ -73,6 +82,7 @@ impl Profile {
             "__opencl_c_int64",
             "__opencl_c_program_scope_global_variables",
             "__opencl_c_read_write_images",
+            "__opencl_c_subgroups",
             "__opencl_c_work_group_collective_functions",
         ];
         features.extend(self.has_double.then_some("__opencl_c_fp64"));

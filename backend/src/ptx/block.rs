@@ -7,6 +7,7 @@
 //! whereas in the GPU's local memory each different index costs a cache line.
 
 use cranelift_entity::SecondaryMap;
+use quadrille_ir::opt::has_collectives;
 use quadrille_ir::{ArgFact, FuncId, GlobalData, LaunchFacts, Module, NdRange, Op, Slot, Space, Type};
 
 use super::assembler::{Class, Operand};
@@ -81,7 +82,7 @@ impl Layout {
     /// `threads` must fit one grid.
     pub fn new(module: &Module, kernel: FuncId, facts: &LaunchFacts, threads: &NdRange, gpu: &Gpu) -> Self {
         let shared_bytes = shared_bytes(module, kernel, facts);
-        let groups = groups_in_block(threads, shared_bytes, gpu);
+        let groups = if has_collectives(module) { 1 } else { groups_in_block(threads, shared_bytes, gpu) };
         let packing = (groups > 1).then(|| Packing { groups, threads: threads.local.into_iter().product() });
         let block = packing.map_or(threads.local, |packing| packing.apply(threads).local);
         let room = shared_bytes.and_then(|bytes| SHARED_BUDGET.checked_sub(u64::from(groups) * bytes));

@@ -290,6 +290,7 @@ impl Writer<'_> {
                 self.barrier();
                 return Elements::new();
             }
+            Op::SubGroup(op) => return self.collective(op, inst),
             Op::Fence(spaces) => {
                 line!(self.code.text, "    membar.{};", if spaces.contains(Fence::GLOBAL) { "gl" } else { "cta" });
                 return Elements::new();

@@ -10,6 +10,7 @@ mod data;
 mod division;
 mod function;
 mod memory;
+mod sub_groups;
 mod tune;
 mod work_item;
 

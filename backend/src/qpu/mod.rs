@@ -11,7 +11,7 @@ pub(crate) mod search;
 mod twin;
 
 use quadrille_ir::opt::Tuning;
-use quadrille_ir::{FuncId, LaunchFacts, Module};
+use quadrille_ir::{FuncId, LaunchFacts, Module, SUB_GROUP_SIZE};
 use quadrille_lanes::Analysed;
 use quadrille_qpu_asm::Quirks;
 
@@ -67,6 +67,7 @@ pub fn compile(module: &Module, kernel: FuncId, facts: &LaunchFacts, options: &O
 }
 
 fn generate(source: Analysed, options: &Options, checks_loads: bool) -> Result<Kernel, BuildError> {
+    let options = &Options { lanes: source.has_collectives.then_some(SUB_GROUP_SIZE).or(options.lanes), ..*options };
     match options.gpu {
         Gpu::Vc4 => vc4::search::generate(source, options, checks_loads),
         Gpu::V3d(chip) => v3d::search::generate(source, chip, options, checks_loads),

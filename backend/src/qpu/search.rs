@@ -151,7 +151,10 @@ impl<'a, P: Planner> Search<'a, P> {
             }
             let table = along(lane_dimension, Grouping::Table);
             let wastes_nothing = |boxes: &Tiling| boxes.known_team_size(facts) == Some(self.team_size(&table));
-            let boxes: Vec<Tiling> = dimensions.map(|d| along(d, Grouping::Boxes)).filter(wastes_nothing).collect();
+            let suits = |boxes: &Tiling| {
+                wastes_nothing(boxes) && (!self.source.has_collectives || boxes.follows_linear_ids(facts.local_size))
+            };
+            let boxes: Vec<Tiling> = dimensions.map(|d| along(d, Grouping::Boxes)).filter(suits).collect();
             if self.team_size(&table) <= self.planner.max_team_size()
                 && (tilings.is_empty() || table.known_team_size(facts).is_some())
             {

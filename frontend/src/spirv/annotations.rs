@@ -82,6 +82,9 @@ impl<'a> Annotations<'a> {
             }
             Op::ExecutionMode | Op::ExecutionModeId => {
                 if let Some(mode) = ExecutionMode::from_u32(instruction.get(1)?) {
+                    if mode == ExecutionMode::SubgroupSize && instruction.get(2)? != quadrille_ir::SUB_GROUP_SIZE {
+                        return Err(format!("sub-groups have {} work-items", quadrille_ir::SUB_GROUP_SIZE));
+                    }
                     self.forbids_contraction |= mode == ExecutionMode::ContractionOff;
                     self.modes.insert((instruction.get(0)?, mode), instruction.rest(2));
                 }

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::binary::Instruction;
 use super::reader::Reader;
+use super::sub_groups::is_non_uniform;
 use super::types::Types;
 use super::{Id, Result, invalid};
 
@@ -170,6 +171,7 @@ impl<'r, 'a> Body<'r, 'a> {
             FunctionCall => self.call(instruction)?,
             GroupAsyncCopy | GroupWaitEvents | GroupAll | GroupAny | GroupBroadcast | GroupIAdd | GroupFAdd
             | GroupFMin | GroupUMin | GroupSMin | GroupFMax | GroupUMax | GroupSMax => self.group(instruction)?,
+            opcode if is_non_uniform(opcode) => self.non_uniform(instruction)?,
             _ => self.arithmetic(instruction)?,
         };
         Ok(Some(value))

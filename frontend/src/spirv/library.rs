@@ -48,9 +48,9 @@ impl Body<'_, '_> {
     }
 
     /// An integer of any size as one of `scalar`, or a `Bool` as 0 or 1.
-    fn integer_argument(&mut self, value: Value, scalar: Scalar, signed: bool) -> Argument {
+    pub fn integer_argument(&mut self, value: Value, scalar: Scalar, signed: bool) -> Argument {
         let primitive = Primitive::of(scalar, signed).expect("every integer has a C type");
-        (self.resize(value, scalar, false), BuiltinType::value(primitive, 1))
+        (self.resize(value, scalar, false), BuiltinType::value(primitive, self.type_of(value).width))
     }
 
     /// A `size_t` of the module as one of the target.
@@ -113,8 +113,13 @@ impl Body<'_, '_> {
     }
 
     pub fn group(&mut self, instruction: &Instruction) -> Result<Value> {
-        self.require_work_group(instruction.get(0)?)?;
+        let is_sub_group = self.is_sub_group(instruction.get(0)?)?;
+        let (group, id_type) =
+            if is_sub_group { ("sub_group", Scalar::I32) } else { ("work_group", self.size_type().scalar) };
         match instruction.opcode {
+            Op::GroupAsyncCopy | Op::GroupWaitEvents if is_sub_group => {
+                Err("an asynchronous copy must have the work-group scope".into())
+            }
             Op::GroupAsyncCopy => {
                 let mut args =
                     vec![self.argument(instruction.get(1)?, true)?, self.argument(instruction.get(2)?, true)?];
@@ -126,14 +131,13 @@ impl Body<'_, '_> {
             Op::GroupAll | Op::GroupAny => {
                 let predicate = self.operand(instruction, 1)?;
                 let args = [self.integer_argument(predicate, Scalar::I32, true)];
-                let name = if instruction.opcode == Op::GroupAll { "work_group_all" } else { "work_group_any" };
-                self.builtin(name, &args).map(|result| self.is_nonzero(result))
+                let name = if instruction.opcode == Op::GroupAll { "all" } else { "any" };
+                self.builtin(&format!("{group}_{name}"), &args).map(|result| self.is_nonzero(result))
             }
             Op::GroupBroadcast => {
                 let ids = self.operand(instruction, 2).map(|id| self.elements(id))?;
-                let ids: Vec<_> =
-                    ids.into_iter().map(|id| self.integer_argument(id, self.size_type().scalar, false)).collect();
-                self.collective("work_group_broadcast", instruction.get(1)?, true, &ids)
+                let ids: Vec<_> = ids.into_iter().map(|id| self.integer_argument(id, id_type, false)).collect();
+                self.collective(&format!("{group}_broadcast"), instruction.get(1)?, true, &ids)
             }
             opcode => {
                 let kind = match GroupOperation::from_u32(instruction.get(1)?) {
@@ -144,18 +148,22 @@ impl Body<'_, '_> {
                 };
                 let operation = format!("{opcode:?}").to_lowercase().split_off("GroupI".len());
                 let signed = !matches!(opcode, Op::GroupUMin | Op::GroupUMax);
-                self.collective(&format!("work_group_{kind}_{operation}"), instruction.get(2)?, signed, &[])
+                self.collective(&format!("{group}_{kind}_{operation}"), instruction.get(2)?, signed, &[])
             }
         }
     }
 
-    /// Calls a work-group function on each element of an operand.
     fn collective(&mut self, name: &str, operand: Id, signed: bool, others: &[Argument]) -> Result<Value> {
-        let (value, ty) = self.argument(operand, signed)?;
+        let operand = self.argument(operand, signed)?;
+        let results = self.on_elements(name, operand, others)?;
+        Ok(self.join(&results, operand.1.ir()))
+    }
+
+    /// Calls a collective function on each element of an operand.
+    pub fn on_elements(&mut self, name: &str, (value, ty): Argument, others: &[Argument]) -> Result<Vec<Value>> {
         let elements = self.elements(value).into_iter();
         let call = |element| self.builtin(name, &[&[(element, BuiltinType { width: 1, ..ty })], others].concat());
-        let results = elements.map(call).collect::<Result<Vec<_>>>()?;
-        Ok(self.join(&results, ty.ir()))
+        elements.map(call).collect()
     }
 
     fn printf(&mut self, call: &Instruction) -> Result<Value> {

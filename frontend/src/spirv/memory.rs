@@ -213,6 +213,7 @@ impl Body<'_, '_> {
                     BuiltIn::WorkDim => "get_work_dim",
                     BuiltIn::GlobalLinearId => "get_global_linear_id",
                     BuiltIn::LocalInvocationIndex => "get_local_linear_id",
+                    _ if let Some(name) = super::sub_groups::function_for(other) => name,
                     _ => return Err(format!("the built-in variable {other:?} is not supported")),
                 };
                 let value = self.builtin(name, &[])?;
@@ -251,15 +252,26 @@ impl Body<'_, '_> {
         fence
     }
 
-    pub fn require_work_group(&self, scope: Id) -> Result<()> {
-        let is_group = self.reader.constant_integer(scope)? == Scope::Workgroup as u64;
-        if is_group { Ok(()) } else { Err("only the work-group scope is supported, not sub-groups".into()) }
+    /// Otherwise the scope is the work-group.
+    pub fn is_sub_group(&self, scope: Id) -> Result<bool> {
+        match u32::try_from(self.reader.constant_integer(scope)?).ok().and_then(Scope::from_u32) {
+            Some(Scope::Subgroup) => Ok(true),
+            Some(Scope::Workgroup) => Ok(false),
+            _ => Err("the scope of execution must be the work-group or the sub-group".into()),
+        }
     }
 
     pub fn barrier(&mut self, instruction: &Instruction) -> Result<()> {
         let op = if instruction.opcode == Op::ControlBarrier {
-            self.require_work_group(instruction.get(0)?)?;
-            ir::Op::Barrier(self.fence(instruction.get(2)?))
+            let fence = self.fence(instruction.get(2)?);
+            if self.is_sub_group(instruction.get(0)?)? {
+                if !fence.is_empty() && self.is_sub_group(instruction.get(1)?) != Ok(true) {
+                    self.builder.push(ir::Op::Fence(fence), Type::VOID, &[]);
+                }
+                let flags = self.builder.constant(Type::I32, fence.bits().into());
+                return self.builtin("sub_group_barrier", &[(flags, BuiltinType::value(Primitive::UInt, 1))]).map(drop);
+            }
+            ir::Op::Barrier(fence)
         } else {
             ir::Op::Fence(self.fence(instruction.get(1)?))
         };

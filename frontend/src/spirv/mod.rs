@@ -19,6 +19,7 @@ mod library;
 mod memory;
 mod pointer_width;
 mod reader;
+mod sub_groups;
 #[cfg(test)]
 mod tests;
 mod types;

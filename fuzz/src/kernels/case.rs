@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use quadrille_hostrt::{Arg, Buffer, Context, Floats, Geometry, Program, Queue, Result};
+use quadrille_hostrt::{Arg, Buffer, Context, Floats, Geometry, Image, ImageLayout, Program, Queue, Result};
 use quadrille_ir::{ArgFact, LaunchFacts};
 
 use super::tree::Node;
@@ -12,6 +12,7 @@ pub enum Argument {
     Buffer(Vec<u8>),
     /// The buffer of the argument before.
     Alias,
+    Image(ImageLayout, Vec<u8>),
     Local(usize),
     Word(u32),
 }
@@ -19,6 +20,7 @@ pub enum Argument {
 #[derive(Clone, Debug)]
 pub struct Case {
     pub(super) tree: Node,
+    pub options: &'static str,
     pub global: Vec<usize>,
     /// Without it, the kernel does not ask about groups.
     pub local: Option<Vec<usize>>,
@@ -43,6 +45,11 @@ impl Case {
                 Argument::Buffer(bytes) => {
                     buffers.push(Buffer::from_slice(context, bytes)?);
                     Arg::from(&buffers[buffers.len() - 1])
+                }
+                Argument::Image(layout, bytes) => {
+                    let image = Image::from_slice(context, *layout, bytes)?;
+                    buffers.push(image.buffer().clone());
+                    Arg::from(&image)
                 }
                 Argument::Alias => args[args.len() - 1].clone(),
                 &Argument::Local(bytes) => Arg::Local(bytes),
@@ -72,6 +79,7 @@ impl Case {
                 let distinct = !matches!(self.arguments.get(index + 1), Some(Argument::Alias));
                 ArgFact::Memory { bytes: Some(bytes.len() as u64), distinct }
             }
+            Argument::Image(..) => ArgFact::Unknown,
             Argument::Alias => ArgFact::Memory { bytes: None, distinct: false },
             &Argument::Local(bytes) => ArgFact::Memory { bytes: Some(bytes as u64), distinct: true },
             &Argument::Word(word) => ArgFact::Value(word.into()),
@@ -92,13 +100,14 @@ impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let describe = |argument: &Argument| match argument {
             Argument::Buffer(bytes) => format!("{} bytes", bytes.len()),
+            Argument::Image(layout, _) => format!("{layout:?}"),
             Argument::Alias => "the same buffer".into(),
             Argument::Local(bytes) => format!("{bytes} local bytes"),
             Argument::Word(word) => word.to_string(),
         };
         writeln!(f, "// global {:?}, local {:?}, offset {:?}", self.global, self.local, self.offset)?;
         writeln!(f, "// arguments: {}", self.arguments.iter().map(describe).collect::<Vec<_>>().join(", "))?;
-        writeln!(f, "// floats: {:?}", self.floats)?;
+        writeln!(f, "// floats: {:?} {}", self.floats, self.options)?;
         f.write_str(&self.source())
     }
 }

@@ -159,7 +159,8 @@ impl Reference {
     fn new(case: &Case, target: Machine) -> Result<Self> {
         let device = Device::interpreter(target.0.profile(), float_env(target)).with_floats(case.floats);
         let context = context(&device, false, QpuOptions::default());
-        let unit = pipeline::build("k.cl", case.source().as_bytes(), &Options::default(), &device.info().profile)?.unit;
+        let options = Options::parse_line(case.options).expect("the generator's options are valid");
+        let unit = pipeline::build("k.cl", case.source().as_bytes(), &options, &device.info().profile)?.unit;
         let buffers = case.run(&context, &Program::from_module(&context, unit.module.clone())?)?;
         Ok(Self { target, context, unit, buffers })
     }
@@ -189,6 +190,7 @@ impl Case {
     pub fn to_json(&self, seed: u64) -> Result<String> {
         let argument = |argument: &Argument| match argument {
             Argument::Buffer(bytes) => json!(["buffer", bytes]),
+            Argument::Image(..) => json!(["image", null]),
             Argument::Alias => json!(["alias", null]),
             Argument::Local(bytes) => json!(["local", bytes]),
             Argument::Word(word) => json!(["word", word]),

@@ -9,5 +9,5 @@ mod types;
 
 pub use case::{Argument, Case};
 pub use check::{Checker, Failure, Knowledge, Verdict, Way};
-pub use generate::{FIRST_LIBRARY_SEED, generate};
+pub use generate::{FIRST_EXTENSION_SEED, FIRST_LIBRARY_SEED, generate};
 pub use shrink::shrink;

@@ -148,5 +148,5 @@ impl Kernel {
 }
 
 fn has_barrier(function: &Function) -> bool {
-    function.live_values().any(|value| matches!(function.values[value].op, Op::Barrier(_)))
+    function.live_values().any(|value| matches!(function.values[value].op, Op::Barrier(_) | Op::SubGroup(_)))
 }

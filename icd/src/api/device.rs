@@ -128,6 +128,10 @@ impl Device {
             CL_DEVICE_MAX_WORK_GROUP_SIZE => Reply::of(info.max_group_size as usize),
             CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => Reply::of(info.preferred_multiple as usize),
             CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT => Reply::flag(true),
+            CL_DEVICE_MAX_NUM_SUB_GROUPS => Reply::of(info.max_group_size.div_ceil(hostrt::SUB_GROUP_SIZE)),
+            CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS => {
+                Reply::flag(!matches!(info.kind, hostrt::DeviceKind::OpenCl | hostrt::DeviceKind::Interpreter))
+            }
             CL_DEVICE_MAX_PARAMETER_SIZE => Reply::of::<usize>(1024),
             CL_DEVICE_PRINTF_BUFFER_SIZE => Reply::of(PRINTF_BUFFER_BYTES),
             CL_DEVICE_PROFILING_TIMER_RESOLUTION => Reply::of::<usize>(1),
@@ -184,9 +188,7 @@ impl Device {
 /// The answers for the optional features that no device has.
 fn absent(query: cl_device_info) -> Option<Reply> {
     Some(match query {
-        CL_DEVICE_ERROR_CORRECTION_SUPPORT
-        | CL_DEVICE_PIPE_SUPPORT
-        | CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS => Reply::flag(false),
+        CL_DEVICE_ERROR_CORRECTION_SUPPORT | CL_DEVICE_PIPE_SUPPORT => Reply::flag(false),
         CL_DEVICE_PARTITION_MAX_SUB_DEVICES
         | CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE
         | CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE
@@ -197,8 +199,7 @@ fn absent(query: cl_device_info) -> Option<Reply> {
         | CL_DEVICE_PIPE_MAX_PACKET_SIZE
         | CL_DEVICE_PREFERRED_PLATFORM_ATOMIC_ALIGNMENT
         | CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT
-        | CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT
-        | CL_DEVICE_MAX_NUM_SUB_GROUPS => Reply::of::<cl_uint>(0),
+        | CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT => Reply::of::<cl_uint>(0),
         CL_DEVICE_SVM_CAPABILITIES
         | CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES
         | CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES

@@ -14,4 +14,5 @@ pub mod platform;
 pub mod program;
 pub mod queue;
 pub mod sampler;
+pub mod sub_groups;
 pub mod transfer;

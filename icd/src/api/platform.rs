@@ -99,6 +99,7 @@ pub unsafe extern "C" fn function_address(name: *const c_char) -> *mut c_void {
     match c_bytes(name) {
         Some(b"clIcdGetPlatformIDsKHR") => ids as *mut c_void,
         Some(b"clGetPlatformInfo") => info as *mut c_void,
+        Some(b"clGetKernelSubGroupInfoKHR") => super::sub_groups::info as *mut c_void,
         Some(b"clCreateProgramWithILKHR") => program::create_with_il as *mut c_void,
         _ => std::ptr::null_mut(),
     }

@@ -98,7 +98,7 @@ fn histories(body: &Body, sites: &[Site], graph: &CallGraph, stored: &SecondaryM
                 history.by_others |= super::SHARED_CLASSES
                     & match inst.op {
                         _ if !effects.contains(Effects::SYNCHRONIZES) => 0,
-                        Op::Barrier(_) => history.by_sites,
+                        Op::Barrier(_) | Op::SubGroup(_) => history.by_sites,
                         // Only by reading can a work-item learn that another has got past a store.
                         Op::Atomic(_) if !body.is_used[value.index()] => 0,
                         Op::Fence(_) | Op::Store { .. } | Op::Zero { .. } => 0,

@@ -4,7 +4,7 @@ use bitflags::bitflags;
 use cranelift_entity::{EntityRef, SecondaryMap};
 
 use super::Cfg;
-use crate::{Flags, FuncId, Function, Inst, Module, Op, Space, Terminator, Value};
+use crate::{Flags, FuncId, Function, Inst, Module, Op, Space, SubGroupOp, Terminator, Value};
 
 bitflags! {
     /// What an instruction may do apart from giving its result.
@@ -20,13 +20,15 @@ bitflags! {
         const BARRIER = 32;
         /// It prints, or may never return.
         const OBSERVABLE = 64;
+        /// It involves the rest of the sub-group.
+        const COLLECTIVE = 128;
     }
 }
 
 impl Effects {
     /// Whether the instruction must stay even if nothing uses its result.
     pub fn is_required(self) -> bool {
-        !self.difference(Self::READS_SHARED | Self::READS_PRIVATE).is_empty()
+        !self.difference(Self::READS_SHARED | Self::READS_PRIVATE | Self::COLLECTIVE).is_empty()
     }
 
     fn reading(space: Option<Space>) -> Self {
@@ -54,7 +56,7 @@ pub struct CallGraph {
 
 impl CallGraph {
     pub fn new(module: &Module, roots: impl IntoIterator<Item = FuncId>) -> Self {
-        let effects = vec![Effects::all() - Effects::BARRIER; module.functions.len()];
+        let effects = vec![Effects::all() - Effects::BARRIER - Effects::COLLECTIVE; module.functions.len()];
         let mut graph = Self { order: Vec::new(), callees: SecondaryMap::new(), effects };
         let mut seen = vec![false; module.functions.len()];
         let mut stack: Vec<(FuncId, Option<Cfg>)> = roots.into_iter().map(|root| (root, None)).collect();
@@ -89,6 +91,8 @@ impl CallGraph {
             Op::Copy { .. } => Effects::writing(space(0)) | Effects::reading(space(1)),
             Op::Atomic(_) => Effects::READS_SHARED | Effects::WRITES_SHARED | Effects::SYNCHRONIZES,
             Op::Barrier(_) => Effects::SYNCHRONIZES | Effects::BARRIER,
+            Op::SubGroup(SubGroupOp::Barrier) => Effects::SYNCHRONIZES | Effects::COLLECTIVE,
+            Op::SubGroup(_) => Effects::COLLECTIVE,
             Op::Fence(_) => Effects::SYNCHRONIZES,
             Op::Printf(_) => Effects::OBSERVABLE | Effects::READS_SHARED,
             Op::Call(callee) => self.of_function(callee),

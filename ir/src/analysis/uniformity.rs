@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::{Lockstep, Shape};
 use crate::structured::{Region, Statement};
-use crate::{Function, Op, Space, Value};
+use crate::{Function, Op, Space, SubGroupOp, Value};
 
 pub struct Uniformity {
     /// `None` for an undefined value, which may take any shape.
@@ -150,6 +150,10 @@ impl Solver<'_> {
             Op::Query(..) | Op::GlobalAddr(_) | Op::SlotAddr(_) => (self.given)(value),
             Op::Load { .. } if self.function.type_of(inst.args[0]).space() != Some(Space::Private) => {
                 Shape::function_of([args[0], (self.given)(value)])
+            }
+            Op::SubGroup(SubGroupOp::Ballot | SubGroupOp::Any) => Shape { lane_step: Some(0), ..Shape::VARYING },
+            Op::SubGroup(SubGroupOp::Shuffle) if args[1].lane_step == Some(0) => {
+                Shape { lane_step: Some(0), ..Shape::VARYING }
             }
             op if op.is_pure() && op.callee().is_none() => Shape::of_pure(self.function, value, &args, self.lockstep),
             _ => Shape::VARYING,

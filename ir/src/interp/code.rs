@@ -4,7 +4,7 @@ use cranelift_entity::PrimaryMap;
 
 use super::Error;
 use super::memory::Layout;
-use crate::{AtomicOp, BinaryOp, Cast, Comparison, FileId, Position, Query, Space, Type, UnaryOp};
+use crate::{AtomicOp, BinaryOp, Cast, Comparison, FileId, Position, Query, Space, SubGroupOp, Type, UnaryOp};
 
 /// An index into a work-item's registers. A value has one for each element. A pointer has two: its address, and the
 /// number of the object that it came from, or 0 if that is not known.
@@ -42,6 +42,7 @@ pub enum Step {
     Query { query: Query, dimension: u8, to: Register },
     WorkDim { to: Register },
     Barrier,
+    Collective { op: SubGroupOp, to: Register, a: Register, b: Register },
     Jump(u32),
     Branch { condition: Register, yes: u32, no: u32 },
     Call(u32),
@@ -71,6 +72,7 @@ pub struct Code {
     pub aggregate_bytes: Vec<Option<u32>>,
     /// The index of the parameter that holds the `global` variables.
     pub variables: Option<usize>,
+    /// Of the work-group or of a sub-group.
     pub has_barriers: bool,
     pub layout: Layout,
     pub constants: Vec<u8>,

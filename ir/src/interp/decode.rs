@@ -9,16 +9,17 @@ use super::memory::{self, Layout, Pointer};
 use crate::analysis::Cfg;
 use crate::{
     Block, Cast, Edge, FloatEnv, FuncId, Function, Global, Inst, Module, Op, ParamKind, Position, Role, Space,
-    TargetFact, Terminator, Type, Value, link,
+    TargetFact, Terminator, Type, Value, link, opt,
 };
 
 pub fn decode(module: &Module, root: FuncId, env: &FloatEnv) -> Result<Code, Error> {
     if !module.functions[root].is_defined() {
         return Err(Error::invalid(format!("undefined function '{}'", module.functions[root].name)));
     }
-    let module = &link::extract(module, &[root]);
-    link::check(module).map_err(|error| Error::invalid(error.to_string()))?;
-    let root = FuncId::from_u32(0);
+    let (mut module, root) = (link::extract(module, &[root]), FuncId::from_u32(0));
+    link::check(&module).map_err(|error| Error::invalid(error.to_string()))?;
+    opt::converge(&mut module, root);
+    let module = &module;
     let function = &module.functions[root];
     let kinds = function.kernel.iter().flat_map(|kernel| &kernel.params).map(|param| param.kind);
     let mut code = Code {
@@ -215,6 +216,10 @@ impl Decoder<'_> {
             Op::Barrier(_) => {
                 self.code.has_barriers = true;
                 self.emit(Step::Barrier);
+            }
+            Op::SubGroup(op) => {
+                self.code.has_barriers = true;
+                self.emit(Step::Collective { op, to, a, b });
             }
             Op::Query(query, dimension) => self.emit(Step::Query { query, dimension, to }),
             Op::WorkDim => self.emit(Step::WorkDim { to }),

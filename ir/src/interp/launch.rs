@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 
-use super::code::{Code, Register};
+use super::code::{Code, Register, Step};
 use super::machine::{Machine, Stop, WorkItem};
 use super::memory::{self, Home, Layout, MEMORY_LIMIT, Memory, Object, Pointer, cells};
 use super::{Arg, Error, ErrorKind, Program};
-use crate::{NdRange, Space, Type, eval};
+use crate::{NdRange, SUB_GROUP_SIZE, Space, SubGroupOp, Type, eval};
 
 /// A program's memory and first registers, with the arguments in them.
 struct Bound<'a> {
@@ -142,21 +142,58 @@ pub fn run(program: &Program, range: &NdRange, args: &[Arg], cancelled: &mut dyn
     Ok(())
 }
 
-/// Runs each work-item of a group in turn. They must all stop at one barrier, or all finish.
+/// Runs each sub-group of a group in turn. They must all stop at one barrier, or all finish.
 fn run_to_barrier(machine: &mut Machine, items: &mut [WorkItem], memory: &Memory) -> Result<Stop, Error> {
-    let mut first = Stop::Finished;
-    for index in 0..items.len() {
-        let private = &memory.private[index * memory.layout.private_bytes..];
-        let stop = machine.resume(&mut items[index], &Memory { private, ..*memory })?;
-        let (leader, item) = (&items[0], &items[index]);
-        if index == 0 {
-            first = stop;
-        } else if stop != first
-            || (stop == Stop::Barrier && (item.next, &item.returns) != (leader.next, &leader.returns))
-        {
-            let error = Error::new(ErrorKind::DivergentBarrier, "only some work-items of the group reach this barrier");
-            return Err(machine.blame(if first == Stop::Barrier { leader } else { item }, error));
-        }
+    let mut first = None;
+    for start in (0..items.len()).step_by(SUB_GROUP_SIZE as usize) {
+        let members = start..items.len().min(start + SUB_GROUP_SIZE as usize);
+        let stop = loop {
+            let mut own = None;
+            for index in members.clone() {
+                let private = &memory.private[index * memory.layout.private_bytes..];
+                let stop = machine.resume(&mut items[index], &Memory { private, ..*memory })?;
+                expect_same(machine, (*own.get_or_insert(stop), &items[start]), (stop, &items[index]))?;
+            }
+            match own.unwrap_or(Stop::Finished) {
+                Stop::Collective => exchange(&machine.program.code, &mut items[members.clone()]),
+                stop => break stop,
+            }
+        };
+        expect_same(machine, (*first.get_or_insert(stop), &items[0]), (stop, &items[start]))?;
     }
-    Ok(first)
+    Ok(first.unwrap_or(Stop::Finished))
+}
+
+fn expect_same(
+    machine: &Machine,
+    (first, leader): (Stop, &WorkItem),
+    (stop, item): (Stop, &WorkItem),
+) -> Result<(), Error> {
+    if stop == first && (stop == Stop::Finished || (item.next, &item.returns) == (leader.next, &leader.returns)) {
+        return Ok(());
+    }
+    let error = Error::new(ErrorKind::DivergentBarrier, "only some work-items of the group reach this barrier");
+    let blames_leader = first == Stop::Barrier || stop == Stop::Finished;
+    Err(machine.blame(if blames_leader { leader } else { item }, error))
+}
+
+/// Does the collective at which a sub-group has stopped.
+fn exchange(code: &Code, members: &mut [WorkItem]) {
+    let Step::Collective { op, to, a, b } = code.steps[members[0].next as usize - 1] else { return };
+    if op == SubGroupOp::Barrier {
+        return;
+    }
+    let operands: Vec<[u64; 2]> = members.iter().map(|item| [a, b].map(|at| item.registers[at as usize])).collect();
+    let ballot = operands.iter().rev().fold(0, |bits, [active, holds]| bits << 1 | active & holds & 1);
+    // Not zero, which would let a sum that reads a missing lane seem right.
+    let word_of = |lane: u64| operands.get((lane % u64::from(SUB_GROUP_SIZE)) as usize).map_or(0xdead_beef, |it| it[0]);
+    for ((lane, item), &[_, place]) in (0..).zip(members).zip(&operands) {
+        item.registers[to as usize] = match op {
+            SubGroupOp::Shuffle => word_of(place),
+            SubGroupOp::ShuffleBy => word_of(lane + place),
+            SubGroupOp::ShuffleXor => word_of(lane ^ place),
+            SubGroupOp::Ballot => ballot,
+            _ => (ballot != 0).into(),
+        };
+    }
 }

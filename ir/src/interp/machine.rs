@@ -19,6 +19,7 @@ pub struct WorkItem {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stop {
     Barrier,
+    Collective,
     Finished,
 }
 
@@ -31,7 +32,7 @@ pub struct Machine<'a> {
 }
 
 impl Machine<'_> {
-    /// Runs up to the next barrier or the end.
+    /// Runs up to the next barrier, collective or end.
     pub fn resume(&mut self, item: &mut WorkItem, memory: &Memory) -> Result<Stop, Error> {
         let mut next = item.next;
         let outcome = self.execute(item, &mut next, memory);
@@ -124,6 +125,7 @@ impl Machine<'_> {
                 Step::Query { query, dimension, to } => r.set(to, self.query(query, dimension.into(), item.local_id)),
                 Step::WorkDim { to } => r.set(to, self.range.dimensions.into()),
                 Step::Barrier => return Ok(Stop::Barrier),
+                Step::Collective { .. } => return Ok(Stop::Collective),
                 Step::Jump(target) => {
                     self.spend()?;
                     *next = target;

@@ -99,6 +99,7 @@ impl Expander<'_> {
             Op::Binary(op) => (format!("{op:?}_{operand}"), inst.ty),
             Op::Compare(comparison) => (format!("{comparison:?}_{operand}"), Type::I32),
             Op::Cast(cast) => (format!("{cast:?}_{operand}_{}", inst.ty), inst.ty),
+            Op::SubGroup(op) => (format!("{op:?}"), inst.ty),
             op => (format!("{op:?}_{operand}"), inst.ty),
         };
         let call = builder.push(Op::Call(self.context.kernel), result, &inst.args);

@@ -65,7 +65,7 @@ fn decide(module: &Module, context: &Context, graph: &CallGraph) -> Result<Secon
         };
         // What is no larger than a call never counts against the limit.
         let is_tiny = is_wanted && cost <= 12 && values <= 64;
-        waits[id] = graph.of_function(id).contains(Effects::BARRIER)
+        waits[id] = graph.of_function(id).intersects(Effects::BARRIER | Effects::COLLECTIVE)
             || graph.callees[id].iter().any(|&callee| waits[callee])
             || has_waiting_loop(function, graph, id);
         is_inlined[id] = waits[id]

@@ -1,6 +1,6 @@
 //! The optimizer.
 //!
-//! [`tidy`] and [`settle_floats`] hold for any launch. For each kind of launch there follow [`specialize`],
+//! [`converge`], [`tidy`] and [`settle_floats`] hold for any launch. For each kind of launch there follow [`specialize`],
 //! [`split_elements`], [`scalarize`] and [`optimize`]; then [`expand_copies`], [`expand_unsupported`] and, if they
 //! changed anything, [`optimize`] again. Every pass takes time in proportion to the code, and is repeated a bounded
 //! number of times.
@@ -28,6 +28,7 @@ mod slots;
 mod specialize;
 mod split;
 mod ssa;
+mod sub_groups;
 #[cfg(test)]
 mod tests;
 mod tiles;
@@ -42,11 +43,12 @@ pub use pipeline::{optimize, tidy};
 pub use scalarize::scalarize;
 pub use specialize::specialize;
 pub use split::split_elements;
+pub use sub_groups::{converge, has_collectives};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error(
-        "'{function}' has a barrier or a loop on an atomic and must be inlined, which passes the limit on code growth by inlining ({} instructions)",
+        "'{function}' has a barrier, a sub-group function or a loop on an atomic and must be inlined, which passes the limit on code growth by inlining ({} instructions)",
         inline::GROWTH_LIMIT
     )]
     InliningLimit { function: String },

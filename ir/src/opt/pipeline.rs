@@ -8,6 +8,7 @@ use super::inline::inline_calls;
 use super::passes::*;
 use super::simplify::Effort;
 use super::specialize::specialize_function;
+use super::sub_groups::drop_settled_collectives;
 use super::tiles::may_have_tiles;
 use super::{Context, Error};
 use crate::analysis::{Aliases, CallGraph, Cfg, Flow};
@@ -153,6 +154,10 @@ fn has_loops(function: &Function) -> bool {
 
 /// Removes the loops and arrays that hide what a kernel does.
 fn open_up(function: &mut Function, scope: &Scope) {
+    if drop_settled_collectives(function, scope) {
+        fold(function, scope, Effort::Quick);
+        fold(function, scope, Effort::Quick);
+    }
     if has_loops(function) && rotate_loops(function, scope) {
         fold(function, scope, Effort::Quick);
         if open_single_rounds(function, scope) {

@@ -43,8 +43,9 @@ choice!(Op:
     9 Build, 10 Extract(element), 11 SlotAddr(slot), 12 GlobalAddr(global), 13 PtrAdd, 14 Load { align },
     15 Store { align }, 16 Copy { bytes, align }, 17 Zero { bytes, align }, 18 Atomic(op), 19 Barrier(spaces),
     20 Fence(spaces), 21 Query(query, dimension), 22 WorkDim, 23 Target(fact), 24 Call(callee), 25 Map(callee),
-    26 Printf(format),
+    26 Printf(format), 27 SubGroup(op),
 );
+choice!(SubGroupOp: 0 Active, 1 Ballot, 2 Any, 3 Shuffle, 4 ShuffleBy, 5 ShuffleXor, 6 Barrier);
 choice!(UnaryOp:
     0 Clz, 1 Popcount, 2 FNeg, 3 FAbs, 4 Sqrt, 5 Floor, 6 Ceil, 7 Trunc, 8 Rint, 9 ApproxRecip, 10 ApproxRsqrt,
     11 ApproxExp2, 12 ApproxLog2, 13 ApproxSin, 14 ApproxCos, 15 IeeeSqrt,

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use crate::{AtomicOp, BinaryOp, Cast, Comparison, Flags, Op, Query, Scalar, Space, TargetFact, Type, UnaryOp};
+use crate::{
+    AtomicOp, BinaryOp, Cast, Comparison, Flags, Op, Query, Scalar, Space, SubGroupOp, TargetFact, Type, UnaryOp,
+};
 
 pub const SPACES: [Space; 4] = [Space::Private, Space::Global, Space::Constant, Space::Local];
 
@@ -61,6 +63,7 @@ pub fn mnemonic(op: Op) -> String {
         Op::Compare(comparison) => lower_case(comparison),
         Op::Cast(cast) => lower_case(cast),
         Op::Atomic(op) => format!("atomic.{}", lower_case(op)),
+        Op::SubGroup(op) => format!("subgroup.{}", lower_case(op)),
         Op::Query(query, dimension) => format!("{}.{dimension}", lower_case(query)),
         Op::Target(fact) => format!("target.{}", lower_case(fact)),
         _ => lower_case(op).chars().take_while(char::is_ascii_alphabetic).collect(),
@@ -94,6 +97,10 @@ pub fn find_op(word: &str) -> Option<Op> {
         ops.extend({
             use AtomicOp::*;
             [Add, And, Or, Xor, SMin, SMax, UMin, UMax, Exchange, CompareExchange].map(Op::Atomic)
+        });
+        ops.extend({
+            use SubGroupOp::*;
+            [Active, Ballot, Any, Shuffle, ShuffleBy, ShuffleXor, Barrier].map(Op::SubGroup)
         });
         ops.extend({
             use Query::*;

@@ -1,7 +1,9 @@
 //! The types that each operation takes and gives.
 
 use super::{Checked, check_align};
-use crate::{AtomicOp, BinaryOp, Cast, Comparison, Function, Inst, Module, Op, Scalar, Space, Type, UnaryOp};
+use crate::{
+    AtomicOp, BinaryOp, Cast, Comparison, Function, Inst, Module, Op, Scalar, Space, SubGroupOp, Type, UnaryOp,
+};
 
 pub(super) fn check(module: &Module, function: &Function, inst: &Inst, operands: &[Type]) -> Checked {
     if let Op::Load { align } | Op::Store { align } | Op::Copy { align, .. } | Op::Zero { align, .. } = inst.op {
@@ -46,10 +48,15 @@ fn fits(module: &Module, function: &Function, op: Op, ty: Type, operands: &[Type
                 && ty == Type::I32
                 && all(rest, ty)
         }
-        (Op::Barrier(_) | Op::Fence(_), []) => ty == Type::VOID,
+        (Op::Barrier(_) | Op::Fence(_) | Op::SubGroup(SubGroupOp::Barrier), []) => ty == Type::VOID,
+        (Op::SubGroup(SubGroupOp::Ballot), [Type::BOOL, Type::BOOL]) => ty == Type::I32,
+        (Op::SubGroup(SubGroupOp::Any), [Type::BOOL, Type::BOOL]) => ty == Type::BOOL,
+        (Op::SubGroup(SubGroupOp::Shuffle | SubGroupOp::ShuffleBy | SubGroupOp::ShuffleXor), [_, _]) => {
+            ty == Type::I32 && all(operands, ty)
+        }
         (Op::Query(_, dimension), []) => dimension < 3 && ty == module.size_type(),
         (Op::WorkDim, []) => ty == Type::I32,
-        (Op::Target(_), []) => ty == Type::BOOL,
+        (Op::Target(_) | Op::SubGroup(SubGroupOp::Active), []) => ty == Type::BOOL,
         (Op::Call(callee), _) => {
             module.functions.get(callee).is_some_and(|callee| callee.params == operands && callee.result == ty)
         }

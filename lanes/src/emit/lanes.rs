@@ -94,7 +94,7 @@ impl<I: Isa> Emitter<I> {
     }
 
     /// Takes each lane from `up` if its number has `bit`, moved up by that, and otherwise from `down`, moved down.
-    fn exchange(&mut self, bit: u32, up: Option<Operand>, down: Option<Operand>, own: Operand) -> Operand {
+    pub(crate) fn exchange(&mut self, bit: u32, up: Option<Operand>, down: Option<Operand>, own: Operand) -> Operand {
         let upper = up.map_or(own, |word| self.rotate(word, Const(bit)));
         let lower = down.map_or(own, |word| self.lane_to_front(word, Const(bit)));
         self.select_lanes(super::lanes_where(|lane| lane as u32 & bit != 0), upper, lower)

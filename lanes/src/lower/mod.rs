@@ -11,6 +11,7 @@ mod order;
 mod program;
 mod routines;
 mod scalar;
+mod sub_groups;
 mod team;
 mod unroll;
 mod walk;
@@ -272,6 +273,7 @@ impl<'a, 'p, C: Chip> Lowerer<'a, 'p, C> {
                 self.bind(value, found);
             }
             Op::Barrier(_) => self.barrier(),
+            Op::SubGroup(op) => self.collective(value, op),
             Op::Fence(Fence::CACHES) if self.source.arena.is_some() => self.stop_team(),
             Op::Fence(_) => C::fence(self),
             Op::Call(callee) => self.call(value, callee),

@@ -41,7 +41,9 @@ pub fn tune(
     options: &Options,
 ) -> Result<Prepared, BuildError> {
     let lowering = &options.lowering();
-    if known_range(facts).is_none() {
+    // The work-items of a sub-group must stay the threads of half a warp.
+    let has_collectives = text::functions_with(module, kernel, &|op| matches!(op, Op::SubGroup(_))).contains(kernel);
+    if known_range(facts).is_none() || has_collectives {
         return text::prepare(module, kernel, facts, lowering);
     }
     // Unrolling and merging wait until the tile is chosen.

@@ -1,6 +1,6 @@
 //! The `__ir_` functions, through which the builtin library reaches IR operations.
 
-use quadrille_ir::{AtomicOp, BinaryOp, Fence, Flags, Op, Query, Space, TargetFact, UnaryOp};
+use quadrille_ir::{AtomicOp, BinaryOp, Fence, Flags, Op, Query, Space, SubGroupOp, TargetFact, UnaryOp};
 
 use super::operator::number_class;
 use super::{Argument, Checker};
@@ -70,6 +70,19 @@ fn query(name: &str) -> Option<Query> {
     })
 }
 
+/// With the types of its operands and of its result.
+fn collective(name: &str) -> Option<(SubGroupOp, Ty, Ty)> {
+    Some(match name {
+        "active" => (SubGroupOp::Active, Ty::VOID, Ty::BOOL),
+        "sub_group_barrier" => (SubGroupOp::Barrier, Ty::VOID, Ty::VOID),
+        "ballot" => (SubGroupOp::Ballot, Ty::BOOL, Ty::UINT),
+        "shuffle" => (SubGroupOp::Shuffle, Ty::UINT, Ty::UINT),
+        "shuffle_by" => (SubGroupOp::ShuffleBy, Ty::UINT, Ty::UINT),
+        "shuffle_xor" => (SubGroupOp::ShuffleXor, Ty::UINT, Ty::UINT),
+        _ => return None,
+    })
+}
+
 impl Checker<'_> {
     pub(super) fn call_primitive(&mut self, name: Name, arguments: &[Argument]) -> Checked<ExprId> {
         let text = self.names.text(name).into_owned();
@@ -109,6 +122,13 @@ impl Checker<'_> {
                 let [spaces] = self.exactly(name, arguments)?;
                 let spaces = Fence::from_bits_truncate(self.integer(spaces)? as u8) - Fence::CACHES;
                 Ok(self.op(if short == "fence" { Op::Fence(spaces) } else { Op::Barrier(spaces) }, Ty::VOID, &[]))
+            }
+            short if let Some((op, operand, result)) = collective(short) => {
+                let mut values = self.values(arguments)?;
+                for value in &mut values {
+                    *value = self.coerce(*value, operand)?;
+                }
+                Ok(self.op(Op::SubGroup(op), result, &values))
             }
             short if let Some(query) = query(short) => {
                 let [dimension] = self.exactly(name, arguments)?;

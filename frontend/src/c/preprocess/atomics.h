@@ -14,7 +14,8 @@ typedef enum {
     memory_scope_work_group,
     memory_scope_device,
     memory_scope_all_svm_devices,
-    memory_scope_all_devices = memory_scope_all_svm_devices
+    memory_scope_all_devices = memory_scope_all_svm_devices,
+    memory_scope_sub_group
 } memory_scope;
 #define ATOMIC_VAR_INIT(value) (value)
 #define ATOMIC_FLAG_INIT 0

@@ -53,6 +53,9 @@ impl Generator {
     }
 
     pub fn expression(&mut self, ty: Type, depth: u32) -> Node {
+        if let Some(node) = depth.checked_sub(1).and_then(|depth| self.extension((ty, depth))) {
+            return node;
+        }
         let inner = (depth > 0 && !self.one_in(6)).then(|| self.produce(INNER, (ty, depth - 1))).flatten();
         inner.or_else(|| self.produce(LEAVES, (ty, 0))).unwrap_or_else(|| self.constant(ty))
     }

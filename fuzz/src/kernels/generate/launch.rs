@@ -28,7 +28,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn new(rng: &mut Rng) -> Self {
+    pub fn new(rng: &mut Rng, needs_groups: bool) -> Self {
         let cooperates = rng.u32(..3) == 0;
         let dimensions = [1, 1, 1, 2, 2, 3][rng.usize(..6)];
         let most_items = if rng.u32(..6) == 0 { MOST_ITEMS } else { 100 };
@@ -47,7 +47,7 @@ impl Launch {
                         .map(|&size| if is_guarded { rng.usize(size.div_ceil(2)..=size) } else { size })
                         .collect(),
                     offset,
-                    local: (cooperates || rng.bool()).then_some(local),
+                    local: (cooperates || needs_groups || rng.bool()).then_some(local),
                     index_type: ["int", "int", "uint", "size_t"][rng.usize(..4)],
                     global,
                     cooperates,

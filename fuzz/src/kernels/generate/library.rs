@@ -97,6 +97,7 @@ pub fn generate(mut rng: Rng) -> Case {
     arguments.extend([rng.u32(..8), rng.u32(..)].map(Argument::Word));
     let Launch { global, local, offset, .. } = launch;
     Case {
+        options: "",
         tree: Node::fixed(text, vec![Node::block(sections), results]),
         global,
         local,

@@ -6,6 +6,7 @@
 mod control;
 mod declaration;
 mod expression;
+mod extensions;
 mod floats;
 mod function;
 mod group;
@@ -21,6 +22,7 @@ use fastrand::Rng;
 use super::tree::Node;
 use super::types::{Class, Type};
 use super::{Argument, Case};
+use extensions::Extensions;
 use floats::FloatUse;
 use launch::Launch;
 use memory::{Array, Sharing};
@@ -77,6 +79,7 @@ struct Generator {
     launch: Launch,
     elements: Vec<Type>,
     float_use: FloatUse,
+    extensions: Extensions,
     widths: Vec<usize>,
     /// The fields of the kernel's struct type.
     fields: Vec<Place>,
@@ -94,6 +97,8 @@ struct Generator {
 /// A way to write something, with its weight. It gives up where it does not fit.
 type Production<A> = (u32, fn(&mut Generator, A) -> Option<Node>);
 
+/// Seeds from this one on also use sub-groups, `half`, generic pointers and images.
+pub const FIRST_EXTENSION_SEED: u64 = 500_000_000;
 /// Seeds from this one on give the shapes that libraries ship.
 pub const FIRST_LIBRARY_SEED: u64 = 1_000_000_000;
 
@@ -102,7 +107,8 @@ pub fn generate(seed: u64) -> Case {
     if seed >= FIRST_LIBRARY_SEED {
         return library::generate(rng);
     }
-    let launch = Launch::new(&mut rng);
+    let extensions = if seed >= FIRST_EXTENSION_SEED { Extensions::new(&mut rng) } else { Extensions::default() };
+    let launch = Launch::new(&mut rng, extensions.sub_groups);
     let mut generator = Generator {
         elements: element_types(&mut rng),
         float_use: FloatUse::new(&mut rng),
@@ -121,6 +127,7 @@ pub fn generate(seed: u64) -> Case {
         functions: Vec::new(),
         pure_functions: Vec::new(),
         names: 0,
+        extensions,
         launch,
         rng,
     };
@@ -150,18 +157,22 @@ impl Generator {
         self.scope.places = self.parameter_places();
         let body = self.kernel_body(words[0]);
         let mut arguments = self.array_arguments();
+        arguments.extend(self.image_arguments());
         arguments.push(Argument::Buffer(vec![0; 4 * self.launch.items()]));
         arguments.extend(words.map(Argument::Word));
         let source = format!(
-            "#pragma OPENCL FP_CONTRACT OFF\n$$$$kernel {}void {}({}global uint *out, int n, uint m) {{\n$}}\n",
+            "#pragma OPENCL FP_CONTRACT OFF\n{}$$$$kernel {}void {}({}{}global uint *out, int n, uint m) {{\n$}}\n",
+            self.extensions.definitions(),
             self.launch.attribute(self.rng.u32(..8) == 0),
             Case::KERNEL,
             self.array_parameters(true),
+            self.extensions.parameters(),
         );
         let functions = Node::block(std::mem::take(&mut self.functions));
         let tree = Node::fixed(source, vec![self.macros(), record, self.tables(), functions, body]);
         let Launch { global, local, offset, .. } = self.launch.clone();
-        Case { tree, global, local, offset, arguments, floats: self.float_use.floats() }
+        let options = if self.extensions.generic { "-cl-std=CL2.0" } else { "" };
+        Case { tree, options, global, local, offset, arguments, floats: self.float_use.floats() }
     }
 
     fn macros(&self) -> Node {
@@ -187,6 +198,7 @@ impl Generator {
         (self.scope.returns, self.scope.is_converged, self.statements_left) = (Some(None), false, 1);
         statements.push(self.statement());
         statements.extend(self.shared_atomic(()));
+        statements.extend(self.image_write());
         statements.push(self.results());
         Node::fixed("$$", vec![start, Node::block(statements)])
     }

@@ -92,7 +92,7 @@ fn simplify(module: &mut Module, context: &Context, graph: &CallGraph) {
 
 /// Whether an instruction only makes sense with the whole group at hand.
 fn needs_group(inst: &Inst) -> bool {
-    matches!(inst.op, Op::Barrier(_)) || inst.ty.space() == Some(Space::Local)
+    matches!(inst.op, Op::Barrier(_) | Op::SubGroup(_)) || inst.ty.space() == Some(Space::Local)
 }
 
 /// Whether an instruction needs its group, or asks about it.
