@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{BinaryOp, Cast, Comparison, FloatEnv, Op, Scalar, UnaryOp};
+use crate::{BinaryOp, Cast, Comparison, FloatEnv, Op, Scalar, UnaryOp, half};
 
 /// One element of `op`, whose first operand has the type `operand`. `None` if it is not a function of `args` alone,
 /// or if it moves whole elements, as `Build` does. For a `Bits` cast that changes the width, see [`reinterpret`].
@@ -53,6 +53,11 @@ fn round(value: f64, bits: u32) -> u64 {
         (_, false) => value.to_bits(),
         (_, true) => 0x7ff8_0000_0000_0000,
     }
+}
+
+fn half_pair(numbers: [f64; 2]) -> u64 {
+    let [low, high] = numbers.map(|number| u64::from(half::from_f64(if number.is_nan() { f64::NAN } else { number })));
+    high << 16 | low
 }
 
 /// A result from the target's own arithmetic, whose NaNs are its own unless the host computed them.
@@ -132,6 +137,10 @@ pub fn binary(op: BinaryOp, bits: u32, a: u64, b: u64, env: &FloatEnv) -> u64 {
         IeeeSub => flushed([a, b], true, env, |x, y| x - y),
         IeeeMul => flushed([a, b], false, env, |x, y| x * y),
         IeeeDiv => flushed([a, b], false, env, |x, y| x / y),
+        HalfPair => half_pair([a, b].map(|bits| float(bits, 32))),
+        HalfMul => {
+            half_pair([0, 16].map(|shift| half::to_f64((a >> shift) as u16) * half::to_f64((b >> shift) as u16)))
+        }
         FMin | FMax => {
             let (x, y) = (float(a, bits), float(b, bits));
             let keeps_first = y.is_nan() || (!x.is_nan() && x.total_cmp(&y).is_lt() == (op == FMin));
@@ -175,6 +184,7 @@ pub fn cast(cast: Cast, from: u32, to: u32, a: u64, env: &FloatEnv) -> u64 {
             (float(a, from) as i64).clamp(!largest, largest) as u64
         }
         Cast::FloatToUnsigned => (float(a, from) as u64).min(mask(to)),
+        Cast::FromHalf => round(half::to_f64(a as u16), to),
         Cast::FloatResize => round(float(a, from), to),
     };
     result & mask(to)

@@ -12,6 +12,8 @@ pub struct FloatEnv {
     pub is_ieee: bool,
     /// The value of [`TargetFact::FullFloatUnit`](crate::TargetFact::FullFloatUnit).
     pub has_full_unit: bool,
+    /// The value of [`TargetFact::HalfUnit`](crate::TargetFact::HalfUnit).
+    pub has_half_unit: bool,
     pub add: fn(u32, u32) -> u32,
     pub sub: fn(u32, u32) -> u32,
     pub mul: fn(u32, u32) -> u32,
@@ -27,6 +29,7 @@ impl FloatEnv {
     pub const IEEE: Self = Self {
         is_ieee: true,
         has_full_unit: true,
+        has_half_unit: false,
         add: |a, b| (f32::from_bits(a) + f32::from_bits(b)).to_bits(),
         sub: |a, b| (f32::from_bits(a) - f32::from_bits(b)).to_bits(),
         mul: |a, b| (f32::from_bits(a) * f32::from_bits(b)).to_bits(),

@@ -11,6 +11,7 @@ pub mod eval;
 mod facts;
 mod float_env;
 mod function;
+pub mod half;
 pub mod interp;
 pub mod link;
 mod module;

@@ -163,6 +163,11 @@ pub enum BinaryOp {
     IeeeSub,
     IeeeMul,
     IeeeDiv,
+    /// The bits of two floats become the nearest halves, the first in the lower part of the `I32`. This and the next
+    /// need a [`TargetFact::HalfUnit`].
+    HalfPair,
+    /// The products of two such pairs.
+    HalfMul,
 }
 
 /// Float comparisons follow IEEE 754 in every environment: with a NaN only `FNe` holds. `Eq` and `Ne` also take
@@ -201,6 +206,8 @@ pub enum Cast {
     Bits,
     IeeeFromSigned,
     IeeeFromUnsigned,
+    /// From the `I16` that holds a half to `F32`. It needs a [`TargetFact::HalfUnit`].
+    FromHalf,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -239,6 +246,8 @@ pub enum TargetFact {
     /// The target is IEEE, and also has `F64`, a quick `Fma`, exact `FDiv` and `Sqrt`, and approximations within two
     /// units.
     FullFloatUnit,
+    /// The target converts halves, and multiplies pairs of them, as IEEE 754 says.
+    HalfUnit,
 }
 
 bitflags! {

@@ -52,6 +52,12 @@ pub enum Alu {
     Byte(u8),
     /// Half 0 or 1, sign-extended.
     Half(u8),
+    /// The 16-bit float in the lower half, as a float.
+    Widen,
+    /// Two floats as the nearest 16-bit floats, the first in the lower half.
+    Narrow,
+    /// `FMul` on each half.
+    HalfMul,
 }
 
 /// An approximation, as good as the chip's.
@@ -73,14 +79,17 @@ impl Alu {
         let plain = [
             Move, FAdd, FSub, FMul, FMin, FMax, FMinAbs, FMaxAbs, Floor, Ceil, Trunc, Rint, FToI, FToU, IToF, UToF,
             Add, Sub, Shr, Asr, Ror, Shl, Min, Max, UMin, UMax, And, Or, Xor, Not, Clz, Mul, Mul24, V8Min, V8Max,
-            V8AddSat, V8SubSat, AndBytes, OrBytes,
+            V8AddSat, V8SubSat, AndBytes, OrBytes, Widen, Narrow, HalfMul,
         ];
         plain.into_iter().chain((0..4).map(Byte)).chain((0..2).map(Half))
     }
 
     pub fn is_unary(self) -> bool {
         use Alu::*;
-        matches!(self, Move | Floor | Ceil | Trunc | Rint | FToI | FToU | IToF | UToF | Not | Clz | Byte(_) | Half(_))
+        matches!(
+            self,
+            Move | Floor | Ceil | Trunc | Rint | FToI | FToU | IToF | UToF | Not | Clz | Widen | Byte(_) | Half(_)
+        )
     }
 
     pub fn reads_floats(self) -> bool {

@@ -40,7 +40,16 @@ INLINE static void fence_for(uint order) {
     if (order != ORDER_RELAXED) __ir_fence(3);
 }
 
+// The forms of `name` that leave out the scope, and the order too. Every atomic has the device's scope.
+#define SEQ_CST 5
+#define DEVICE 2
+#define LIST(...) __VA_ARGS__
+#define SHORT_FORMS(give, R, name, params, args) \
+    INLINE R atomic_##name##_explicit(LIST params, uint order) { give atomic_##name##_explicit(LIST args, order, DEVICE); } \
+    INLINE R atomic_##name(LIST params) { give atomic_##name##_explicit(LIST args, SEQ_CST, DEVICE); }
+
 #define FETCH(SPACE, T, name, call) \
+    SHORT_FORMS(return, T, name, (volatile SPACE T *p, T x), (p, x)) \
     INLINE T atomic_##name##_explicit(volatile SPACE T *p, T x, uint order, uint scope) { \
         fence_for(order); \
         T old = call(p, x); \
@@ -57,6 +66,13 @@ INLINE static void fence_for(uint order) {
         fence_for(success); \
         if (old != wanted) *expected = as_##T(old); \
         return old == wanted; \
+    } \
+    INLINE bool atomic_compare_exchange_##strength##_explicit(volatile SPACE T *p, EXPECTED_SPACE T *expected, T x, \
+                                                              uint success, uint failure) { \
+        return atomic_compare_exchange_##strength##_explicit(p, expected, x, success, failure, DEVICE); \
+    } \
+    INLINE bool atomic_compare_exchange_##strength(volatile SPACE T *p, EXPECTED_SPACE T *expected, T x) { \
+        return atomic_compare_exchange_##strength##_explicit(p, expected, x, SEQ_CST, SEQ_CST, DEVICE); \
     }
 
 #define OF_ANY_TYPE(SPACE, T) \
@@ -69,6 +85,8 @@ INLINE static void fence_for(uint order) {
     INLINE void atomic_store_explicit(volatile SPACE T *p, T x, uint order, uint scope) { \
         atomic_exchange_explicit(p, x, order, scope); \
     } \
+    SHORT_FORMS(return, T, load, (volatile SPACE T *p), (p)) \
+    SHORT_FORMS(, void, store, (volatile SPACE T *p, T x), (p, x)) \
     FETCH(SPACE, T, exchange, atomic_xchg) \
     WRITABLE_SPACES(COMPARE_EXCHANGE_AS, SPACE, T, strong) \
     WRITABLE_SPACES(COMPARE_EXCHANGE_AS, SPACE, T, weak)
@@ -87,6 +105,8 @@ INLINE static void fence_for(uint order) {
     OF_INTEGER(SPACE, int) \
     OF_INTEGER(SPACE, uint) \
     OF_ANY_TYPE(SPACE, float) \
+    SHORT_FORMS(return, bool, flag_test_and_set, (volatile SPACE int *p), (p)) \
+    SHORT_FORMS(, void, flag_clear, (volatile SPACE int *p), (p)) \
     INLINE bool atomic_flag_test_and_set_explicit(volatile SPACE int *p, uint order, uint scope) { \
         return atomic_exchange_explicit(p, 1, order, scope); \
     } \

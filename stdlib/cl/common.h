@@ -11,6 +11,9 @@
 #define IEEE __ir_ieee_float()
 // There are also double, fma, division, square root, and approximations within two units. No QPU has them.
 #define FULL_UNIT __ir_full_float_unit()
+// It converts halves, and multiplies pairs of them.
+#define HALF_UNIT __ir_half_unit()
+#define HALF_PAIR(low, high) __ir_half_pair(as_uint(low), as_uint(high))
 #define RELAXED __ir_relaxed_math()
 #define FULL_PROFILE __ir_full_profile()
 // Results are to be those of a PC. Otherwise `ieee` has no effect.

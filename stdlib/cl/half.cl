@@ -8,6 +8,7 @@
 ELEMENTWISE float __widen_half(half x) { return __from_half(as_ushort(x)); }
 
 ELEMENTWISE half __nearest_half(float x) {
+    if (HALF_UNIT) return as_half((ushort)HALF_PAIR(x, x));
     int magnitude = as_int(x) & MAGNITUDE_float, limited = min(magnitude, as_int(0x1p16f));
     // A normal result keeps its exponent above the fraction. A denormal one has the leading bit there.
     int field = min(limited >> 23, 113), shift = min(126 - field, 25);
@@ -18,9 +19,19 @@ ELEMENTWISE half __nearest_half(float x) {
 
 ELEMENTWISE half __nearest_half(double x) { return as_half(__to_half(x, TO_NEAREST)); }
 
-ELEMENTWISE half __half_sum(half x, half y) { return ieee((float)x + (float)y); }
-ELEMENTWISE half __half_difference(half x, half y) { return ieee((float)x - (float)y); }
-ELEMENTWISE half __half_product(half x, half y) { return ieee((float)x * (float)y); }
+// `pair` is the word with the results for two elements, on a target that has such words.
+#define IN_PAIRS(N, name) \
+    INLINE half##N __half_##name(half##N x, half##N y) { \
+        return HALF_UNIT ? (half##N)(__half_##name(x.lo, y.lo), __half_##name(x.hi, y.hi)) : __each_##name(x, y); \
+    }
+#define OPERATOR(name, op, pair) \
+    ELEMENTWISE half __each_##name(half x, half y) { return ieee((float)x op (float)y); } \
+    ELEMENTWISE half __half_##name(half x, half y) { return __each_##name(x, y); } \
+    INLINE half2 __half_##name(half2 x, half2 y) { return HALF_UNIT ? as_half2(pair) : __each_##name(x, y); } \
+    IN_PAIRS(4, name) IN_PAIRS(8, name) IN_PAIRS(16, name)
+OPERATOR(sum, +, HALF_PAIR(ieee((float)x.x + (float)y.x), ieee((float)x.y + (float)y.y)))
+OPERATOR(difference, -, HALF_PAIR(ieee((float)x.x - (float)y.x), ieee((float)x.y - (float)y.y)))
+OPERATOR(product, *, __ir_half_mul(as_uint(x), as_uint(y)))
 ELEMENTWISE half __half_quotient(half x, half y) { return ieee((float)x / (float)y); }
 
 // The product is exact. The sum is rounded to odd, after which rounding again does no harm.

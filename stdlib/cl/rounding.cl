@@ -66,7 +66,9 @@ PACK(ulong)
         uint special = ((negative ? 2u : 1u) << exponent_bits) - 1 << fraction_bits | payload; \
         return field == 2 * BIAS_##F + 1 ? special : finite; \
     } \
-    ELEMENTWISE ushort __to_half(F x, int mode) { return __narrow(x, 10, 5, mode); }
+    ELEMENTWISE ushort __to_half(F x, int mode) { \
+        return HALF_UNIT && sizeof(F) == 4 && mode == TO_NEAREST ? HALF_PAIR((float)x, (float)x) : __narrow(x, 10, 5, mode); \
+    }
 FLOAT_TYPES(NARROW)
 
 ELEMENTWISE INLINE float __rounded_float(double x, int mode) {
@@ -74,6 +76,7 @@ ELEMENTWISE INLINE float __rounded_float(double x, int mode) {
 }
 
 ELEMENTWISE float __from_half(ushort bits) {
+    if (HALF_UNIT) return __ir_from_half(bits);
     int magnitude = bits & 0x7fff;
     int rebased = (magnitude << 13) + (magnitude >= 0x7c00 ? 224 << 23 : 112 << 23);
     int denormal = as_int((float)magnitude * 0x1p-24f);

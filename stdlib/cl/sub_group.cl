@@ -52,15 +52,14 @@ INLINE uint4 get_sub_group_gt_mask(void) { return __lanes(~1u << LANE); }
 INLINE uint4 get_sub_group_le_mask(void) { return __lanes(~(~1u << LANE)); }
 INLINE uint4 get_sub_group_lt_mask(void) { return __lanes(~(~0u << LANE)); }
 
-INLINE uint __present(uint4 bits) { return bits.x & ~(~0u << get_sub_group_size()); }
 INLINE uint4 sub_group_ballot(int predicate) { return (uint4)(__ballot(predicate), 0, 0, 0); }
 INLINE int sub_group_ballot_bit_extract(uint4 bits, uint lane) { return bits.x >> lane & 1; }
 INLINE int sub_group_inverse_ballot(uint4 bits) { return bits.x >> LANE & 1; }
-INLINE uint sub_group_ballot_bit_count(uint4 bits) { return popcount(__present(bits)); }
+INLINE uint sub_group_ballot_bit_count(uint4 bits) { return popcount(bits.x & ALL_LANES); }
 INLINE uint sub_group_ballot_inclusive_scan(uint4 bits) { return popcount(bits.x & get_sub_group_le_mask().x); }
 INLINE uint sub_group_ballot_exclusive_scan(uint4 bits) { return popcount(bits.x & get_sub_group_lt_mask().x); }
 INLINE uint sub_group_ballot_find_lsb(uint4 bits) { return ctz(bits.x); }
-INLINE uint sub_group_ballot_find_msb(uint4 bits) { return 31 - clz(__present(bits)); }
+INLINE uint sub_group_ballot_find_msb(uint4 bits) { return 31 - clz(bits.x & ALL_LANES); }
 
 // Moves between work-items.
 
@@ -124,11 +123,9 @@ ALL_TYPES(MOVES)
         return sub_group_shuffle(__scan_##name(x, SIZE), get_sub_group_size() - 1); \
     } \
     INLINE T sub_group_clustered_reduce_##name(T x, uint cluster) { \
-        return sub_group_shuffle(__scan_##name(x, __of_active(cluster)), min(LANE | (cluster - 1), get_sub_group_size() - 1)); \
+        T sum = __scan_##name(x, sub_group_broadcast_first(cluster)); \
+        return sub_group_shuffle(sum, min(LANE | (cluster - 1), get_sub_group_size() - 1)); \
     }
-
-// An argument that all callers agree on, for the rest of the sub-group too.
-INLINE uint __of_active(uint x) { return sub_group_broadcast_first(x); }
 
 #define UNIFORM(T, name) \
     INLINE T sub_group_reduce_##name(T x) { return sub_group_non_uniform_reduce_##name(x); } \
@@ -141,7 +138,8 @@ INLINE uint __of_active(uint x) { return sub_group_broadcast_first(x); }
     UNIFORM(T, add) UNIFORM(T, min) UNIFORM(T, max)
 
 #define ON_INTEGERS(T, S, U) \
-    ARITHMETIC(T, LOWEST(T), HIGHEST(T), min, max) OPERATION(T, and, AND, -1) OPERATION(T, or, OR, 0) OPERATION(T, xor, XOR, 0)
+    ARITHMETIC(T, LOWEST(T), HIGHEST(T), min, max) \
+    OPERATION(T, and, AND, -1) OPERATION(T, or, OR, 0) OPERATION(T, xor, XOR, 0)
 INTEGER_TYPES(ON_INTEGERS)
 ARITHMETIC(half, -INFINITY, INFINITY, fmin, fmax)
 ARITHMETIC(float, -INFINITY, INFINITY, fmin, fmax)

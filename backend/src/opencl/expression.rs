@@ -116,6 +116,7 @@ impl Writer<'_> {
             (Shl, _) => a.infix("<<", &count()),
             (LShr | AShr, _) => a.infix(">>", &count()),
             (SMulHi | UMulHi, _) => Expression::call("mul_hi", &[a, b]),
+            (HalfPair | HalfMul, _) => unreachable!("the target has no half unit"),
             (RotateLeft, _) => Expression::call("rotate", &[a, b]),
             (SMin | UMin, _) => Expression::call("min", &[a, b]),
             (SMax | UMax, _) => Expression::call("max", &[a, b]),

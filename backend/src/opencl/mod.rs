@@ -14,7 +14,7 @@ mod rewrite;
 mod syntax;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use quadrille_ir::{FuncId, Global, LaunchFacts, Module, Op, Scalar, Space, SubGroupOp};
+use quadrille_ir::{BinaryOp, Cast, FuncId, Global, LaunchFacts, Module, Op, Scalar, Space, SubGroupOp};
 
 use crate::pipeline::{BuildError, Lowering, Prepared, prepare_with};
 use crate::text::{self, Namer, Options, line};
@@ -48,6 +48,7 @@ pub fn compile(module: &Module, kernel: FuncId, facts: &LaunchFacts, options: &O
 fn lowering(options: &Options) -> Lowering {
     fn has(op: Op) -> bool {
         !matches!(op, Op::SubGroup(op) if op != SubGroupOp::Barrier)
+            && !matches!(op, Op::Binary(BinaryOp::HalfPair | BinaryOp::HalfMul) | Op::Cast(Cast::FromHalf))
     }
     let supports: fn(Op, _, _) -> bool =
         if options.no_fma { |op, _, _| has(op) && op != Op::Fma } else { |op, _, _| has(op) };

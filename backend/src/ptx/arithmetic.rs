@@ -88,6 +88,15 @@ impl Assembler {
         self.typed(stem, bits, &[a])
     }
 
+    fn half_pair(&mut self, op: BinaryOp, args: [Operand; 2]) -> Operand {
+        let words = args.map(|arg| self.in_register(Class::Word, arg));
+        if op == BinaryOp::HalfMul {
+            return self.op("mul.rn.f16x2", Class::Word, &words);
+        }
+        let [low, high] = words.map(|word| self.op("cvt.rn.f16.f32", Class::Word, &[word]));
+        self.op("prmt.b32", Class::Word, &[low, high, Immediate(0x5410)])
+    }
+
     fn count_bits(&mut self, op: UnaryOp, bits: u32, a: Operand) -> Operand {
         let name = if op == UnaryOp::Clz { "clz" } else { "popc" };
         let count = self.op(&format!("{name}.b{}", bits.max(32)), Class::Word, &[a]);
@@ -129,6 +138,7 @@ impl Assembler {
             (false, false) => b,
         };
         let stem = match op {
+            HalfPair | HalfMul => return self.half_pair(op, [a, b]),
             RotateLeft => return self.rotate(bits, a, b),
             SMulHi | UMulHi if bits < 32 => {
                 let product = self.typed("mul.lo.u", 32, &[a, b]);
@@ -235,6 +245,7 @@ impl Assembler {
             Cast::FloatToSigned => format!("cvt.rzi.s{result}.f{source}"),
             Cast::FloatToUnsigned => format!("cvt.rzi.u{result}.f{source}"),
             Cast::IeeeFromSigned | Cast::IeeeFromUnsigned => unreachable!("all arithmetic is native here"),
+            Cast::FromHalf => "cvt.f32.f16".into(),
             Cast::FloatResize => if to == 64 { "cvt.f64.f32" } else { "cvt.rn.f32.f64" }.into(),
         };
         let converted = self.op(&mnemonic, class, &[a]);

@@ -17,11 +17,11 @@ mod work_item;
 use block::Layout;
 use cranelift_entity::{EntitySet, SecondaryMap};
 use quadrille_ir::analysis::Accesses;
-use quadrille_ir::{FuncId, Global, LaunchFacts, Module, NdRange};
+use quadrille_ir::{FloatEnv, FuncId, Global, LaunchFacts, Module, NdRange};
 pub use tune::{known_range, tune};
 pub use work_item::LaunchRecord;
 
-use crate::pipeline::{BuildError, Prepared};
+use crate::pipeline::{BuildError, Lowering, Prepared};
 use crate::text::{self, Namer, Options, line};
 
 /// The most threads in a block.
@@ -60,7 +60,7 @@ pub fn emit(module: &Module, options: &Options) -> Result<String, BuildError> {
     let (mut text, mut namer) = (header(false), Namer::new(is_reserved));
     let facts = LaunchFacts { offset: [Some(0); 3], ..LaunchFacts::default() };
     for (id, symbol) in text::name_kernels(module, &mut namer) {
-        let prepared = text::prepare(module, id, &facts, &options.lowering())?;
+        let prepared = text::prepare(module, id, &facts, &lowering(options))?;
         text += &write_kernel(prepared, &symbol, Grid::Whole, Layout::default(), None, options, &mut namer);
     }
     Ok(text)
@@ -88,6 +88,10 @@ pub fn compile(
     text.extend(stop_flag.map(|flag| format!(".visible .global .u8 {flag};\n")));
     text += &write_kernel(prepared, &symbol, grid, layout, Some(gpu), options, &mut namer);
     Ok(Kernel { text, symbol, threads, groups_in_block, stop_flag: stop_flag.map(String::from) })
+}
+
+fn lowering(options: &Options) -> Lowering {
+    Lowering { float_env: FloatEnv { has_half_unit: true, ..FloatEnv::IEEE }, ..options.lowering() }
 }
 
 /// How the host starts a kernel.

@@ -3,7 +3,7 @@
 use quadrille_ir::{BinaryOp, Cast, FloatEnv, Op, Scalar, Type, UnaryOp};
 use quadrille_qpu_asm::v3d::{self, alu};
 
-pub const FLOAT_ENV: FloatEnv = FloatEnv { has_full_unit: false, approximate, ..FloatEnv::IEEE };
+pub const FLOAT_ENV: FloatEnv = FloatEnv { has_full_unit: false, has_half_unit: true, approximate, ..FloatEnv::IEEE };
 
 /// The special function that computes an approximate operation. The chip's sine is too rough for relaxed math.
 pub(super) fn special_function(op: UnaryOp) -> Option<v3d::Op> {

@@ -6,6 +6,7 @@ use quadrille_qpu_asm::{Sfu, alu};
 pub const FLOAT_ENV: FloatEnv = FloatEnv {
     is_ieee: false,
     has_full_unit: false,
+    has_half_unit: false,
     add: alu::fadd,
     sub: alu::fsub,
     mul: alu::fmul,
@@ -37,6 +38,7 @@ pub fn supports(op: Op, operand: Type, result: Type) -> bool {
     use UnaryOp::*;
     let is_double = operand.scalar == Scalar::F64;
     match op {
+        Op::Binary(BinaryOp::HalfPair | BinaryOp::HalfMul) | Op::Cast(Cast::FromHalf) => false,
         Op::Unary(op) => matches!(op, Clz | FNeg | FAbs | ApproxRecip | ApproxRsqrt | ApproxExp2 | ApproxLog2),
         Op::Binary(BinaryOp::SDiv | BinaryOp::UDiv | BinaryOp::SRem | BinaryOp::URem) => false,
         Op::Binary(BinaryOp::FDiv | BinaryOp::IeeeDiv) | Op::Fma => false,

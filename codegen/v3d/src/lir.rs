@@ -1,7 +1,7 @@
 //! What V3D adds to the register allocator's working form.
 
 use quadrille_qpu_asm::v3d::tmu::Lookup;
-use quadrille_qpu_asm::v3d::{self, Flags};
+use quadrille_qpu_asm::v3d::{self, Flags, Unpack};
 use quadrille_regalloc::constants::Gain;
 use quadrille_regalloc::lir::{self, Chip, FlagsId};
 use smallvec::SmallVec;
@@ -37,14 +37,14 @@ pub enum Own {
     Scheduled(u32),
 }
 
-/// Which inputs lose their sign as they are read.
-pub type Abs = [bool; 2];
+/// What becomes of each input as it is read.
+pub type Unpacks = [Unpack; 2];
 
 /// An operation that is run for its flags.
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
     pub op: v3d::Op,
-    pub abs: Abs,
+    pub unpacks: Unpacks,
     pub flags: Flags,
 }
 
@@ -59,7 +59,7 @@ pub struct Tests {
 impl Chip for V3d {
     type Op = Own;
     type Source = std::convert::Infallible;
-    type Form = Abs;
+    type Form = Unpacks;
     type Flag = ();
     type Tests = Tests;
 
@@ -75,7 +75,7 @@ impl Chip for V3d {
         op == Own::Yield
     }
 
-    fn has_sink(_: Abs) -> bool {
+    fn has_sink(_: Unpacks) -> bool {
         false
     }
 }

@@ -2,14 +2,14 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use quadrille_qpu_asm::v3d::tmu::{Access, Lookup, Type};
-use quadrille_qpu_asm::v3d::{self, Flag, Flags};
+use quadrille_qpu_asm::v3d::{self, Flag, Flags, Unpack};
 use quadrille_regalloc::fold::{fold, simplify};
 use quadrille_regalloc::lir::FlagsId;
 use quadrille_regalloc::lower::{self, Selector};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::lir::{Abs, Function, Guard, Inst, Kind, Own, Src, Step, Tests, V3d};
+use crate::lir::{Function, Guard, Inst, Kind, Own, Src, Step, Tests, Unpacks, V3d};
 use crate::mir::{self, Alu, Condition, Operand, Reg, Relation, Sfu, Spread, Test, V3dOp};
 use crate::selects::{gather_selects, sink_masks};
 
@@ -25,9 +25,9 @@ pub fn lower(source: &mir::Function, is_main: bool, register_args: usize, most_o
     fold(&mut function, |folder, before, inst| {
         if inst.is_move()
             && inst.guard.is_some()
-            && let Some(abs) = folder.absorb(before, inst)
+            && let Some(unpacks) = folder.absorb(before, inst)
         {
-            inst.form = abs;
+            inst.form = unpacks;
         }
     });
     sink_masks(&mut function);
@@ -81,6 +81,9 @@ pub fn opcode(alu: Alu) -> Option<v3d::Op> {
         Alu::Not => Op::Not,
         Alu::Clz => Op::Clz,
         Alu::Mul24 => Op::UMul24,
+        Alu::Widen => Op::FMov,
+        Alu::Narrow => Op::VfPack,
+        Alu::HalfMul => Op::VfMul,
         _ => return None,
     })
 }
@@ -99,31 +102,36 @@ pub fn special_function(function: Sfu) -> v3d::Op {
 struct Comparison {
     op: v3d::Op,
     inputs: [Src; 2],
-    abs: Abs,
+    unpacks: Unpacks,
     flag: Flag,
     set: bool,
 }
 
 impl Comparison {
     fn of_word(word: Src, flag: Flag, set: bool) -> Comparison {
-        Comparison { op: v3d::Op::Mov, inputs: [word, Src::None], abs: Abs::default(), flag, set }
+        Comparison { op: v3d::Op::Mov, inputs: [word, Src::None], unpacks: Unpacks::default(), flag, set }
     }
 }
 
 #[derive(Default)]
 struct Selection {
     most_operands: usize,
-    /// For a value that is the magnitude of another, that one.
-    signed: SecondaryMap<Reg, Option<Reg>>,
+    /// For a float that the unpacker can make of another value, that one.
+    packed: SecondaryMap<Reg, Option<(Reg, Unpack)>>,
+    /// For a value that is the upper half of another, that one.
+    whole: SecondaryMap<Reg, Option<Reg>>,
     /// Flags, by those that they update and the comparison that they add.
     known_flags: FxHashMap<(Option<(FlagsId, bool)>, Comparison), FlagsId>,
 }
 
 impl Selection {
-    /// Reads magnitudes through the unpacker.
-    fn unpacked(&self, inputs: [Src; 2]) -> ([Src; 2], Abs) {
-        let signed = inputs.map(|input| self.signed[input.reg()?].map(Src::Reg));
-        ([0, 1].map(|i| signed[i].unwrap_or(inputs[i])), signed.map(|signed| signed.is_some()))
+    /// Reads magnitudes and halves through the unpacker.
+    fn unpacked(&self, inputs: [Src; 2]) -> ([Src; 2], Unpacks) {
+        let packed = inputs.map(|input| self.packed[input.reg()?]);
+        (
+            [0, 1].map(|i| packed[i].map_or(inputs[i], |it| Src::Reg(it.0))),
+            packed.map(|it| it.map_or(Unpack::None, |it| it.1)),
+        )
     }
 
     fn compute(&mut self, out: &mut Lowering, op: Alu, inputs: [Src; 2]) -> Src {
@@ -143,16 +151,26 @@ impl Selection {
             _ => (op, [a, b]),
         };
         let (op, inputs) = simplify(op, inputs, false);
-        let (inputs, abs) = match (op, inputs) {
+        let (inputs, unpacks) = match (op, inputs) {
             (Alu::Move, [value, _]) => return value,
             (Alu::FAdd | Alu::FSub | Alu::FMul | Alu::FMin | Alu::FMax, _) => self.unpacked(inputs),
             (Alu::And, [value, Src::Const(MAGNITUDE)]) => {
-                self.signed[result] = value.reg();
-                (inputs, Abs::default())
+                self.packed[result] = value.reg().map(|value| (value, Unpack::Abs));
+                (inputs, Unpacks::default())
             }
-            _ => (inputs, Abs::default()),
+            (Alu::Shr, [value, Src::Const(count)]) if count % 32 == 16 => {
+                self.whole[result] = value.reg();
+                (inputs, Unpacks::default())
+            }
+            (Alu::Widen, [half, _]) => {
+                let whole = half.reg().and_then(|half| self.whole[half]);
+                let (word, unpack) = whole.map_or((half, Unpack::Low), |whole| (Src::Reg(whole), Unpack::High));
+                self.packed[result] = word.reg().map(|word| (word, unpack));
+                ([word, Src::None], [unpack, Unpack::None])
+            }
+            _ => (inputs, Unpacks::default()),
         };
-        out.push(Kind::Alu(op), &inputs, &[result]).form = abs;
+        out.push(Kind::Alu(op), &inputs, &[result]).form = unpacks;
         Src::Reg(result)
     }
 
@@ -162,8 +180,8 @@ impl Selection {
         let word = |word, flag| Comparison::of_word(word, flag, test.holds);
         let of = |op, inputs, flag| Comparison { op, inputs, ..word(a, flag) };
         let floats = |flag| {
-            let (inputs, abs) = self.unpacked([a, b]);
-            Comparison { abs, ..of(Op::FCmp, inputs, flag) }
+            let (inputs, unpacks) = self.unpacked([a, b]);
+            Comparison { unpacks, ..of(Op::FCmp, inputs, flag) }
         };
         match test.relation {
             Relation::Mask => word(a, Flag::Negative),
@@ -194,7 +212,7 @@ impl Selection {
         // The flags so far, and whether A is set where the comparisons pass.
         let mut before: Option<(FlagsId, bool)> = None;
         for &comparison in comparisons {
-            let Comparison { op, inputs, abs, flag, set } = comparison;
+            let Comparison { op, inputs, unpacks, flag, set } = comparison;
             let flags = before.map_or(Flags::Push(flag), |(_, is_set)| Flags::Update {
                 nor: !is_set,
                 inverted: set != is_set,
@@ -205,7 +223,7 @@ impl Selection {
             let id = *self.known_flags.entry(key).or_insert_with(|| {
                 let prefix = before.map(|(id, _)| id);
                 let mut steps = prefix.map(|id| out.function.flags[id as usize].steps.clone()).unwrap_or_default();
-                steps.push(Step { op, abs, flags });
+                steps.push(Step { op, unpacks, flags });
                 out.function.add_flags(Tests { steps, prefix })
             });
             before = Some((id, set || before.is_some()));

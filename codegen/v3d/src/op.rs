@@ -1,11 +1,11 @@
 //! One operation of the chip, before it shares a word with others. The same form serves before and after allocation.
 
 use quadrille_qpu_asm::v3d::tmu::Lookup;
-use quadrille_qpu_asm::v3d::{self, Flags, Magic, Rotate, Version};
+use quadrille_qpu_asm::v3d::{self, Flags, Magic, Pack, Rotate, Version};
 use quadrille_regalloc::Cause;
 
 use crate::Uniform;
-use crate::lir::Abs;
+use crate::lir::Unpacks;
 use crate::mir::Reg;
 
 /// The accumulator that uniforms and broadcasts fill: r5, or on V3D 7.1 rf0, which no value is allocated to.
@@ -74,8 +74,9 @@ pub struct Op {
     pub work: Work,
     pub dest: Place,
     pub inputs: [Place; 2],
-    pub abs: Abs,
-    /// The value that supplies the lanes where the condition fails. It shares the result's register.
+    pub unpacks: Unpacks,
+    pub pack: Pack,
+    /// The value that supplies the lanes where the condition fails, or the half that a pack leaves. It shares the result's register.
     pub old: Option<Reg>,
     /// Until scheduling, a condition names A, and means the flags of push number `generation` in its region.
     pub flags: Flags,
@@ -95,7 +96,8 @@ impl Op {
             work,
             dest,
             inputs,
-            abs: Abs::default(),
+            unpacks: Unpacks::default(),
+            pack: Pack::None,
             old: None,
             flags: Flags::None,
             generation: 0,

@@ -5,7 +5,7 @@
 
 use quadrille_qpu_asm::v3d::hazard::{Footprint, History};
 use quadrille_qpu_asm::v3d::{
-    self, Alu, Dest, Flags, Input, Instruction, Magic, Operation, Pack, Signals, Source, Threads, Unpack, Version,
+    self, Alu, Dest, Flags, Input, Instruction, Magic, Operation, Signals, Source, Threads, Version,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -173,7 +173,7 @@ fn build(version: Version, ops: &[&Op], alus: Alus) -> Alu {
             Place::Word(Uniform::Const(bits)) => Source::Small(bits),
             _ => return Input::UNUSED,
         };
-        Input { source, unpack: if op.abs[i] { Unpack::Abs } else { Unpack::None } }
+        Input { source, unpack: op.unpacks[i] }
     };
     let [add, mul] = [0, 1].map(|alu| {
         let op = alus[alu]?;
@@ -181,7 +181,7 @@ fn build(version: Version, ops: &[&Op], alus: Alus) -> Alu {
             v3d::Op::Mov if is_old && alu == 0 => (v3d::Op::Or, [input(op, 0); 2]),
             opcode => (opcode, [input(op, 0), input(op, 1)]),
         };
-        Some(Operation { op: opcode, dest: dest(op), pack: Pack::None, inputs, flags: op.flags })
+        Some(Operation { op: opcode, dest: dest(op), pack: op.pack, inputs, flags: op.flags })
     });
     let signal_dest = ops.iter().find(|op| signal(op).intersects(Signals::WITH_DEST)).map_or(Dest::NONE, |op| dest(op));
     let signals = ops.iter().map(|op| signal(op)).collect();

@@ -7,7 +7,7 @@
 use cranelift_entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap};
 use quadrille_qpu_asm::LANES;
 use quadrille_qpu_asm::v3d::tmu::{Access, Lookup, Type};
-use quadrille_qpu_asm::v3d::{self, Cond, Flags, Magic, Rotate, Version};
+use quadrille_qpu_asm::v3d::{self, Cond, Flags, Magic, Pack, Rotate, Version};
 use quadrille_regalloc::Cause;
 use quadrille_regalloc::convention::SLACK;
 use quadrille_regalloc::lir::{FlagsId, Slot};
@@ -166,7 +166,7 @@ impl<'a> Selector<'a> {
                     Alu::Mul => Op::alu(v3d::Op::MulTop, dest, a, b),
                     _ => Op::alu(opcode(alu).expect("V3D has this operation"), dest, a, b),
                 };
-                Op { abs: inst.form, old: inst.old(), ..guarded(op) }
+                Op { unpacks: inst.form, old: inst.old(), ..guarded(op) }
             }
             Kind::Rotate => self.rotate(dest, a, b),
             Kind::Broadcast => self.broadcast(dest, a, b),
@@ -286,14 +286,14 @@ impl<'a> Selector<'a> {
         (cond, self.flags[0].number)
     }
 
-    fn test(&mut self, &Step { op, abs, flags }: &Step, inputs: [Place; 2]) {
+    fn test(&mut self, &Step { op, unpacks, flags }: &Step, inputs: [Place; 2]) {
         // An earlier operation can set them, if it comes after all that need the flags which that loses.
         let is_push = matches!(flags, Flags::Push(_));
         let quiet =
             self.set_until.max(self.flags[usize::from(is_push)].read_until).max(self.ops.len().saturating_sub(REACH));
         let gives_them = |other: &Op| {
             let gives_integer = other.opcode().is_some_and(|opcode| !opcode.gives_float());
-            let is_same = other.work == Work::Alu(op) && other.inputs == inputs && other.abs == abs;
+            let is_same = other.work == Work::Alu(op) && other.inputs == inputs && other.unpacks == unpacks;
             is_plain(other) && (is_same || op == v3d::Op::Mov && other.dest == inputs[0] && gives_integer)
         };
         self.set_until = match self.ops[quiet..].iter().rposition(gives_them) {
@@ -302,13 +302,32 @@ impl<'a> Selector<'a> {
                 quiet + index + 1
             }
             None => {
-                self.push(Op { abs, flags, ..Op::new(Work::Alu(op), Place::None, inputs) });
+                self.push(Op { unpacks, flags, ..Op::new(Work::Alu(op), Place::None, inputs) });
                 self.ops.len()
             }
         };
         if is_push {
             self.flags = [Generation { number: self.flags[0].number + 1, id: None, read_until: 0 }, self.flags[0]];
         }
+    }
+
+    /// Lets the two sums that only `pair` reads write the halves of its result.
+    fn pack_sums(&mut self, pair: &Op) -> bool {
+        if pair.work != Work::Alu(v3d::Op::VfPack) || !is_plain(pair) || pair.inputs[0] == pair.inputs[1] {
+            return false;
+        }
+        let sum = |input: Place| {
+            let touches = |op: &Op| op.dest == input || op.values().any(|value| Place::Value(value) == input);
+            let index = self.ops.len() - 1 - self.ops.iter().rev().take(REACH).position(touches)?;
+            let op = &self.ops[index];
+            let is_sum = matches!(op.work, Work::Alu(v3d::Op::FAdd | v3d::Op::FSub));
+            (op.dest == input && is_sum && is_plain(op)).then_some(index)
+        };
+        let [Some(low), Some(high)] = pair.inputs.map(sum) else { return false };
+        (self.ops[low].pack, self.ops[high].pack) = (Pack::Low, Pack::High);
+        let (old, last) = (self.ops[low.min(high)].dest.value(), &mut self.ops[low.max(high)]);
+        (last.dest, last.old) = (pair.dest, old);
+        true
     }
 
     /// Walks backwards, to drop what is dead and to copy whatever a conditional write must not destroy.
@@ -323,6 +342,9 @@ impl<'a> Selector<'a> {
                     continue;
                 }
                 op.dest = Place::None;
+            }
+            if op.inputs.iter().all(|input| input.value().is_some_and(|it| !is_live(self, it))) && self.pack_sums(&op) {
+                continue;
             }
             let is_broadcast = |value: Reg| {
                 let producer = self.ops.get(self.sites[value].0 as usize);

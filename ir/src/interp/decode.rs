@@ -152,6 +152,7 @@ impl Decoder<'_> {
                 Op::GlobalAddr(global) => self.constant(&self.globals[global]),
                 Op::Target(TargetFact::IeeeFloat) => self.constant(&[self.env.is_ieee.into()]),
                 Op::Target(TargetFact::FullFloatUnit) => self.constant(&[self.env.has_full_unit.into()]),
+                Op::Target(TargetFact::HalfUnit) => self.constant(&[self.env.has_half_unit.into()]),
                 Op::Target(_) => self.constant(&[0]),
                 _ if inst.ty == Type::VOID => 0,
                 _ => self.allocate(count),

@@ -136,7 +136,9 @@ impl Context {
 
     pub(super) fn has(&self, function: &Function, inst: &Inst) -> bool {
         let is_arithmetic = matches!(inst.op, Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Cast(_) | Op::Fma);
-        !is_arithmetic || (self.supports)(inst.op, function.type_of(inst.args[0]).element(), inst.ty.element())
+        let is_collective = matches!(inst.op, Op::SubGroup(_)) && !inst.args.is_empty();
+        !(is_arithmetic || is_collective)
+            || (self.supports)(inst.op, function.type_of(inst.args[0]).element(), inst.ty.element())
     }
 
     /// Roughly how many simple instructions this one becomes.

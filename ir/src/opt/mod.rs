@@ -14,6 +14,7 @@ mod edit;
 mod expand;
 mod floats;
 mod groups;
+mod halves;
 mod if_convert;
 mod inline;
 mod loops;

@@ -4,6 +4,7 @@ use super::branches::Change;
 use super::context::Scope;
 use super::dead::forward_params;
 use super::groups::regroup;
+use super::halves::join_halves;
 use super::inline::inline_calls;
 use super::passes::*;
 use super::simplify::Effort;
@@ -184,6 +185,9 @@ fn optimize_function(function: &mut Function, scope: &Scope) {
     }
     if index_by_selects(function, scope) {
         settle(function, scope);
+    }
+    if scope.context.float_env.has_half_unit && join_halves(function) {
+        fold(function, scope, Effort::Thorough);
     }
     if scope.tuning().narrows {
         narrow_params(function, scope);

@@ -32,6 +32,7 @@ pub(super) fn specialize_function(function: &mut Function, context: &Context) {
         }
         Op::WorkDim => context.facts.dimensions.map(u64::from),
         Op::Target(TargetFact::IeeeFloat) => Some(context.float_env.is_ieee.into()),
+        Op::Target(TargetFact::HalfUnit) => Some(context.float_env.has_half_unit.into()),
         Op::Target(TargetFact::FullFloatUnit) => Some(context.float_env.has_full_unit.into()),
         Op::Target(TargetFact::RelaxedMath) => Some(context.relaxed_math.into()),
         // Linking settles this for all but the routines that stand in for operations, which do not ask.

@@ -53,14 +53,14 @@ choice!(UnaryOp:
 choice!(BinaryOp:
     0 Add, 1 Sub, 2 Mul, 3 SMulHi, 4 UMulHi, 5 SDiv, 6 UDiv, 7 SRem, 8 URem, 9 And, 10 Or, 11 Xor, 12 Shl, 13 LShr,
     14 AShr, 15 RotateLeft, 16 SMin, 17 SMax, 18 UMin, 19 UMax, 20 FAdd, 21 FSub, 22 FMul, 23 FDiv, 24 FMin, 25 FMax,
-    26 IeeeAdd, 27 IeeeSub, 28 IeeeMul, 29 IeeeDiv,
+    26 IeeeAdd, 27 IeeeSub, 28 IeeeMul, 29 IeeeDiv, 30 HalfPair, 31 HalfMul,
 );
 choice!(Comparison: 0 Eq, 1 Ne, 2 SLt, 3 SLe, 4 ULt, 5 ULe, 6 FEq, 7 FNe, 8 FLt, 9 FLe);
 choice!(Cast:
     0 Truncate, 1 ZeroExtend, 2 SignExtend, 3 SignedToFloat, 4 UnsignedToFloat, 5 FloatToSigned, 6 FloatToUnsigned,
-    7 FloatResize, 8 Bits, 9 IeeeFromSigned, 10 IeeeFromUnsigned,
+    7 FloatResize, 8 Bits, 9 IeeeFromSigned, 10 IeeeFromUnsigned, 11 FromHalf,
 );
 choice!(AtomicOp: 0 Add, 1 And, 2 Or, 3 Xor, 4 SMin, 5 SMax, 6 UMin, 7 UMax, 8 Exchange, 9 CompareExchange);
 flags!(Fence: 0 LOCAL, 1 GLOBAL, 7 CACHES);
 choice!(Query: 0 GlobalId, 1 LocalId, 2 GroupId, 3 GlobalSize, 4 LocalSize, 5 NumGroups, 6 GlobalOffset);
-choice!(TargetFact: 0 IeeeFloat, 1 RelaxedMath, 2 FullProfile, 3 FullFloatUnit);
+choice!(TargetFact: 0 IeeeFloat, 1 RelaxedMath, 2 FullProfile, 3 FullFloatUnit, 4 HalfUnit);

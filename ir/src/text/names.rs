@@ -83,7 +83,7 @@ pub fn find_op(word: &str) -> Option<Op> {
             use BinaryOp::*;
             let arithmetic = [Add, Sub, Mul, SMulHi, UMulHi, SDiv, UDiv, SRem, URem, SMin, SMax, UMin, UMax];
             let others = [And, Or, Xor, Shl, LShr, AShr, RotateLeft, FAdd, FSub, FMul, FDiv, FMin, FMax];
-            arithmetic.into_iter().chain(others).map(Op::Binary)
+            arithmetic.into_iter().chain(others).chain([HalfPair, HalfMul]).map(Op::Binary)
         });
         ops.extend({
             use Comparison::*;
@@ -91,7 +91,7 @@ pub fn find_op(word: &str) -> Option<Op> {
         });
         ops.extend({
             use Cast::*;
-            let floats = [SignedToFloat, UnsignedToFloat, FloatToSigned, FloatToUnsigned, FloatResize];
+            let floats = [SignedToFloat, UnsignedToFloat, FloatToSigned, FloatToUnsigned, FloatResize, FromHalf];
             [Truncate, ZeroExtend, SignExtend, Bits].into_iter().chain(floats).map(Op::Cast)
         });
         ops.extend({
@@ -108,7 +108,7 @@ pub fn find_op(word: &str) -> Option<Op> {
             queries.into_iter().flat_map(|query| (0..3).map(move |dimension| Op::Query(query, dimension)))
         });
         ops.extend([TargetFact::IeeeFloat, TargetFact::RelaxedMath, TargetFact::FullProfile].map(Op::Target));
-        ops.push(Op::Target(TargetFact::FullFloatUnit));
+        ops.extend([TargetFact::FullFloatUnit, TargetFact::HalfUnit].map(Op::Target));
         ops.into_iter().flat_map(|op| [op, op.ieee()]).map(|op| (mnemonic(op), op)).collect()
     });
     OPS.get(word).copied()

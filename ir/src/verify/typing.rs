@@ -88,6 +88,7 @@ fn binary_takes(op: BinaryOp, scalar: Scalar) -> bool {
         And | Or | Xor => scalar.is_int() || scalar == Scalar::Bool,
         FAdd | FSub | FMul | FDiv | FMin | FMax => scalar.is_float(),
         IeeeAdd | IeeeSub | IeeeMul | IeeeDiv => scalar == Scalar::F32,
+        HalfPair | HalfMul => scalar == Scalar::I32,
         _ => scalar.is_int(),
     }
 }
@@ -111,6 +112,7 @@ fn cast_takes(cast: Cast, from: Scalar, to: Scalar) -> bool {
         Cast::IeeeFromSigned | Cast::IeeeFromUnsigned => from.is_int() && to == Scalar::F32,
         Cast::FloatToSigned | Cast::FloatToUnsigned => from.is_float() && to.is_int(),
         Cast::FloatResize => from.is_float() && to.is_float() && from != to,
+        Cast::FromHalf => (from, to) == (Scalar::I16, Scalar::F32),
         Cast::Bits => unreachable!("the caller checks it, with the vector widths"),
     }
 }

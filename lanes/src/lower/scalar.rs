@@ -198,6 +198,7 @@ impl<C: Chip> Lowerer<'_, '_, C> {
                 let word = self.extended(a, batch, false);
                 self.e.unary(Alu::UToF, word)
             }
+            Cast::FromHalf => self.e.unary(Alu::Widen, self.word(a, batch)),
             Cast::FloatToUnsigned => self.e.unary(Alu::FToU, self.word(a, batch)),
             Cast::FloatToSigned => self.e.unary(Alu::FToI, self.word(a, batch)),
             _ => return None,
@@ -221,6 +222,8 @@ pub(super) fn direct(op: BinaryOp) -> Option<Alu> {
         BinaryOp::FAdd => Alu::FAdd,
         BinaryOp::FSub => Alu::FSub,
         BinaryOp::FMul => Alu::FMul,
+        BinaryOp::HalfPair => Alu::Narrow,
+        BinaryOp::HalfMul => Alu::HalfMul,
         _ => return None,
     })
 }

@@ -162,8 +162,11 @@ coded_enum! {
 }
 
 coded_enum! {
+    #[derive(Default)]
     Unpack {
-        None = 0 "", Abs = 1 "abs",
+        #[default]
+        None = 0 "",
+        Abs = 1 "abs",
         /// One half, widened to a float.
         Low = 2 "l", High = 3 "h",
         /// Clamped to 0..1, to -1..1, or from 0 up.

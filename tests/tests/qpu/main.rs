@@ -72,4 +72,4 @@ macro_rules! matches_the_interpreter {
     };
 }
 
-matches_the_interpreter!(arena calls control floats geometry groups integers memory pressure staging tiles);
+matches_the_interpreter!(arena calls control floats geometry groups integers memory pressure staging sub_groups tiles);

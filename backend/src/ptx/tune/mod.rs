@@ -40,7 +40,7 @@ pub fn tune(
     gpu: &Gpu,
     options: &Options,
 ) -> Result<Prepared, BuildError> {
-    let lowering = &options.lowering();
+    let lowering = &super::lowering(options);
     // The work-items of a sub-group must stay the threads of half a warp.
     let has_collectives = text::functions_with(module, kernel, &|op| matches!(op, Op::SubGroup(_))).contains(kernel);
     if known_range(facts).is_none() || has_collectives {

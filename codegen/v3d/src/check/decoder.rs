@@ -70,6 +70,9 @@ fn arithmetic(op: v3d::Op) -> Option<Alu> {
         FAdd | FAddNf => Alu::FAdd,
         FSub => Alu::FSub,
         FMul => Alu::FMul,
+        FMov => Alu::Move,
+        VfPack => Alu::Narrow,
+        VfMul => Alu::HalfMul,
         FMin => Alu::FMin,
         FMax => Alu::FMax,
         FFloor => Alu::Floor,
@@ -158,8 +161,23 @@ impl Step<'_> {
         match unpack {
             Unpack::None => word,
             Unpack::Abs => self.terms.alu(Alu::And, word, magnitude),
+            Unpack::Low | Unpack::High => {
+                let count = self.terms.constant(16);
+                let half = if unpack == Unpack::Low { word } else { self.terms.alu(Alu::Shr, word, count) };
+                self.terms.alu(Alu::Widen, half, half)
+            }
             _ => self.terms.leaf(Op::Junk),
         }
+    }
+
+    /// What a register holds after a float is packed into one half of it.
+    fn packed(&mut self, Operation { dest, pack, .. }: Operation, float: Term) -> Term {
+        let junk = self.terms.leaf(Op::Junk);
+        let old = dest.register().map_or(junk, |register| self.read(register));
+        let mut halves =
+            if let (Op::Alu(Alu::Narrow), &[low, high]) = self.terms.parts(old) { [low, high] } else { [junk; 2] };
+        halves[usize::from(pack == v3d::Pack::High)] = float;
+        self.terms.alu(Alu::Narrow, halves[0], halves[1])
     }
 
     fn uniform(&mut self) -> Checked<Term> {
@@ -178,7 +196,6 @@ impl Step<'_> {
     fn compute(&mut self, operation: Operation) -> Outcome {
         let inputs @ [a, b] = operation.inputs.map(|input| self.input(input));
         let value = match operation.op {
-            _ if operation.pack != v3d::Pack::None => self.terms.leaf(Op::Junk),
             v3d::Op::Or if operation.inputs[0] == operation.inputs[1] => a,
             op if let Some(op) = arithmetic(op) => self.terms.alu(op, a, b),
             op if let Some(function) = Sfu::ALL.into_iter().find(|&own| special_function(own) == op) => {
@@ -203,6 +220,7 @@ impl Step<'_> {
                 self.terms.leaf(Op::Junk)
             }
         };
+        let value = if operation.pack == v3d::Pack::None { value } else { self.packed(operation, value) };
         let guard = match operation.flags {
             Flags::If(cond) => {
                 let flag = self.get(if matches!(cond, Cond::IfA | Cond::IfNotA) { FLAG_A } else { FLAG_B });

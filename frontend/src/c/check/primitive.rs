@@ -1,6 +1,6 @@
 //! The `__ir_` functions, through which the builtin library reaches IR operations.
 
-use quadrille_ir::{AtomicOp, BinaryOp, Fence, Flags, Op, Query, Space, SubGroupOp, TargetFact, UnaryOp};
+use quadrille_ir::{AtomicOp, BinaryOp, Cast, Fence, Flags, Op, Query, Space, SubGroupOp, TargetFact, UnaryOp};
 
 use super::operator::number_class;
 use super::{Argument, Checker};
@@ -17,6 +17,8 @@ fn arithmetic(name: &str, class: usize) -> Option<(Op, usize)> {
     let unary = match name {
         "mul_hi" if !is_float => return Some((Op::Binary([SMulHi, UMulHi][class - 1]), 2)),
         "rotate" if !is_float => return Some((Op::Binary(RotateLeft), 2)),
+        "half_pair" if !is_float => return Some((Op::Binary(HalfPair), 2)),
+        "half_mul" if !is_float => return Some((Op::Binary(HalfMul), 2)),
         "min" => return Some((Op::Binary([FMin, SMin, UMin][class]), 2)),
         "max" => return Some((Op::Binary([FMax, SMax, UMax][class]), 2)),
         "clz" if !is_float => Clz,
@@ -90,6 +92,11 @@ impl Checker<'_> {
             "work_dim" => Ok(self.op(Op::WorkDim, Ty::UINT, &[])),
             "ieee_float" => Ok(self.op(Op::Target(TargetFact::IeeeFloat), Ty::BOOL, &[])),
             "full_float_unit" => Ok(self.op(Op::Target(TargetFact::FullFloatUnit), Ty::BOOL, &[])),
+            "half_unit" => Ok(self.op(Op::Target(TargetFact::HalfUnit), Ty::BOOL, &[])),
+            "from_half" => {
+                let [bits] = self.exactly(name, arguments)?;
+                Ok(self.op(Op::Cast(Cast::FromHalf), Ty::of(Primitive::Float), &[bits]))
+            }
             "relaxed_math" => Ok(self.op(Op::Target(TargetFact::RelaxedMath), Ty::BOOL, &[])),
             "full_profile" => Ok(self.op(Op::Target(TargetFact::FullProfile), Ty::BOOL, &[])),
             "ieee" => {

@@ -1,7 +1,7 @@
 //! Probes of the ALUs, against the arithmetic that the compiler and the emulator share.
 
 use quadrille_qpu_asm::v3d::alu::{self, Unknowns};
-use quadrille_qpu_asm::v3d::{Op, Pack};
+use quadrille_qpu_asm::v3d::{Op, Pack, Version};
 
 use super::random_pair;
 use super::script::{SWITCH, Script};
@@ -78,16 +78,19 @@ pub fn denormals(script: &mut Script) {
     comparisons(script);
 }
 
-/// Which NaN comes out is not known, so each is replaced by the least.
+/// Which NaN comes out is not known, so each is replaced by the least. That is in rf7, and `!SIGN` in rf6.
+const ONE_NAN: &str = "and rf8, rf20, rf6|sub.pushc -, rf8, rf7|mov.ifna rf20, rf7";
+
+fn one_nan(bits: u32) -> u32 {
+    if bits & !SIGN <= INFINITY { bits } else { INFINITY + 1 }
+}
+
 pub fn nans(script: &mut Script) {
     const EDGES: [u32; 8] = [0, SIGN, 0x3f80_0000, 0xff7f_ffff, INFINITY, SIGN | INFINITY, 0x7fc0_0000, 0xff80_0001];
     script.load(|item| pairs_of(&EDGES)(item % 64));
     script.emit(&format!("ldunifrf.rf6${}|ldunifrf.rf7${}", !SIGN, INFINITY + 1));
     for op in [Op::FAdd, Op::FSub, Op::FMul] {
-        let text = format!("{} rf20, rf4, rf5|and rf8, rf20, rf6|sub.pushc -, rf8, rf7|mov.ifna rf20, rf7", op.name());
-        script.expect(&text, |a, b| {
-            Some(compute(op, a, b)).filter(|bits| bits & !SIGN <= INFINITY).unwrap_or(INFINITY + 1)
-        });
+        script.expect(&format!("{} rf20, rf4, rf5|{ONE_NAN}", op.name()), |a, b| one_nan(compute(op, a, b)));
     }
     comparisons(script);
 }
@@ -129,4 +132,30 @@ pub fn halves(script: &mut Script) {
     script.expect("fmov rf20, rf20.h", |_, b| alu::widen_half(alu::narrow_half(b)));
     script.expect("mov rf20, rf5|fmov rf20.l, rf4", |a, b| alu::pack(Pack::Low, a, b));
     script.expect("mov rf20, rf5|fmov rf20.h, rf4", |a, b| alu::pack(Pack::High, a, b));
+}
+
+/// On edges and on random bits.
+pub fn half_pairs(script: &mut Script) {
+    const EDGES: [u32; 8] =
+        [0x8000_0000, 0x0001_83ff, 0x3800_3e00, 0x3c01_0003, 0x7bff_0400, 0x7c00_fc00, 0x7e00_3c00, 0x4c00_fc01];
+    script.load(pairs_of(&EDGES));
+    script.emit(&format!("ldunifrf.rf6${}|ldunifrf.rf7${}", !SIGN, INFINITY + 1));
+    let widen = |word: u32, pack| alu::widen_half(if pack == Pack::Low { word & 0xffff } else { word >> 16 });
+    let sums = |a, b| {
+        let low = compute(Op::FAdd, widen(a, Pack::Low), widen(b, Pack::High));
+        compute(Op::VfPack, low, compute(Op::FSub, widen(a, Pack::High), widen(b, Pack::Low)))
+    };
+    let scratch = if script.chip.version == Version::V42 { "r0" } else { "rf22" };
+    let cases: [(String, &dyn Fn(u32, u32) -> u32); 4] = [
+        ("mov rf21, rf4".into(), &|a, _| a),
+        ("vfmul rf21, rf4, rf5".into(), &|a, b| compute(Op::VfMul, a, b)),
+        ("fadd rf21.l, rf4.l, rf5.h|fsub rf21.h, rf4.h, rf5.l".into(), &sums),
+        (format!("fsub {scratch}.h, rf4.h, rf5.l|fadd {scratch}.l, rf4.l, rf5.h|mov rf21, {scratch}"), &sums),
+    ];
+    for (text, result) in cases {
+        for half in [Pack::Low, Pack::High] {
+            let text = format!("{text}|fmov rf20, rf21.{}|{ONE_NAN}", half.name());
+            script.expect(&text, |a, b| one_nan(widen(result(a, b), half)));
+        }
+    }
 }

@@ -53,7 +53,8 @@ pub static ALL: &[Probe] = &[
         arithmetic::special_functions,
         "Reciprocal, root, exponential and logarithm are within 1e-4.",
     ),
-    unused("halves", arithmetic::halves, "Packing to half rounds to nearest even and keeps the other half."),
+    needed("halves", arithmetic::halves, "Packing to half rounds to nearest even and keeps the other half."),
+    needed("half-pairs", arithmetic::half_pairs, "Unpacking halves and multiplying pairs follow IEEE 754."),
     needed("narrow-loads", memory::narrow_loads, "Bytes and halves are loaded with zeros or their sign above them."),
     needed(
         "narrow-stores",
