@@ -19,7 +19,7 @@ use super::cost;
 /// Fewer words that all lanes want are not worth a lookup and a broadcast each.
 const LEAST_SPREAD_WORDS: u32 = 8;
 /// Code from fewer instructions of IR has arrived before a lookup of it would.
-const LEAST_PREFETCHED_INSTS: u32 = 56;
+const LEAST_PREFETCHED_INSTS: u32 = 40;
 const VECTORS: [Type; 4] = [Type::Word, Type::Vec2, Type::Vec3, Type::Vec4];
 
 /// The most words that one lookup of an aligned access may move.
@@ -263,7 +263,7 @@ pub fn atomic(l: &mut Lowerer, value: Value, op: AtomicOp) -> Vec<Operand> {
 /// after another, and the lanes of all threads can ask for one each.
 pub fn prefetch_code(l: &mut Lowerer, thread: Operand) {
     let mut insts = 0;
-    l.source.for_each_inst(|_, _, _| insts += l.tiling.batches);
+    l.source.for_each_inst(|_, _, _| insts += 1);
     if insts < LEAST_PREFETCHED_INSTS {
         return;
     }

@@ -4,10 +4,10 @@
 //! and the caller's uniforms go on after it.
 
 use quadrille_qpu_asm::v3d::{self, BranchCond, Magic, Version};
-use quadrille_regalloc::Cause;
 use quadrille_regalloc::bits::members;
 use quadrille_regalloc::convention::{Budget, LINK};
 use quadrille_regalloc::flow::{self, Access, Resources, find_live, shorten_edges};
+use quadrille_regalloc::{Cause, Error};
 use smallvec::SmallVec;
 
 use crate::Uniform;
@@ -59,19 +59,22 @@ pub fn emit(
     budget: &Budget,
     version: Version,
     prologue: Option<&[Op]>,
-) -> Emitted {
+) -> Result<Emitted, Error> {
     let mut emitter =
         Emitter { version, budget, blocks: Vec::new(), words: Vec::new(), calls: Vec::new(), clobbers: 0, origin: 0 };
     emitter.blocks(schedule, allocation, prologue);
     let mut kept = 0;
     if !emitter.calls.is_empty() {
         find_live(&mut emitter.blocks);
-        kept = std::mem::take(&mut emitter.calls).into_iter().fold(0, |all, call| all | emitter.call(call));
+        for call in std::mem::take(&mut emitter.calls) {
+            kept |= emitter.call(call)?;
+        }
     }
+    emitter.blocks.iter_mut().for_each(|block| block.ops.retain(|word| !word.ops.is_empty()));
     find_live(&mut emitter.blocks);
     shorten_edges(&mut emitter.blocks);
     end_in_place(&mut emitter.blocks);
-    Emitted { function: flow::Function { blocks: emitter.blocks, clobbers: emitter.clobbers }, kept }
+    Ok(Emitted { function: flow::Function { blocks: emitter.blocks, clobbers: emitter.clobbers }, kept })
 }
 
 /// The end's delay slots can take a block's last words, if it is in that block.
@@ -202,6 +205,12 @@ impl Emitter<'_> {
                 self.add(Op::nullary(Work::Switch, Place::None), Cause::Work);
                 return None;
             }
+            // What the register held before must not seem to be live across earlier calls.
+            (Kind::Undefined, _) => {
+                let access = Access { kills: self.resources(defs), ..access };
+                self.words.push(Word { ops: SmallVec::new(), access, is_loose: false });
+                return None;
+            }
             (Kind::Jump, _) => Exit::Jump(succs[0]),
             (Kind::Branch { all }, _) => {
                 use BranchCond::{AllClear, AllSet, AnyClear, AnySet};
@@ -236,7 +245,7 @@ impl Emitter<'_> {
     }
 
     /// Moves a call's arguments and results, and whatever it would overwrite. Returns the registers that it keeps.
-    fn call(&mut self, Call { block, mut arguments, mut results, clobbers }: Call) -> u64 {
+    fn call(&mut self, Call { block, mut arguments, mut results, clobbers }: Call) -> Result<u64, Error> {
         let version = self.version;
         let file = |number: u32| resource(Place::numbered(number, version), version);
         let live = self.blocks[block + 1].live_in & !self.blocks[block].exit_access.kills;
@@ -245,8 +254,9 @@ impl Emitter<'_> {
         let lost = members(clobbers).fold(reads, |all, number| all | file(number));
         let mut kept = live & !lost & members(first(self.budget.registers)).map(file).sum::<Resources>();
         // The spiller has left enough of them.
-        let shelters = (0..self.budget.registers).filter(|&number| file(number) & (live | lost) == 0);
-        for (exposed, shelter) in members(live & lost).zip(shelters) {
+        let mut shelters = (0..self.budget.registers).filter(|&number| file(number) & (live | lost) == 0);
+        for exposed in members(live & lost) {
+            let shelter = shelters.next().ok_or_else(|| Error::Allocation("no register survives a call".into()))?;
             kept |= file(shelter);
             let (exposed, shelter) = (Place::File(exposed as u8), self.register(shelter));
             arguments.push((shelter, exposed));
@@ -260,6 +270,6 @@ impl Emitter<'_> {
         self.blocks[block].exit_access = Access { reads, writes: lost | FLAGS, kills: lost | FLAGS };
         self.shuffle(results);
         self.blocks[block + 1].ops.splice(0..0, self.words.drain(..));
-        kept as u64
+        Ok(kept as u64)
     }
 }

@@ -152,7 +152,7 @@ impl Compiler<'_> {
         (self.spills, self.frame.first_spill) = (self.spills + values, self.frame.first_spill + slots as u32);
         let prologue = frame::find_frame(self.frame.register, version);
         let prologue = is_main.then_some(if self.frame.first_spill > 0 { &prologue[..] } else { &[] });
-        let emitted = emit::emit(&schedule, &allocation, &budget, version, prologue);
+        let emitted = emit::emit(&schedule, &allocation, &budget, version, prologue)?;
         self.clobbers.push(emitted.function.clobbers);
         self.kept |= emitted.kept;
         Ok(emitted.function)

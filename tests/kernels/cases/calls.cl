@@ -49,3 +49,15 @@ APART uint either_word(global const uint *in, uint n) {
 
 // run: 96 / 32
 CASE(divergent_returns) { out[ID] = either_word(in, n); }
+
+APART uint16 stirred(uint16 v, uint16 w) { return v.s123456789abcdef0 * w + v.sfedcba9876543210; }
+
+// What the loop leaves is undefined until it has run, and so takes no register across the call.
+// run: 32
+CASE(results_of_a_later_loop) {
+    uint16 kept = vload16(ID % 4, in), v = stirred(kept + n, kept ^ (uint)ID), last;
+    uint i = 0;
+    do last = v, v = v * 3 + i;
+    while (++i < in[ID] % 4);
+    vstore16(kept + last, ID, out);
+}

@@ -312,3 +312,21 @@ fn an_endless_kernel_times_out() {
     }
     run("out[id] = id;", Settings::default()).0.unwrap();
 }
+
+/// The twin first tries the buffers themselves, and is stopped when copying them would have been quicker.
+#[test]
+fn a_long_launch_on_large_buffers_is_checked_to_its_end() {
+    let source = "kernel void k(global uint *out, uint last) { uint id = get_global_id(0), own[3] = {1, 2, id};
+        out[id] = own[id == 65535 ? last : out[id]]; }";
+    for board in BOARDS {
+        let context = Way(board, Settings { specialize: false, ..ways()[0].1.clone() }).context();
+        context.on_fault(|_| {});
+        let kernel = Program::build(&context, source, "").unwrap().kernel("k").unwrap();
+        let [inside, outside] = [2u32, 3].map(|last| {
+            let args = [Arg::from(&Buffer::new(&context, 4 << 16).unwrap()), Arg::from(last)];
+            Queue::new(&context).unwrap().run(kernel.launch(&Geometry::new(&[1 << 16]), &args).unwrap(), &[]).map(drop)
+        });
+        inside.expect(board);
+        assert!(outside.unwrap_err().to_string().contains("out-of-bounds load"), "{board}");
+    }
+}

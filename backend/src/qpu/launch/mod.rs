@@ -178,8 +178,8 @@ impl<'a> Launch<'a> {
     /// Prepares the next piece. The workspace must be the same each time.
     pub fn step(&mut self, workspace: &mut dyn Workspace) -> Result<Step, Fault> {
         let is_first = self.base.replace(workspace.address()).is_none();
-        if !is_first && self.kernel.may_fault {
-            self.check_faults(workspace)?;
+        if !is_first && let Some(fault) = self.recorded_fault(workspace) {
+            return Err(fault);
         }
         match &self.kernel.data {
             ChipData::Vc4(data) => Ok(data.step(self, workspace, is_first)),
@@ -187,16 +187,17 @@ impl<'a> Launch<'a> {
         }
     }
 
-    fn check_faults(&self, workspace: &mut dyn Workspace) -> Result<(), Fault> {
-        let mut codes = (0..self.runners())
+    /// What a guard has caught so far, also in a piece that did not end.
+    pub fn recorded_fault(&self, workspace: &mut dyn Workspace) -> Option<Fault> {
+        let mut codes = (0..if self.kernel.may_fault { self.runners() } else { 0 })
             .filter_map(|runner| FaultCode::decode(read_word(workspace, self.layout.faults.of(runner))));
-        let Some(FaultCode(kind, site)) = codes.next() else { return Ok(()) };
+        let FaultCode(kind, site) = codes.next()?;
         let what = match kind {
             FaultKind::StrayStore => "an out-of-bounds store was dropped",
             FaultKind::DivergentBarrier => "only some work-items of a group reached the barrier",
             FaultKind::StrayLoad => STRAY_LOAD,
         };
-        Err(Fault { what, place: self.kernel.site(site, Cause::Work).to_string() })
+        Some(Fault { what, place: self.kernel.site(site, Cause::Work).to_string() })
     }
 
     /// The workspace up to the end of the kernel's code. `own` gives a runner's context words that the chip defines.

@@ -185,24 +185,27 @@ impl Check<'_> {
         let mut workspace = Region(self.twin.board.spare_address(), vec![0; launch.workspace_bytes() as usize]);
         let is_late = || self.deadline.is_some_and(|deadline| Instant::now() > deadline);
         let options = RunOptions { stop: Some(&is_late), max_slots, ..RunOptions::default() };
-        let (mut spent, mut failure) = (0, None);
+        let mut spent = 0;
         loop {
-            // A QPU that has recorded a fault leaves its team in a deadlock, so a failure needs one more step too.
-            let start = match (launch.step(&mut workspace).map(|step| Start::of(&step)), failure) {
-                (Err(fault), _) => return Ok(Some(fault)),
-                (_, Some(error)) => return Err(format!("the check stopped early: {error}")),
-                (Ok(None), _) => return Ok(None),
+            let start = match launch.step(&mut workspace).map(|step| Start::of(&step)) {
+                Err(fault) => return Ok(Some(fault)),
+                Ok(None) => return Ok(None),
                 _ if spent > budget.load(Ordering::Relaxed) => {
                     return Err(format!("the check stopped early, at {PATIENCE} times the launch's instructions"));
                 }
-                (Ok(Some(start)), _) => start,
+                Ok(Some(start)) => start,
             };
             let mut memory = mapped(regions);
             memory.map(workspace.0, &mut workspace.1).map_err(|error| cannot_run(&error))?;
             let report = emulator.run(&mut memory, &start, &options).map_err(|trap| trap.message);
-            let report = report.and_then(|report| report.ok_or_else(|| "its time was up".into()));
-            spent += report.as_ref().map_or(0, |report| report.instructions);
-            failure = report.err();
+            match report.and_then(|report| report.ok_or_else(|| "its time was up".into())) {
+                Ok(report) => spent += report.instructions,
+                // A QPU that has recorded a fault leaves its team in a deadlock.
+                Err(error) => {
+                    let fault = launch.recorded_fault(&mut workspace);
+                    return fault.map(Some).ok_or_else(|| format!("the check stopped early: {error}"));
+                }
+            }
         }
     }
 }
