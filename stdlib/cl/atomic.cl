@@ -45,7 +45,9 @@ INLINE static void fence_for(uint order) {
 #define DEVICE 2
 #define LIST(...) __VA_ARGS__
 #define SHORT_FORMS(give, R, name, params, args) \
-    INLINE R atomic_##name##_explicit(LIST params, uint order) { give atomic_##name##_explicit(LIST args, order, DEVICE); } \
+    INLINE R atomic_##name##_explicit(LIST params, uint order) { \
+        give atomic_##name##_explicit(LIST args, order, DEVICE); \
+    } \
     INLINE R atomic_##name(LIST params) { give atomic_##name##_explicit(LIST args, SEQ_CST, DEVICE); }
 
 #define FETCH(SPACE, T, name, call) \

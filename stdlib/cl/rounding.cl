@@ -67,7 +67,8 @@ PACK(ulong)
         return field == 2 * BIAS_##F + 1 ? special : finite; \
     } \
     ELEMENTWISE ushort __to_half(F x, int mode) { \
-        return HALF_UNIT && sizeof(F) == 4 && mode == TO_NEAREST ? HALF_PAIR((float)x, (float)x) : __narrow(x, 10, 5, mode); \
+        bool is_native = HALF_UNIT && sizeof(F) == 4 && mode == TO_NEAREST; \
+        return is_native ? HALF_PAIR((float)x, (float)x) : __narrow(x, 10, 5, mode); \
     }
 FLOAT_TYPES(NARROW)
 

@@ -1,10 +1,10 @@
 //! One function: its signature, blocks and calls.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use quadrille_ir::analysis::Cfg;
 use quadrille_ir::{
     BinaryOp, Block, Cast, Edge, Fence, FuncId, Function, Inst, KernelInfo, Op, ParamKind, Scalar, Terminator, Type,
-    Unroll, Value,
+    UnaryOp, Unroll, Value,
 };
 
 use super::assembler::{Assembler, Class, Elements, Operand};
@@ -28,6 +28,8 @@ pub struct Writer<'a> {
     /// Those of the current block.
     pub quotients: Quotients,
     values: SecondaryMap<Value, Elements>,
+    /// The values whose bits show, and not only the numbers that they stand for.
+    exposed: EntitySet<Value>,
     /// Where jumps leave a block's arguments. A second set of registers makes the moves parallel.
     arguments: SecondaryMap<Value, Elements>,
     /// Where returns leave the result.
@@ -39,7 +41,8 @@ pub fn write(unit: &Unit, id: FuncId) -> String {
     let (values, arguments) = (SecondaryMap::new(), SecondaryMap::new());
     let (record, results) = (Elements::new(), Elements::new());
     let (code, quotients) = (Assembler::new(!unit.options.no_fma), Quotients::default());
-    let mut writer = Writer { unit, id, function, code, record, quotients, values, arguments, results };
+    let exposed = exposed(function);
+    let mut writer = Writer { unit, id, function, code, record, quotients, values, exposed, arguments, results };
     let signature = match function.kernel.as_ref().filter(|_| id == unit.kernel) {
         Some(info) => writer.enter_kernel(info),
         None => writer.enter_function(),
@@ -57,6 +60,18 @@ pub fn write(unit: &Unit, id: FuncId) -> String {
         line!(text, "    .local .align {align} .b8 ${slot}[{}];", data.bytes.max(1));
     }
     text + &writer.code.text + "}\n"
+}
+
+fn exposed(function: &Function) -> EntitySet<Value> {
+    let mut exposed = EntitySet::new();
+    for inst in function.live_values().map(|value| &function.values[value]) {
+        let computes = matches!(inst.op, Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Cast(_) | Op::Fma);
+        if !computes || matches!(inst.op, Op::Cast(Cast::Bits) | Op::Unary(UnaryOp::FNeg | UnaryOp::FAbs)) {
+            exposed.extend(inst.args.iter().copied());
+        }
+    }
+    exposed.extend(function.blocks.values().flat_map(|block| block.terminator.operands()));
+    exposed
 }
 
 /// The type of each element that a call passes.
@@ -297,6 +312,15 @@ impl Writer<'_> {
             }
             Op::Binary(op @ (BinaryOp::SDiv | BinaryOp::UDiv | BinaryOp::SRem | BinaryOp::URem)) => {
                 return self.division(op, inst);
+            }
+            // `neg` and `abs` cost nothing before arithmetic, but may do anything to the sign of a NaN.
+            Op::Unary(op @ (UnaryOp::FNeg | UnaryOp::FAbs)) if self.exposed.contains(value) => {
+                let (bits, elements) = (inst.ty.scalar.bits(64), self.elements(inst.args[0]));
+                let sign = 1 << (bits - 1);
+                let (stem, mask) = if op == UnaryOp::FNeg { ("xor", sign) } else { ("and", sign - 1) };
+                let (mnemonic, class) = (format!("{stem}.b{bits}"), Class::of_bits(bits));
+                let each = |element| self.code.op(&mnemonic, class, &[element, Operand::Immediate(mask)]);
+                return elements.into_iter().map(each).collect();
             }
             Op::Call(callee) => return self.call(callee, inst),
             Op::Build => return inst.args.iter().map(|&arg| self.elements(arg)[0]).collect(),

@@ -58,3 +58,10 @@ CASE(rounding_of_streamed_words) {
     }
     out[ID] = one_nan(sum);
 }
+
+// run: 32
+CASE(signs_of_nans) {
+    float single = as_float(in[ID] | 0x7fc00000);
+    double wide = as_double((uint2)(in[ID], in[ID] | 0x7ff80000));
+    vstore4((uint4)(as_uint(fabs(single)), as_uint(-single), as_uint2(fabs(wide)).y, as_uint2(-wide).y), ID, out);
+}
