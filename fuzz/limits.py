@@ -1,19 +1,23 @@
-"""Compiles huge, deep and explosive kernels. Each must build, or be refused quickly with the name of a limit.
+"""Compiles huge, deep and explosive kernels. Each must build, for at most 13 times the cost of a tenth of it, or be
+refused quickly with the name of a limit.
 
-python3 fuzz/limits.py target/release/quadrille [-t TARGET] [SHAPE...]
+python3 fuzz/limits.py target/release/quadrille [-t TARGET] [--board BOARD] [--runs N] [SHAPE...]
 """
 
 import argparse
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 REFUSAL_SECONDS, REFUSAL_MEGABYTES = 2, 256
 BUILD_SECONDS = 20
+MOST_GROWTH = 13
+# Each line of these asks for twice the code, so only the limit on inlining bounds them.
+EXPONENTIAL = {"forced_doubling"}
 
 
 def kernel(body: str, before: str = "") -> str:
@@ -36,63 +40,125 @@ def nested_loops(depth: int, bound: str, pragma: str = "") -> str:
     return kernel(heads + "x = x * x + 1;" + "}" * depth)
 
 
-SHAPES: dict[str, Callable[[], str]] = {
-    "source": lambda: kernel("x++;" * 5_000_000),
-    "tokens": lambda: kernel("x++;" * 2_000_000),
-    "self_include": lambda: "#include __FILE__\n#include __FILE__\n",
-    "macro_doubling": lambda: kernel("M40", "#define M0 x++;\n" + each(40, lambda n: f"#define M{n + 1} M{n} M{n}")),
-    "macro_arguments": lambda: kernel("x = " + "D(" * 60 + "x" + ")" * 60 + ";", "#define D(a) a + a"),
-    "parentheses": lambda: kernel("x = " + "(" * 100_000 + "x" + ")" * 100_000 + ";"),
-    "blocks": lambda: kernel("{" * 100_000 + "}" * 100_000),
-    "long_sum": lambda: kernel("x = x" + " * x + i" * 100_000 + ";"),
-    "struct_doubling": lambda: kernel(
-        "S60 s = {x}; x += sizeof s;",
-        "typedef uint S0;" + each(60, lambda n: f"typedef struct {{ S{n} a, b; }} S{n + 1};"),
+def with_variables(count: int, body: str) -> str:
+    """A loop round `body`, which changes the variables v0, v1 and so on. All are read afterwards."""
+    loop = f"for (uint j = 0; j < in[0]; j++) {{ {body} }}"
+    return kernel(each(count, lambda n: f"uint v{n} = 0;") + loop + each(count, lambda n: f"x = x * 3 + v{n};"))
+
+
+# Each shape's size, and its source at any size.
+SHAPES: dict[str, tuple[int, Callable[[int], str]]] = {
+    "source": (5_000_000, lambda size: kernel("x++;" * size)),
+    "tokens": (2_000_000, lambda size: kernel("x++;" * size)),
+    "self_include": (2, lambda size: "#include __FILE__\n" * size),
+    "macro_doubling": (
+        40,
+        lambda size: kernel(f"M{size}", "#define M0 x++;\n" + each(size, lambda n: f"#define M{n + 1} M{n} M{n}")),
     ),
-    "chain": lambda: kernel(each(5000, lambda n: f"x = (x ^ {n}) + (x >> 3);")),
-    "loads": lambda: kernel(each(2000, lambda n: f"x += in[i + {n}];")),
-    "stores": lambda: kernel(each(1000, lambda n: f"out[i * 1000 + {n}] = x + in[{n}];")),
-    "live_values": lambda: kernel(
-        each(1500, lambda n: f"uint v{n} = x = x ^ (x >> 3) + {n};") + each(1500, lambda n: f"x += x ^ v{n};")
+    "macro_arguments": (60, lambda size: kernel("x = " + "D(" * size + "x" + ")" * size + ";", "#define D(a) a + a")),
+    "parentheses": (100_000, lambda size: kernel("x = " + "(" * size + "x" + ")" * size + ";")),
+    "blocks": (100_000, lambda size: kernel("{" * size + "}" * size)),
+    "long_sum": (100_000, lambda size: kernel("x = x" + " * x + i" * size + ";")),
+    "struct_doubling": (
+        60,
+        lambda size: kernel(
+            f"S{size} s = {{x}}; x += sizeof s;",
+            "typedef uint S0;" + each(size, lambda n: f"typedef struct {{ S{n} a, b; }} S{n + 1};"),
+        ),
     ),
-    "branches": lambda: kernel(each(1000, lambda n: f"if (x & {n}) x += in[x];")),
-    "nested_branches": lambda: kernel(each(400, lambda n: f"if (x > {n}) {{ x = in[x];") + "x++; }" * 400),
-    "else_chain": lambda: kernel(each(1000, lambda n: f"if (x == {n * 3}) x = in[{n}]; else") + " x = 0;"),
-    "conjunction": lambda: kernel("if (" + each(1000, lambda n: f"in[x + {n}] &&") + " i) x = 0;"),
-    "switch": lambda: kernel("switch (x) {" + each(2000, lambda n: f"case {n * 3}: x += i ^ {n * n}; break;") + "}"),
-    "returns": lambda: kernel(each(1000, lambda n: f"x = in[x]; if (x == {n}) return;")),
-    "gotos": lambda: kernel(each(200, lambda n: f"l{n}: x = in[x]; if (x & 1) goto l{(n * 37 + 11) % 200};")),
-    "loops": lambda: kernel(each(300, lambda n: f"for (uint j = 0; j < in[{n}]; j++) x = x * x + j;")),
-    "nested_loops": lambda: nested_loops(100, "in[x]"),
-    "nested_unrolling": lambda: nested_loops(30, "4", "#pragma unroll"),
-    "long_unrolling": lambda: nested_loops(1, "2000000000", "#pragma unroll"),
-    "call_chain": lambda: calls(3000, "", "F(x) ^ x"),
-    "noinline_chain": lambda: calls(500, "", "F(x) ^ x", "__attribute__((noinline))"),
-    "call_doubling": lambda: calls(60, "", "F(F(x))"),
-    "forced_doubling": lambda: calls(60, "", "F(F(x))", "__attribute__((always_inline))"),
-    "barrier_doubling": lambda: calls(60, "barrier(CLK_LOCAL_MEM_FENCE);", "F(F(x))"),
-    "barriers": lambda: kernel("local uint t[256];" + "t[i] = x; barrier(1); x += t[i ^ 1]; barrier(1);" * 300),
-    "builtins": lambda: kernel("float16 f = x;" + "f = pow(sin(f), tan(f));" * 30 + "x = f.s0 + f.sf;"),
-    "private_array": lambda: kernel("uint a[1000000] = {1}; a[x] = i; x = a[i];"),
-    "table": lambda: kernel("x = t[x];", "constant uint t[] = {" + each(300_000, lambda n: f"{n * n % 999},") + "};"),
-    "kernels": lambda: each(300, lambda n: kernel(f"x += {n};").replace(" k(", f" k{n}(")),
+    "chain": (5000, lambda size: kernel(each(size, lambda n: f"x = (x ^ {n}) + (x >> 3);"))),
+    "loads": (2000, lambda size: kernel(each(size, lambda n: f"x += in[i + {n}];"))),
+    "stores": (1000, lambda size: kernel(each(size, lambda n: f"out[i * 1000 + {n}] = x + in[{n}];"))),
+    "live_values": (
+        1500,
+        lambda size: kernel(
+            each(size, lambda n: f"uint v{n} = x = x ^ (x >> 3) + {n};") + each(size, lambda n: f"x += x ^ v{n};")
+        ),
+    ),
+    "branches": (1000, lambda size: kernel(each(size, lambda n: f"if (x & {n}) x += in[x];"))),
+    "nested_branches": (400, lambda size: kernel(each(size, lambda n: f"if (x > {n}) {{ x = in[x];") + "x++; }" * size)),
+    "else_chain": (1000, lambda size: kernel(each(size, lambda n: f"if (x == {n * 3}) x = in[{n}]; else") + " x = 0;")),
+    "conjunction": (1000, lambda size: kernel("if (" + each(size, lambda n: f"in[x + {n}] &&") + " i) x = 0;")),
+    "switch": (
+        2000,
+        lambda size: kernel("switch (x) {" + each(size, lambda n: f"case {n * 3}: x += i ^ {n * n}; break;") + "}"),
+    ),
+    "switch_variables": (
+        1000,
+        lambda size: with_variables(
+            size, "switch (in[i + j]) {" + each(size, lambda n: f"case {n}: v{n} += in[j]; break;") + "}"
+        ),
+    ),
+    "else_variables": (
+        1000,
+        lambda size: with_variables(size, each(size, lambda n: f"if (x == {n}) v{n} += in[j]; else") + " x++;"),
+    ),
+    "break_variables": (
+        1000,
+        lambda size: with_variables(size, each(size, lambda n: f"v{n} += x = in[x]; if (x == {n}) break;")),
+    ),
+    "returns": (1000, lambda size: kernel(each(size, lambda n: f"x = in[x]; if (x == {n}) return;"))),
+    "gotos": (200, lambda size: kernel(each(size, lambda n: f"l{n}: x = in[x]; if (x & 1) goto l{(n * 37 + 11) % size};"))),
+    "loops": (1000, lambda size: kernel(each(size, lambda n: f"for (uint j = 0; j < in[{n}]; j++) x = x * x + j;"))),
+    "nested_loops": (100, lambda size: nested_loops(size, "in[x]")),
+    "nested_unrolling": (30, lambda size: nested_loops(size, "4", "#pragma unroll")),
+    "long_unrolling": (2_000_000_000, lambda size: nested_loops(1, str(size), "#pragma unroll")),
+    "call_chain": (3000, lambda size: calls(size, "", "F(x) ^ x")),
+    "noinline_chain": (500, lambda size: calls(size, "", "F(x) ^ x", "__attribute__((noinline))")),
+    "call_doubling": (60, lambda size: calls(size, "", "F(F(x))")),
+    "forced_doubling": (60, lambda size: calls(size, "", "F(F(x))", "__attribute__((always_inline))")),
+    "barrier_doubling": (60, lambda size: calls(size, "barrier(CLK_LOCAL_MEM_FENCE);", "F(F(x))")),
+    "barriers": (
+        300,
+        lambda size: kernel("local uint t[256];" + "t[i] = x; barrier(1); x += t[i ^ 1]; barrier(1);" * size),
+    ),
+    "builtins": (30, lambda size: kernel("float16 f = x;" + "f = pow(sin(f), tan(f));" * size + "x = f.s0 + f.sf;")),
+    "private_array": (1_000_000, lambda size: kernel(f"uint a[{size}] = {{1}}; a[x] = i; x = a[i];")),
+    "table": (
+        300_000,
+        lambda size: kernel("x = t[x];", "constant uint t[] = {" + each(size, lambda n: f"{n * n % 999},") + "};"),
+    ),
+    "kernels": (300, lambda size: each(size, lambda n: kernel(f"x += {n};").replace(" k(", f" k{n}("))),
 }
 
 
-def check(command: list[str], name: str, directory: Path) -> bool:
-    source = directory / f"{name}.cl"
-    source.write_text(SHAPES[name]())
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen([*command, str(source), "-o", str(directory / "output")], stderr=log)
-        resource.prlimit(process.pid, resource.RLIMIT_CPU, (BUILD_SECONDS, BUILD_SECONDS))
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+    error: str
+
+
+def run(command: list[str], source: Path) -> Run:
+    with tempfile.TemporaryFile("w+") as log, tempfile.NamedTemporaryFile("r") as peak:
+        # A child of this process would inherit its peak.
+        timed = ["/usr/bin/time", "-o", peak.name, "-f", "%M", "prlimit", f"--cpu={BUILD_SECONDS}", *command]
+        process = subprocess.Popen([*timed, str(source), "-o", str(source.with_suffix(".out"))], stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
         log.seek(0)
-        error = next((line.strip() for line in log if "error" in line), "")
-    seconds, megabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024
-    is_refused_well = "limit" in error and seconds <= REFUSAL_SECONDS and megabytes <= REFUSAL_MEGABYTES
-    passes = status == 0 or (os.WIFEXITED(status) and is_refused_well)
-    outcome = "built" if status == 0 else error[-110:] or f"signal {os.WTERMSIG(status)}"
-    print(f"{'ok' if passes else 'FAILED':6} {name:17} {seconds:5.2f} s {megabytes:4} MB  {outcome}", flush=True)
+        *notes, kilobytes = peak.read().splitlines()
+        error = next((line.strip() for line in log if "error" in line), notes[0]) if status else ""
+    return Run(usage.ru_utime + usage.ru_stime, int(kilobytes) / 1024, error)
+
+
+def check(command: list[str], name: str, runs: int, directory: Path) -> bool:
+    def measure(size: int) -> Run:
+        source = directory / f"{name}.cl"
+        source.write_text(SHAPES[name][1](size))
+        return min(run(command, source) for _ in range(runs))
+
+    whole = measure(SHAPES[name][0])
+    if whole.error:
+        passes = "limit" in whole.error and whole.seconds <= REFUSAL_SECONDS and whole.megabytes <= REFUSAL_MEGABYTES
+        outcome = whole.error[-110:]
+    elif name in EXPONENTIAL:
+        passes, outcome = True, "built"
+    else:
+        tenth = measure(SHAPES[name][0] // 10)
+        time, memory = whole.seconds / tenth.seconds, whole.megabytes / tenth.megabytes
+        passes = max(time, memory) <= MOST_GROWTH
+        outcome = f"{time:4.1f} times a tenth's time, {memory:4.1f} times its memory"
+    verdict = "ok" if passes else "FAILED"
+    print(f"{verdict:6} {name:17} {whole.seconds:5.2f} s {whole.megabytes:4.0f} MB  {outcome}", flush=True)
     return passes
 
 
@@ -101,10 +167,12 @@ def main() -> int:
     parser.add_argument("quadrille")
     parser.add_argument("shapes", nargs="*")
     parser.add_argument("-t", "--target", default="qpu")
+    parser.add_argument("--board")
+    parser.add_argument("--runs", type=int, default=3, help="of which the quickest counts")
     options = parser.parse_intermixed_args()
-    command = [options.quadrille, "compile", "-t", options.target]
+    command = [options.quadrille, "compile", "-t", options.target, *(["--board", options.board] if options.board else [])]
     with tempfile.TemporaryDirectory() as directory:
-        results = [check(command, name, Path(directory)) for name in options.shapes or SHAPES]
+        results = [check(command, name, options.runs, Path(directory)) for name in options.shapes or SHAPES]
     return 0 if all(results) else 1
 
 

@@ -59,6 +59,12 @@ pub fn cut_slots(function: &Function, uses: &SlotUses, scope: &Scope) -> Seconda
     layouts
 }
 
+/// Which of a slot's cells overlap some bytes.
+pub fn overlapping(cells: &[Cell], start: u32, bytes: u32) -> std::ops::Range<usize> {
+    let first = cells.partition_point(|cell| cell.offset + cell.bytes <= start);
+    first..first + cells[first..].iter().take_while(|cell| cell.offset < start + bytes).count()
+}
+
 /// Adds the cells that would suit a load or store.
 fn want(function: &Function, access: &SlotAccess, scope: &Scope, wanted: &mut Vec<Cell>) {
     let inst = &function.values[access.inst];

@@ -1,5 +1,6 @@
 //! Moves private variables out of memory.
 
+mod budget;
 mod cells;
 mod indexed;
 mod promote;

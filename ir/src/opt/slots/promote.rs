@@ -4,7 +4,8 @@ use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
 use super::SlotUses;
-use super::cells::{Cell, chunk, cut_slots};
+use super::budget::keep_within_budget;
+use super::cells::{Cell, chunk, cut_slots, overlapping};
 use super::tables::forward_tables;
 use crate::analysis::Flow;
 use crate::eval::mask;
@@ -28,8 +29,10 @@ pub fn promote_slots(function: &mut Function, scope: &Scope) -> bool {
     for (slot, used) in uses.slots.iter().filter(|(_, used)| used.is_unread()) {
         is_dead[slot] = may_lose_strays || used.accesses.iter().all(|access| access.offset.is_some());
     }
+    let mut layouts = cut_slots(function, &uses, scope);
+    keep_within_budget(function, &flow, &uses, &mut layouts);
     let mut promoter = Promoter {
-        layouts: cut_slots(function, &uses, scope),
+        layouts,
         is_dead,
         first_variable: SecondaryMap::new(),
         variables: Variables::default(),
@@ -133,9 +136,7 @@ impl Promoter<'_> {
     /// The cells that overlap some bytes, with their variables.
     fn cells(&self, (slot, start): Place, bytes: u32) -> impl Iterator<Item = (usize, Cell)> {
         let cells = self.layouts[slot].as_deref().unwrap_or_default();
-        let first = cells.partition_point(|cell| cell.offset + cell.bytes <= start);
-        (self.first_variable[slot] + first..)
-            .zip(cells[first..].iter().copied().take_while(move |cell| cell.offset < start + bytes))
+        overlapping(cells, start, bytes).map(move |index| (self.first_variable[slot] + index, cells[index]))
     }
 
     /// Types that cover some bytes as their cells do, with offsets from the first byte.
