@@ -75,11 +75,12 @@ pub fn main(arguments: Arguments) -> Result {
         Target::Opencl => pipeline::Target::OpenCl.profile(),
     };
     let (options, source) = (arguments.build_options.parse()?, files::read(file)?);
-    let build = || pipeline::guarded(|| pipeline::build(&files::name(file), &source, &options, &profile));
-    let built = progress::show(|| "building".into(), build)?;
-    files::warn(&built.log);
-    let generate = || pipeline::guarded(|| generate(&built.unit, emit, gpu, &arguments));
-    let bytes = progress::show(|| "generating code".into(), generate)?;
+    let bytes = pipeline::guarded(|| {
+        let build = || pipeline::build(&files::name(file), &source, &options, &profile);
+        let built = progress::show(|| "building".into(), build)?;
+        files::warn(&built.log);
+        progress::show(|| "generating code".into(), || generate(&built.unit, emit, gpu, &arguments))
+    })?;
     files::write(&output, &bytes)
 }
 

@@ -1,6 +1,6 @@
 //! Walks over what operations read.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::{Block, ChipOp, Condition, Op, Operand, Terminator};
 
@@ -16,26 +16,42 @@ impl Condition {
     }
 }
 
-/// Lists the operands of an `Op`, by shared or by mutable reference.
-macro_rules! operands {
-    ($op:expr, $operands:ident) => {
+/// Visits the operands of an `Op`, by shared or by mutable reference.
+macro_rules! visit {
+    ($op:expr, $operands:ident, $visit:expr) => {
         match $op {
-            Op::Alu(_, [a, b]) | Op::Rotate { value: a, by: b } => smallvec![a, b],
-            Op::Select { condition, if_true, if_false } => condition.$operands().chain([if_true, if_false]).collect(),
-            Op::Sfu(_, only) | Op::Broadcast(only) | Op::Show(only) => smallvec![only],
-            Op::Call { args, .. } => Operands::from_iter(args),
-            Op::Chip(own) => own.$operands(),
+            Op::Alu(_, [a, b]) | Op::Rotate { value: a, by: b } => {
+                $visit(a);
+                $visit(b);
+            }
+            Op::Select { condition, if_true, if_false } => {
+                condition.$operands().for_each(&mut $visit);
+                $visit(if_true);
+                $visit(if_false);
+            }
+            Op::Sfu(_, only) | Op::Broadcast(only) | Op::Show(only) => $visit(only),
+            Op::Call { args, .. } => IntoIterator::into_iter(args).for_each($visit),
+            Op::Chip(own) => own.$operands().into_iter().for_each($visit),
         }
     };
 }
 
 impl<C: ChipOp> Op<C> {
+    #[inline]
+    pub fn for_each_operand(&self, mut visit: impl FnMut(Operand)) {
+        let mut visit = |operand: &Operand| visit(*operand);
+        visit!(self, operands, visit);
+    }
+
     pub fn operands(&self) -> impl Iterator<Item = Operand> + '_ {
-        operands!(self, operands).into_iter().copied()
+        let mut all = Operands::new();
+        self.for_each_operand(|operand| all.push(operand));
+        all.into_iter()
     }
 
     pub fn map_operands(&mut self, mut map: impl FnMut(Operand) -> Operand) {
-        operands!(self, operands_mut).into_iter().for_each(|operand| *operand = map(*operand));
+        let mut apply = |operand: &mut Operand| *operand = map(*operand);
+        visit!(self, operands_mut, apply);
     }
 
     /// Whether it must run even if its results are unused.

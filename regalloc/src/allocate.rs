@@ -5,8 +5,9 @@ use quadrille_mir::Reg;
 use regalloc2::checker::Checker;
 use regalloc2::{Block, Inst, InstRange, MachineEnv, Operand, Output, PReg, PRegSet, RegClass, RegallocOptions, VReg};
 
-use crate::Error;
 use crate::lir::{self, Chip, Kind};
+use crate::liveness::LiveIn;
+use crate::{Error, assigned};
 
 /// The registers that regalloc2 may hand out in one function, and what instructions demand of them.
 pub trait RegisterFile<C: Chip> {
@@ -14,6 +15,10 @@ pub trait RegisterFile<C: Chip> {
     fn class(&self, value: Reg) -> RegClass;
     /// The register that `value` must be in as source or result `i` of an instruction.
     fn fixed(&self, kind: Kind<C>, i: usize, value: Reg) -> Option<PReg>;
+    /// The register that has been chosen for all of a value's life.
+    fn home(&self, _: Reg) -> Option<PReg> {
+        None
+    }
     /// What the function's `nth` call overwrites, and the temporaries that it needs.
     fn call(&self, nth: usize, inst: &lir::Inst<C>) -> (PRegSet, Vec<Reg>);
 }
@@ -51,14 +56,34 @@ pub fn allocate<C: Chip>(
     let options = RegallocOptions { validate_ssa: verify, ..RegallocOptions::default() };
     let output = regalloc2::run(&view, &environment, &options).map_err(|error| Error::Allocation(error.to_string()))?;
     if verify {
-        let mut checker = Checker::new(&view, &environment);
-        checker.prepare(&output);
-        checker.run().map_err(|errors| Error::Check(format!("{errors:?}")))?;
+        view.check(&environment, &output)?;
+    }
+    Ok(output)
+}
+
+/// [`allocate`], for a function whose values should all have homes. regalloc2 runs only if those do not work.
+pub fn complete<C: Chip>(
+    function: &lir::Function<C>,
+    file: &impl RegisterFile<C>,
+    live_in: &LiveIn,
+    verify: bool,
+) -> Result<Output, Error> {
+    let Some(output) = assigned::add_moves(function, file, live_in) else {
+        return allocate(function, file, verify);
+    };
+    if verify {
+        View::new(function, file).check(&file.environment(), &output)?;
     }
     Ok(output)
 }
 
 impl View {
+    fn check(&self, environment: &MachineEnv, output: &Output) -> Result<(), Error> {
+        let mut checker = Checker::new(self, environment);
+        checker.prepare(output);
+        checker.run().map_err(|errors| Error::Check(format!("{errors:?}")))
+    }
+
     fn new<C: Chip>(function: &lir::Function<C>, file: &impl RegisterFile<C>) -> View {
         let mut view =
             View { values: function.regs.len(), blocks: Vec::new(), insts: Vec::new(), operands: Vec::new() };

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::convention::Budget;
 use crate::lir::{Chip, Function, Inst, Src};
-use crate::liveness::{Liveness, Span, slice, slice_mut};
+use crate::liveness::{Span, live_values, slice, slice_mut, starts};
 use quadrille_mir::Reg;
 
 /// How many positions a constant is kept for between two uses outside a loop.
@@ -45,9 +45,9 @@ pub fn place_constants<C: Chip>(
     limit: u32,
     gain: impl Fn(&Inst<C>, Src<C>) -> Gain,
 ) {
-    let liveness = Liveness::of_values(function);
-    let mut room = Room { pressure: budget.pressure(function, &liveness), limit };
-    let mut hoisted = hoist(function, &liveness, &mut room, &gain);
+    let starts = starts(function);
+    let mut room = Room { pressure: budget.pressure(function, &live_values(function)), limit };
+    let mut hoisted = hoist(function, &starts, &mut room, &gain);
 
     // Each constant's register, and the last block that it is kept through.
     let mut kept: FxHashMap<Src<C>, (Reg, usize)> = FxHashMap::default();
@@ -56,7 +56,8 @@ pub fn place_constants<C: Chip>(
     let mut insts: Vec<Inst<C>> = Vec::new();
     for (b, block) in function.blocks.iter_mut().enumerate() {
         recent.clear();
-        for (at, mut inst) in (liveness.starts[b]..).step_by(2).zip(block.insts.drain(..)) {
+        insts.reserve(block.insts.len());
+        for (at, mut inst) in (starts[b]..).step_by(2).zip(block.insts.drain(..)) {
             for i in 0..inst.srcs.len() {
                 let constant = inst.srcs[i];
                 let gain = gain(&inst, constant);
@@ -107,7 +108,7 @@ fn has_preheader<C: Chip>(function: &Function<C>, blocks: &RangeInclusive<usize>
 /// For each block, the constants to load at its end, and the last block of the loop that keeps them.
 fn hoist<C: Chip>(
     function: &Function<C>,
-    liveness: &Liveness,
+    starts: &[u32],
     room: &mut Room,
     gain: impl Fn(&Inst<C>, Src<C>) -> Gain,
 ) -> Vec<Vec<(Src<C>, usize)>> {
@@ -128,7 +129,7 @@ fn hoist<C: Chip>(
         let mut ranked: Vec<(Reverse<u32>, Src<C>)> =
             gains.into_iter().map(|(src, gain)| (Reverse(gain), src)).collect();
         ranked.sort_unstable();
-        let span = liveness.starts[header] - 2..liveness.starts[last + 1];
+        let span = starts[header] - 2..starts[last + 1];
         ranked.truncate(room.limit.saturating_sub(room.peak(&span)) as usize);
         room.take(&span, ranked.len() as u32);
         hoisted[header - 1].extend(ranked.into_iter().map(|(_, constant)| (constant, last)));

@@ -5,7 +5,7 @@
 //! results follow it. There is no recursion, and so no stack.
 
 use crate::lir::{Chip, Function, Inst, Kind, Slot};
-use crate::liveness::Liveness;
+use crate::liveness::{LiveIn, pressure};
 
 pub const LINK: u32 = 0;
 /// The fewest registers that a function gets.
@@ -78,8 +78,8 @@ impl Budget<'_> {
     }
 
     /// How many registers are taken at each position, by values and by callees.
-    pub fn pressure<C: Chip>(&self, function: &Function<C>, liveness: &Liveness) -> Vec<u32> {
-        let mut pressure = liveness.pressure();
+    pub fn pressure<C: Chip>(&self, function: &Function<C>, live_in: &LiveIn) -> Vec<u32> {
+        let mut pressure = pressure(function, live_in);
         function.insts().enumerate().for_each(|(i, inst)| pressure[2 * i + 1] += self.call_window(inst));
         pressure
     }

@@ -4,6 +4,7 @@
 //! `docs/regalloc.md` shows the order.
 
 pub mod allocate;
+mod assigned;
 pub mod bits;
 pub mod check;
 pub mod colouring;
@@ -16,10 +17,12 @@ mod frequency;
 pub mod lir;
 pub mod liveness;
 pub mod lower;
+mod pressure;
 pub mod spill;
 pub mod tidy;
 pub mod webs;
 
+pub use pressure::Pressure;
 use quadrille_mir as mir;
 
 /// Why a word is there.
@@ -62,10 +65,4 @@ pub fn check_shape<O>(program: &mir::Program<O>) -> Result<(), Error> {
         return Err(Error::Input("a main function, and a block in every function"));
     }
     Ok(())
-}
-
-/// The most values that are live at once. In a very large function it may be too high.
-pub fn peak_pressure<C: lir::Chip>(mut function: lir::Function<C>) -> u32 {
-    let (_, slots) = spill::spill_distant(&mut function);
-    liveness::Liveness::of_values(&function).pressure().into_iter().max().unwrap_or(0) + slots.len() as u32
 }

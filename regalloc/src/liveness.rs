@@ -3,6 +3,7 @@
 //! Instruction `i`, counted through the function, has two positions: `2i` while it reads and `2i + 1` while it runs.
 //! Its results are live from `2i + 2`. So only values that survive an instruction cover its odd position.
 
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use cranelift_entity::EntityRef;
@@ -16,7 +17,7 @@ pub type Span = Range<u32>;
 pub type Spans = SmallVec<[Span; 2]>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub enum Role {
     Read,
     Write,
 }
@@ -24,7 +25,7 @@ pub enum Access {
 /// What liveness is computed for.
 pub trait Variables {
     fn at_entry<C: Chip>(block: &Block<C>) -> impl Iterator<Item = usize>;
-    fn accessed<C: Chip>(inst: &Inst<C>, access: Access) -> impl Iterator<Item = usize>;
+    fn accessed<C: Chip>(inst: &Inst<C>, role: Role) -> impl Iterator<Item = usize>;
 }
 
 pub struct Values;
@@ -34,15 +35,55 @@ impl Variables for Values {
         block.params.iter().map(|param| param.index())
     }
 
-    fn accessed<C: Chip>(inst: &Inst<C>, access: Access) -> impl Iterator<Item = usize> {
-        let (srcs, defs) = if access == Access::Read { (&inst.srcs[..], &[][..]) } else { (&[][..], &inst.defs[..]) };
+    fn accessed<C: Chip>(inst: &Inst<C>, role: Role) -> impl Iterator<Item = usize> {
+        let (srcs, defs) = if role == Role::Read { (&inst.srcs[..], &[][..]) } else { (&[][..], &inst.defs[..]) };
         srcs.iter().filter_map(|src| src.reg()).chain(defs.iter().copied()).map(|reg| reg.index())
     }
 }
 
+/// For each block, in rising order and without its parameters. It lasts while passes work only within blocks.
+pub type LiveIn = Vec<Vec<u32>>;
+
+pub fn live_values<C: Chip>(function: &Function<C>) -> LiveIn {
+    live_in::<Values, C>(function, function.regs.len())
+}
+
+/// The first position of each block, and then the end of the last.
+pub fn starts<C: Chip>(function: &Function<C>) -> Vec<u32> {
+    let ends = function.blocks.iter().scan(0, |end, block| {
+        *end += 2 * block.insts.len() as u32;
+        Some(*end)
+    });
+    std::iter::once(0).chain(ends).collect()
+}
+
+/// What [`Liveness::pressure`] gives for values, without the work of finding their spans.
+pub fn pressure<C: Chip>(function: &Function<C>, live_in: &LiveIn) -> Vec<u32> {
+    let starts = starts(function);
+    let mut pressure = vec![0; starts[function.blocks.len()] as usize + 1];
+    // The block in which each value is live, at the place that the walk has reached.
+    let mut live_at = vec![usize::MAX; function.regs.len()];
+    for (b, block) in function.blocks.iter().enumerate() {
+        let mut set = |value: usize, to: usize| u32::from(std::mem::replace(&mut live_at[value], to) == b);
+        let leaving = block.succs.iter().flat_map(|&succ| &live_in[succ]);
+        let mut live: u32 = leaving.map(|&value| 1 - set(value as usize, b)).sum();
+        for (i, inst) in block.insts.iter().enumerate().rev() {
+            let at = starts[b] as usize + 2 * i;
+            let needed: u32 = inst.defs.iter().map(|def| set(def.index(), usize::MAX)).sum();
+            // A result that nothing reads has a register for a moment.
+            pressure[at + 2] += inst.defs.len() as u32 - needed;
+            live -= needed;
+            pressure[at + 1] += live;
+            live += inst.uses().map(|value| 1 - set(value.index(), b)).sum::<u32>();
+            pressure[at] += live;
+        }
+        pressure[starts[b] as usize] += block.params.iter().map(|param| 1 - set(param.index(), b)).sum::<u32>();
+    }
+    pressure
+}
+
 pub struct Liveness {
-    /// For each block, in rising order and without its parameters.
-    pub live_in: Vec<Vec<u32>>,
+    pub live_in: LiveIn,
     pub spans: Vec<Spans>,
     /// The first position of each block, and then the end of the last.
     pub starts: Vec<u32>,
@@ -54,12 +95,12 @@ impl Liveness {
     }
 
     pub fn new<V: Variables, C: Chip>(function: &Function<C>, count: usize) -> Liveness {
-        let mut starts = vec![0];
-        for (b, block) in function.blocks.iter().enumerate() {
-            starts.push(starts[b] + 2 * block.insts.len() as u32);
-        }
-        let mut liveness =
-            Liveness { live_in: live_in::<V, C>(function, count), spans: vec![Spans::new(); count], starts };
+        Liveness::from_live_in::<V, C>(function, live_in::<V, C>(function, count), count)
+    }
+
+    pub fn from_live_in<V: Variables, C: Chip>(function: &Function<C>, live_in: LiveIn, count: usize) -> Liveness {
+        let spans = std::iter::repeat_with(Spans::new).take(count).collect();
+        let mut liveness = Liveness { live_in, spans, starts: starts(function) };
         let mut ends = vec![0; count];
         for (b, block) in function.blocks.iter().enumerate().rev() {
             liveness.add_spans::<V, C>(b, block, &mut ends);
@@ -83,8 +124,8 @@ impl Liveness {
         };
         for (i, inst) in block.insts.iter().enumerate().rev() {
             let at = start + 2 * i as u32;
-            V::accessed(inst, Access::Write).for_each(|variable| close(variable, at + 2, ends));
-            V::accessed(inst, Access::Read).for_each(|variable| ends[variable] = ends[variable].max(at + 1));
+            V::accessed(inst, Role::Write).for_each(|variable| close(variable, at + 2, ends));
+            V::accessed(inst, Role::Read).for_each(|variable| ends[variable] = ends[variable].max(at + 1));
         }
         V::at_entry(block).for_each(|variable| close(variable, start, ends));
         self.live_in[b].iter().for_each(|&variable| close(variable as usize, start, ends));
@@ -96,20 +137,25 @@ impl Liveness {
 
     /// How many variables are live at each position.
     pub fn pressure(&self) -> Vec<u32> {
-        let mut pressure = vec![0u32; self.positions() + 1];
-        for span in self.spans.iter().flatten() {
-            pressure[span.start as usize] = pressure[span.start as usize].wrapping_add(1);
-            pressure[span.end as usize] = pressure[span.end as usize].wrapping_sub(1);
-        }
-        for i in 1..pressure.len() {
-            pressure[i] = pressure[i].wrapping_add(pressure[i - 1]);
-        }
-        pressure
+        count_covering(self.spans.iter().flatten(), self.positions())
     }
 }
 
+/// How many of the spans cover each position, up to and with `end`.
+pub fn count_covering<'a>(spans: impl IntoIterator<Item = &'a Span>, end: usize) -> Vec<u32> {
+    let mut counts = vec![0u32; end + 1];
+    for span in spans {
+        counts[span.start as usize] = counts[span.start as usize].wrapping_add(1);
+        counts[span.end as usize] = counts[span.end as usize].wrapping_sub(1);
+    }
+    for i in 1..counts.len() {
+        counts[i] = counts[i].wrapping_add(counts[i - 1]);
+    }
+    counts
+}
+
 /// Follows each variable upwards from its exposed reads, so the work is the size of the answer.
-fn live_in<V: Variables, C: Chip>(function: &Function<C>, count: usize) -> Vec<Vec<u32>> {
+fn live_in<V: Variables, C: Chip>(function: &Function<C>, count: usize) -> LiveIn {
     let mut reads: Vec<(u32, u32)> = Vec::new();
     let mut first_writer = vec![u32::MAX; count];
     let mut other_writers: Vec<(u32, u32)> = Vec::new();
@@ -122,36 +168,45 @@ fn live_in<V: Variables, C: Chip>(function: &Function<C>, count: usize) -> Vec<V
         };
         V::at_entry(block).for_each(|variable| write(variable, &mut written_in));
         for inst in &block.insts {
-            for variable in V::accessed(inst, Access::Read) {
+            for variable in V::accessed(inst, Role::Read) {
                 if written_in[variable] != b && std::mem::replace(&mut read_in[variable], b) != b {
                     reads.push((variable as u32, b));
                 }
             }
-            V::accessed(inst, Access::Write).for_each(|variable| write(variable, &mut written_in));
+            V::accessed(inst, Role::Write).for_each(|variable| write(variable, &mut written_in));
         }
     }
     reads.sort_unstable();
     other_writers.sort_unstable();
 
-    let mut live_in: Vec<Vec<u32>> = vec![Vec::new(); function.blocks.len()];
+    let mut live_in: LiveIn = vec![Vec::new(); function.blocks.len()];
     // A batch of variables is marked in one word a block: in a large function each visit to a list misses the cache.
     let mut marks = vec![0u64; function.blocks.len()];
-    let (mut work, mut marked) = (Vec::new(), Vec::new());
+    let mut written = marks.clone();
+    let (mut work, mut marked) = (BinaryHeap::new(), Vec::new());
     for batch in reads.chunk_by(|a, b| a.0 / u64::BITS == b.0 / u64::BITS) {
-        for &(variable, reader) in batch {
-            let writes =
-                |b: u32| first_writer[variable as usize] == b || other_writers.binary_search(&(variable, b)).is_ok();
-            let bit = 1 << (variable % u64::BITS);
-            work.push(reader as usize);
-            while let Some(b) = work.pop() {
-                if marks[b] & bit == 0 {
-                    marked.extend((marks[b] == 0).then_some(b));
-                    marks[b] |= bit;
-                    work.extend(function.blocks[b].preds.iter().filter(|&&pred| !writes(pred as u32)));
-                }
+        let first = batch[0].0 / u64::BITS * u64::BITS;
+        let bit = |variable: u32| 1u64 << (variable - first);
+        let again = &other_writers[other_writers.partition_point(|write| write.0 < first)..];
+        let again = again.iter().copied().take_while(|write| write.0 < first + u64::BITS);
+        let writers = batch.iter().map(|read| (read.0, first_writer[read.0 as usize])).chain(again);
+        let writers = writers.filter(|&(_, b)| b != u32::MAX);
+        writers.clone().for_each(|(variable, b)| written[b as usize] |= bit(variable));
+        // The latest block goes first, so that most variables pass through a block together.
+        let mut mark = |b: usize, bits: u64, marks: &mut [u64], work: &mut BinaryHeap<usize>| {
+            if bits & !marks[b] != 0 {
+                marked.extend((marks[b] == 0).then_some(b));
+                marks[b] |= bits;
+                work.push(b);
+            }
+        };
+        batch.iter().for_each(|&(variable, reader)| mark(reader as usize, bit(variable), &mut marks, &mut work));
+        while let Some(b) = work.pop() {
+            for &pred in &function.blocks[b].preds {
+                mark(pred, marks[b] & !written[pred], &mut marks, &mut work);
             }
         }
-        let first = batch[0].0 / u64::BITS * u64::BITS;
+        writers.for_each(|(_, b)| written[b as usize] = 0);
         for b in marked.drain(..) {
             live_in[b].extend(members(std::mem::take(&mut marks[b])).map(|bit| first + bit));
         }

@@ -31,7 +31,7 @@ pub fn remove_dead<C: Chip>(function: &mut Function<C>) {
 
 fn needed_values<C: Chip>(function: &Function<C>) -> Vec<bool> {
     let mut sites = vec![Site::None; function.regs.len()];
-    let mut work: Vec<Reg> = Vec::new();
+    let mut work: Vec<Reg> = Vec::with_capacity(function.regs.len());
     for (b, block) in function.blocks.iter().enumerate() {
         for (i, param) in block.params.iter().enumerate() {
             sites[param.index()] = Site::Param(b as u32, i as u32);

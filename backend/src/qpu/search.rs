@@ -7,6 +7,7 @@ use std::cell::Cell;
 
 use quadrille_lanes::emit::Hoisting;
 use quadrille_lanes::{Analysed, Chip, Grouping, LEAST_UNCHECKED, Lowered, MAX_GROUP_SIZE, Policy, Tiling, lower};
+use quadrille_regalloc::Pressure;
 
 use super::Options;
 use super::estimate::Estimate;
@@ -25,6 +26,9 @@ const ABREAST: u32 = 3;
 const DIVERGENCE_COST: f64 = 0.12;
 /// A loop or a run of code may use this part of the fuel without a check.
 const UNCHECKED_SHARE: u32 = 8;
+/// The pressure, in halves of the register file, from which less hoisting is not tried: with all invariants hoisted, and
+/// without those of the outermost loop, which has most.
+const HOPELESS_HALVES: [u32; 2] = [6, 3];
 /// Work-items in a row of up to this many are on the QPUs at the same time, even if tiles ignore their groups.
 const MAX_RESIDENT_ROW: u32 = 64;
 
@@ -42,7 +46,8 @@ pub trait Planner {
     /// The fuel of a piece.
     fn fuel(&self) -> u32;
     fn plan(&self, tiling: Tiling, team_size: u32, checks_barriers: bool, spills: bool) -> Self::Plan;
-    fn max_pressure(lowered: &Lowered<IsaOf<Self>>) -> u32;
+    /// It is exact only if it is above `room`.
+    fn pressure(lowered: &Lowered<IsaOf<Self>>, room: u32) -> Pressure;
     fn estimate(&self, lowered: &Lowered<IsaOf<Self>>) -> Estimate;
     /// The time for which the busiest QPU works on a launch of so many tiles or groups, if a tile takes `waiting` times
     /// its estimate.
@@ -194,15 +199,17 @@ impl<'a, P: Planner> Search<'a, P> {
     fn fitted(&self, mut candidate: Candidate<P>) -> Result<Result<Candidate<P>, u32>, BuildError> {
         loop {
             let room = self.planner.unspilled_values();
-            let pressure = P::max_pressure(&candidate.lowered);
+            let Pressure { peak: pressure, without_invariants } = P::pressure(&candidate.lowered, room);
             if pressure <= room {
                 return Ok(Ok(candidate));
             }
-            // The outermost loop has most of the invariants.
-            let hopeless = if candidate.hoisting == Hoisting::All { 3 * room } else { 3 * room / 2 };
+            let hopeless = room * HOPELESS_HALVES[usize::from(candidate.hoisting != Hoisting::All)] / 2;
             let Some(hoisting) = candidate.hoisting.less().filter(|_| pressure <= hopeless) else {
                 return Ok(Err(pressure));
             };
+            if without_invariants > room {
+                return Ok(Err(without_invariants));
+            }
             candidate = self.candidate(candidate.plan.tiling(), hoisting, false)?;
         }
     }

@@ -1,7 +1,7 @@
 //! The chip's part in choosing a kernel's plan.
 
 use quadrille_codegen_v3d::mir::V3dOp;
-use quadrille_codegen_v3d::{self as codegen, Code, Entry, Uniform};
+use quadrille_codegen_v3d::{self as codegen, Code, Entry, Pressure, Uniform};
 use quadrille_ir::{AtomicOp, LaunchFacts, Op};
 use quadrille_lanes::abi::Parameter;
 use quadrille_lanes::emit::LANES;
@@ -106,7 +106,7 @@ impl Planner<'_> {
         let is_long = tiles.is_none_or(|tiles| tiles >= LEAST_TILES_A_QPU * self.chip.qpus() as u64);
         let fits = || {
             let registers = codegen::unspilled_values(self.chip.version, Threads::Four);
-            stores_fit(&lowered.mir, Threads::Four) && codegen::max_pressure(&lowered.mir) <= registers
+            stores_fit(&lowered.mir, Threads::Four) && codegen::pressure(&lowered.mir, registers).peak <= registers
         };
         if (plan.meets || is_long && latency > work) && fits() { Threads::Four } else { Threads::Two }
     }
@@ -136,8 +136,8 @@ impl search::Planner for Planner<'_> {
         Plan { chip, tiling, threads: Threads::Two, meets, checks_barriers, orders_by_atomics }
     }
 
-    fn max_pressure(lowered: &Lowered<V3d>) -> u32 {
-        codegen::max_pressure(&lowered.mir)
+    fn pressure(lowered: &Lowered<V3d>, room: u32) -> Pressure {
+        codegen::pressure(&lowered.mir, room)
     }
 
     fn estimate(&self, lowered: &Lowered<V3d>) -> Estimate {

@@ -1,7 +1,7 @@
 //! The chip's part in choosing a kernel's plan. A kernel that must spill also tries 8 lanes, where a register holds
 //! two spilled values.
 
-use quadrille_codegen_vc4::{self as regalloc, Code, UNSPILLED_VALUES};
+use quadrille_codegen_vc4::{self as regalloc, Code, Pressure, UNSPILLED_VALUES};
 use quadrille_ir::analysis::{Base, Object};
 use quadrille_ir::{ArgFact, Op, Space};
 use quadrille_lanes::abi::ROW_BYTES;
@@ -86,11 +86,15 @@ fn best(source: &Analysed, options: &Options, checks_loads: bool) -> Result<Gene
     if options.lanes.is_some() || whole.code.spill_ram_bytes == 0 || !may_pay {
         return Ok(whole);
     }
+    let time = |plan: &Plan, cost| rounds(plan, search.team_size(&plan.tiling), search.steps(&plan.tiling)) * cost;
+    let to_beat = time(&whole.plan, whole.code.cost);
+    // At best, half the lanes spill nothing.
+    let halved = Plan { tiling: search.simplest(LANES / 2), ..whole.plan.clone() };
+    if time(&halved, whole.code.cost - whole.code.spill_cost) >= to_beat {
+        return Ok(whole);
+    }
     let halved = search.with_spills(LANES / 2)?;
-    let time = |Generated { plan, code, .. }: &Generated<Planner>| {
-        rounds(plan, search.team_size(&plan.tiling), search.steps(&plan.tiling)) * code.cost
-    };
-    Ok(if time(&halved) < time(&whole) { halved } else { whole })
+    Ok(if time(&halved.plan, halved.code.cost) < to_beat { halved } else { whole })
 }
 
 /// How many of a launch's tiles or groups the busiest team runs.
@@ -182,8 +186,8 @@ impl search::Planner for Planner {
         plan
     }
 
-    fn max_pressure(lowered: &Lowered<Vc4>) -> u32 {
-        regalloc::max_pressure(&lowered.mir)
+    fn pressure(lowered: &Lowered<Vc4>, room: u32) -> Pressure {
+        regalloc::pressure(&lowered.mir, room)
     }
 
     fn estimate(&self, lowered: &Lowered<Vc4>) -> Estimate {

@@ -28,8 +28,8 @@ use op::Place;
 use pairing::Pairing;
 use quadrille_qpu_asm::v3d::{Threads, Version};
 use quadrille_regalloc::convention::{Budget, MIN_WINDOW, SLACK, Windows, argument_slots};
-use quadrille_regalloc::liveness::Liveness;
-pub use quadrille_regalloc::{BlockSize, Cause, Error};
+use quadrille_regalloc::liveness::live_values;
+pub use quadrille_regalloc::{BlockSize, Cause, Error, Pressure};
 use quadrille_regalloc::{constants, flow, spill};
 use word::{Exit, Word};
 
@@ -58,9 +58,8 @@ pub fn unspilled_values(version: Version, threads: Threads) -> u32 {
 
 /// The most values that are live at once in any function, in the order written and not counting constants. In a
 /// very large function it may be too high.
-pub fn max_pressure(program: &mir::Program) -> u32 {
-    let peak = |function| quadrille_regalloc::peak_pressure(lower::lower(function, true, usize::MAX, u32::MAX));
-    program.functions.values().map(peak).max().unwrap_or(0)
+pub fn pressure(program: &mir::Program, room: u32) -> Pressure {
+    Pressure::of(program, room, |function| lower::lower(function, true, usize::MAX, u32::MAX))
 }
 
 pub fn compile(program: &mir::Program, options: &Options) -> Result<Code, Error> {
@@ -128,7 +127,8 @@ impl Compiler<'_> {
         };
         quadrille_dump::after("select", || &function);
         let distant = spill::spill_distant(&mut function);
-        let needed = budget.pressure(&function, &Liveness::of_values(&function)).into_iter().max().unwrap_or(0) + SLACK;
+        let live_in = live_values(&function);
+        let needed = budget.pressure(&function, &live_in).into_iter().max().unwrap_or(0) + SLACK;
         let has_frame = self.frame.first_spill > 0 || distant.0 > 0 || needed > budget.registers;
         budget.registers = budget.registers.min(allocatable(version, threads) - u32::from(has_frame));
         if !is_main {
@@ -136,7 +136,7 @@ impl Compiler<'_> {
                 budget.registers.min((needed + WORKING_ROOM).max(budget.widest_call(&function)).max(MIN_WINDOW));
         }
         let (values, slots) = if needed > budget.registers {
-            let spills = spill::spill(&mut function, &budget, &[], distant);
+            let spills = spill::spill(&mut function, live_in, &budget, &[], distant);
             (spills.values, spills.memory.len())
         } else {
             (distant.0, distant.1.len())

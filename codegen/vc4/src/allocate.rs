@@ -30,7 +30,11 @@ pub struct Allocated {
 }
 
 pub fn allocate(function: &Function, banks: Banks, budget: &Budget, verify: bool) -> Result<Allocated, Error> {
-    let output = quadrille_regalloc::allocate::allocate(function, &Files { banks: &banks, budget }, verify)?;
+    let files = Files { banks: &banks, budget };
+    let output = match &banks.live_in {
+        Some(live_in) => quadrille_regalloc::allocate::complete(function, &files, live_in, verify)?,
+        None => quadrille_regalloc::allocate::allocate(function, &files, verify)?,
+    };
     Ok(Allocated { output, shelters: banks.shelters })
 }
 
@@ -59,9 +63,11 @@ impl RegisterFile<Vc4> for Files<'_> {
     }
 
     fn fixed(&self, kind: Kind, i: usize, value: Reg) -> Option<PReg> {
-        let chosen =
-            self.banks.fixed[value.index()].map(|index| Register { bank: self.banks.of[value.index()], index });
-        pinned(kind, i).or(chosen).map(physical)
+        pinned(kind, i).map(physical).or(self.home(value))
+    }
+
+    fn home(&self, value: Reg) -> Option<PReg> {
+        self.banks.fixed[value.index()].map(|index| physical(Register { bank: self.banks.of[value.index()], index }))
     }
 
     fn call(&self, nth: usize, inst: &Inst) -> (PRegSet, Vec<Reg>) {

@@ -20,8 +20,8 @@ mod select;
 use machine::Memory;
 use quadrille_qpu_asm::Quirks;
 use quadrille_regalloc::convention::{Windows, argument_slots};
-pub use quadrille_regalloc::{BlockSize, Cause, Error};
-use quadrille_regalloc::{constants, spill, tidy};
+pub use quadrille_regalloc::{BlockSize, Cause, Error, Pressure};
+use quadrille_regalloc::{constants, liveness, spill, tidy};
 use registers::{ALLOCATABLE, Budget, SLACK};
 
 /// How many values can be live at once without spilling.
@@ -60,11 +60,9 @@ pub struct Code {
     pub spill_cost: f64,
 }
 
-/// The most values that are live at once in any function, in the order written and not counting constants. In a
-/// very large function it may be too high.
-pub fn max_pressure(program: &mir::Program) -> u32 {
-    let peak = |function| quadrille_regalloc::peak_pressure(select::lower(function, true, usize::MAX));
-    program.functions.values().map(peak).max().unwrap_or(0)
+/// In any function, in the order written and not counting constants.
+pub fn pressure(program: &mir::Program, room: u32) -> Pressure {
+    Pressure::of(program, room, |function| select::lower(function, true, usize::MAX))
 }
 
 /// Sees a function after each named pass. Tests plant bugs with it.
@@ -113,9 +111,10 @@ fn compile_function(
 ) -> Result<(machine::Function, u32), Error> {
     after("select", &mut function);
     let distant = spill::spill_distant(&mut function);
-    order::order(&mut function, budget.registers - SLACK, quirks);
+    let live_in = liveness::live_values(&function);
+    order::order(&mut function, &live_in, budget.registers - SLACK, quirks);
     after("order", &mut function);
-    let spills = spill::spill(&mut function, budget, &packs::PACKINGS, distant);
+    let spills = spill::spill(&mut function, live_in, budget, &packs::PACKINGS, distant);
     after("spill", &mut function);
     if spills.packs > 0 {
         packs::expand_packs(&mut function);

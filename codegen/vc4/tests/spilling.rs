@@ -1,7 +1,7 @@
 //! Each kind of spill is used where it should be.
 
 use quadrille_codegen_vc4::mir::*;
-use quadrille_codegen_vc4::{Code, max_pressure};
+use quadrille_codegen_vc4::{Code, pressure};
 
 use crate::build::{Builder, program, test};
 use crate::harness::{check, issued, options};
@@ -91,7 +91,7 @@ fn five_hundred_values_cross_a_divergent_loop() {
         (0..500).map(update).collect()
     });
     let program = program([builder.end(io, 0, &results)]);
-    assert!(max_pressure(&program) > 500);
+    assert!(pressure(&program, 0).peak > 500);
     for limit in [None, Some(8)] {
         assert!(check(&program, &options(limit, 3), "500 values").0.spills > 400);
     }
@@ -127,6 +127,6 @@ fn values_that_cross_thousands_of_blocks_go_straight_to_memory() {
         vec![values.iter().fold(sum[0], step)]
     });
     let program = program([builder.end(io, 0, &sum)]);
-    assert!((700..720).contains(&max_pressure(&program)));
+    assert!((700..720).contains(&pressure(&program, 0).peak));
     assert!(check(&program, &options(None, 2), "distant").0.spills > 600);
 }

@@ -77,7 +77,8 @@ fn reverse_postorder(function: &Function) -> Vec<Block> {
         return order;
     }
     let mut seen = vec![false; function.blocks.len()];
-    let mut stack = vec![(Function::ENTRY, 0)];
+    let mut stack = Vec::with_capacity(function.blocks.len());
+    stack.push((Function::ENTRY, 0));
     seen[0] = true;
     while let Some((block, visited)) = stack.last_mut() {
         let Some(edge) = function.blocks[*block].terminator.edges().iter().rev().nth(*visited) else {

@@ -3,7 +3,7 @@
 //! The decisions go from the leaves up, by sizes alone. Only then are the surviving functions expanded, from the top
 //! down, so no instruction is copied more often than it ends up in the result.
 
-use cranelift_entity::{EntityRef, SecondaryMap};
+use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
 
 use super::{Context, Error};
 use crate::analysis::{CallGraph, Cfg, Effects, has_waiting_loop};
@@ -17,17 +17,17 @@ const PRIVATE_POINTER_GROWTH: u64 = 20_000;
 /// The most that inlining may add where there is no choice, for functions that wait for other work-items.
 pub const GROWTH_LIMIT: u64 = 400_000;
 
-/// Returns whether any call went. The callees should be compact.
-pub fn inline_calls(module: &mut Module, context: &Context, graph: &CallGraph) -> Result<bool, Error> {
+/// Returns the functions that have grown. The callees should be compact.
+pub fn inline_calls(module: &mut Module, context: &Context, graph: &CallGraph) -> Result<EntitySet<FuncId>, Error> {
     let is_inlined = decide(module, context, graph)?;
-    let mut changed = false;
+    let mut changed = EntitySet::new();
     for &id in graph.order.iter().rev() {
         if !is_inlined[id] && graph.callees[id].iter().any(|&callee| is_inlined[callee]) {
             let mut function = super::pipeline::take(module, id);
             expand(&mut function, module, &is_inlined);
             quadrille_dump::after("inline", || &function);
             module.functions[id] = function;
-            changed = true;
+            changed.insert(id);
         }
     }
     Ok(changed)

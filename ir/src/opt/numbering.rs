@@ -19,7 +19,9 @@ pub struct Numbering {
 impl Numbering {
     pub fn new(function: &Function) -> Self {
         let buckets = vec![None.into(); function.values.len().next_power_of_two().max(64)];
-        Self { buckets, links: SecondaryMap::with_capacity(function.values.len()) }
+        let mut links = SecondaryMap::new();
+        links.resize(function.values.len());
+        Self { buckets, links }
     }
 
     pub fn bucket(&self, inst: &Inst) -> usize {

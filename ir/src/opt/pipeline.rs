@@ -63,18 +63,21 @@ pub fn optimize(module: &mut Module, context: &mut Context) -> Result<(), Error>
 /// Inlines calls, and returns those that are left. Folding may leave a function with fewer callers, so it is tried twice.
 pub fn flatten(module: &mut Module, context: &Context, keeps_vectors: bool) -> Result<CallGraph, Error> {
     let mut graph = CallGraph::new(module, [context.kernel]);
+    let mut unsettled = graph.order.clone();
     for _ in 0..2 {
-        for_each_function(module, &graph.order, context, &graph, keeps_vectors, &mut settle);
+        for_each_function(module, &unsettled, context, &graph, keeps_vectors, &mut settle);
         if graph.order.len() == 1 {
             return Ok(graph);
         }
         graph = CallGraph::new(module, [context.kernel]);
-        if !inline_calls(module, context, &graph)? {
+        let grown = inline_calls(module, context, &graph)?;
+        if grown.is_empty() {
             return Ok(graph);
         }
         graph = CallGraph::new(module, [context.kernel]);
+        unsettled = graph.order.iter().copied().filter(|&id| grown.contains(id)).collect();
     }
-    for_each_function(module, &graph.order, context, &graph, keeps_vectors, &mut settle);
+    for_each_function(module, &unsettled, context, &graph, keeps_vectors, &mut settle);
     Ok(graph)
 }
 

@@ -40,8 +40,11 @@ impl<I: Isa> Emitter<I> {
     }
 
     pub(super) fn evaluate(&self, op: &Op<I::Op>) -> Option<LaneValues> {
-        let is_known = |operand| !matches!(operand, Operand::Reg(reg) if self.regs[reg].lanes.is_none());
-        if !op.operands().all(is_known) {
+        let mut is_known = true;
+        op.for_each_operand(|operand| {
+            is_known &= !matches!(operand, Operand::Reg(reg) if self.regs[reg].lanes.is_none())
+        });
+        if !is_known {
             return None;
         }
         let pair = |[a, b]: [Operand; 2]| self.lane_values(a).zip(self.lane_values(b));

@@ -170,13 +170,19 @@ impl<I: Isa> Emitter<I> {
 
     fn append(&mut self, block: Block, scope: usize, op: Op<I::Op>, spreads: &[Spread]) -> SmallVec<[Reg; 1]> {
         let index = Some(self.function.blocks[block].insts.len());
-        let results: SmallVec<[Reg; 1]> = spreads.iter().map(|&spread| self.function.regs.push(spread)).collect();
-        for &reg in &results {
+        let mut results = SmallVec::new();
+        for &spread in spreads {
+            let reg = self.function.regs.push(spread);
+            results.push(reg);
             let (span, is_never_nan) = (self.span_of_op(&op), self.op_is_never_nan(&op));
             self.regs[reg] = RegInfo { block: block.as_u32(), scope, index, span, is_never_nan, lanes: None };
         }
         self.meter.count::<I>(block, &op, results.len());
-        self.function.blocks[block].insts.push(Inst { op, results: results.clone(), origin: self.origin });
+        self.function.blocks[block].insts.push(Inst {
+            op,
+            results: SmallVec::from_slice(&results),
+            origin: self.origin,
+        });
         results
     }
 
@@ -190,7 +196,8 @@ impl<I: Isa> Emitter<I> {
     }
 
     fn spread_of_op(&self, op: &Op<I::Op>) -> Spread {
-        let widest = op.operands().map(|operand| self.spread(operand)).max().unwrap_or(Spread::Uniform);
+        let mut widest = Spread::Uniform;
+        op.for_each_operand(|operand| widest = widest.max(self.spread(operand)));
         if matches!(op, Op::Broadcast(_)) { Spread::Uniform } else { widest }
     }
 
@@ -211,7 +218,8 @@ impl<I: Isa> Emitter<I> {
             return Operand::Const(values[0]);
         }
         let defined_in = |operand| if let Operand::Reg(reg) = operand { self.regs[reg].block } else { 0 };
-        let latest = op.operands().map(defined_in).max().unwrap_or(0);
+        let mut latest = 0;
+        op.for_each_operand(|operand| latest = latest.max(defined_in(operand)));
         let result = match self
             .loops
             .iter()

@@ -29,7 +29,7 @@ impl<I: Isa> Emitter<I> {
             for inst in &mut block.insts {
                 inst.op.map_operands(resolve);
                 if inst.op.has_effect() {
-                    pending.extend(inst.op.operands());
+                    inst.op.for_each_operand(|operand| pending.push(operand));
                 }
             }
         }
@@ -46,7 +46,7 @@ impl<I: Isa> Emitter<I> {
             }
             let block = Block::from_u32(self.regs[reg].block);
             match self.regs[reg].index {
-                Some(index) => pending.extend(function.blocks[block].insts[index].op.operands()),
+                Some(index) => function.blocks[block].insts[index].op.for_each_operand(|operand| pending.push(operand)),
                 None => {
                     pending.extend(sources[block].iter().filter_map(
                         |&source| match &function.blocks[source].terminator {
@@ -79,24 +79,29 @@ impl<I: Isa> Emitter<I> {
 /// Moves arithmetic that only one cold block needs into that block.
 fn sink_into_cold_blocks<C: mir::ChipOp>(function: &mut mir::Function<C>) {
     // `Some(None)` once several blocks read a register.
-    let mut readers: SecondaryMap<Reg, Option<Option<Block>>> = SecondaryMap::new();
+    let mut readers: SecondaryMap<Reg, Option<Option<Block>>> = SecondaryMap::with_capacity(function.regs.len());
     let read_in = |readers: &mut SecondaryMap<Reg, Option<Option<Block>>>, block, operand| {
         if let Operand::Reg(reg) = operand {
             readers[reg] = Some(Some(block).filter(|_| readers[reg].is_none_or(|earlier| earlier == Some(block))));
         }
     };
-    let mut reversed: SecondaryMap<Block, Vec<mir::Inst<C>>> = SecondaryMap::new();
+    // What each block takes in, last first.
+    let mut sunk: SecondaryMap<Block, Vec<mir::Inst<C>>> = SecondaryMap::new();
+    let mut homes = Vec::new();
     for block in function.blocks.keys().rev() {
         function.blocks[block].terminator.operands().for_each(|operand| read_in(&mut readers, block, operand));
-        for inst in std::mem::take(&mut function.blocks[block].insts).into_iter().rev() {
+        for inst in function.blocks[block].insts.iter().rev() {
             let reader = matches!(inst.op, Op::Alu(..) | Op::Select { .. }).then(|| readers[inst.results[0]]);
             let home = reader.flatten().flatten().filter(|&reader| function.blocks[reader].cold).unwrap_or(block);
-            inst.op.operands().for_each(|operand| read_in(&mut readers, home, operand));
-            reversed[home].push(inst);
+            inst.op.for_each_operand(|operand| read_in(&mut readers, home, operand));
+            homes.push(home);
+            if home != block {
+                sunk[home].push(inst.clone());
+            }
         }
+        function.blocks[block].insts.retain(|_| homes.pop() == Some(block));
     }
-    for (id, block) in function.blocks.iter_mut() {
-        block.insts = std::mem::take(&mut reversed[id]);
-        block.insts.reverse();
+    for (block, insts) in sunk.iter_mut().filter(|(_, insts)| !insts.is_empty()) {
+        function.blocks[block].insts.splice(..0, insts.drain(..).rev());
     }
 }

@@ -2,7 +2,7 @@
 
 use super::packing::Packing;
 use crate::lir::{Block, Chip, Function, Inst, Kind, Slot, Src};
-use crate::liveness::{Access, Liveness, Spans, Variables, merge, overlap};
+use crate::liveness::{Liveness, Role, Spans, Variables, merge, overlap};
 
 struct Slots;
 
@@ -11,9 +11,9 @@ impl Variables for Slots {
         std::iter::empty()
     }
 
-    fn accessed<C: Chip>(inst: &Inst<C>, access: Access) -> impl Iterator<Item = usize> {
-        match (inst.kind, access) {
-            (Kind::Save(Slot::Web(web)), Access::Write) | (Kind::Restore(Slot::Web(web)), Access::Read) => {
+    fn accessed<C: Chip>(inst: &Inst<C>, role: Role) -> impl Iterator<Item = usize> {
+        match (inst.kind, role) {
+            (Kind::Save(Slot::Web(web)), Role::Write) | (Kind::Restore(Slot::Web(web)), Role::Read) => {
                 Some(web as usize)
             }
             _ => None,

@@ -16,7 +16,7 @@ use cranelift_entity::EntityRef;
 
 use crate::convention::{Budget, MIN_WINDOW, SLACK};
 use crate::lir::{Chip, Function, Kind};
-use crate::liveness::Liveness;
+use crate::liveness::{LiveIn, Liveness, Values};
 use crate::tidy;
 use crate::webs::Webs;
 pub use distant::spill_distant;
@@ -53,15 +53,16 @@ struct Analysis<'a, C: Chip> {
 /// Adds to the values and the memory slots of [`spill_distant`]. `packings` are those that the chip has code for.
 pub fn spill<C: Chip>(
     function: &mut Function<C>,
+    live_in: LiveIn,
     budget: &Budget,
     packings: &[Packing],
     (values, mut memory): (u32, Vec<f32>),
 ) -> Spills {
-    let liveness = Liveness::of_values(function);
-    let pressure = budget.pressure(function, &liveness);
+    let pressure = budget.pressure(function, &live_in);
     if pressure.iter().all(|&live| live <= budget.registers - SLACK) {
         return Spills { values, packs: 0, memory };
     }
+    let liveness = Liveness::from_live_in::<Values, C>(function, live_in, function.regs.len());
     let analysis = Analysis::new(function, budget, packings, liveness, &pressure);
     let floor = MIN_UNPACKED.min(budget.registers - budget.registers / 4).max(MIN_WINDOW);
     let own = function.insts().filter(|inst| matches!(inst.kind, Kind::Enter | Kind::Return));

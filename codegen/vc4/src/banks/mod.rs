@@ -8,7 +8,7 @@ mod repair;
 mod tight;
 mod wishes;
 
-use quadrille_regalloc::liveness::{Liveness, Span, covers, merge, slice, slice_mut, within};
+use quadrille_regalloc::liveness::{LiveIn, Liveness, Span, covers, merge, slice, slice_mut, within};
 use quadrille_regalloc::webs::{self, Webs};
 
 use crate::lir::{Function, Kind};
@@ -21,6 +21,8 @@ const IMPROVEMENT_PASSES: usize = 2;
 const MAX_ATTEMPTS: u32 = 3;
 /// A file with fewer free registers than this is chosen only if the other is fuller.
 const HEADROOM: i32 = 3;
+/// With more instructions than this, regalloc2 takes much longer than fixing the registers does.
+const LONG_FUNCTION: usize = 150;
 
 pub struct Banks {
     /// For each value.
@@ -32,6 +34,8 @@ pub struct Banks {
     pub shelters: Vec<Vec<(Register, Reg)>>,
     /// How many file registers regalloc2 gets.
     pub window: u32,
+    /// Present if registers are fixed in both files.
+    pub live_in: Option<LiveIn>,
 }
 
 /// How many registers of each file are taken at each position.
@@ -86,13 +90,14 @@ pub fn choose_banks(function: &mut Function, budget: &Budget, narrow: bool) -> B
     let liveness = Liveness::of_values(function);
     let mut window = budget.registers;
     if narrow {
-        let needed = budget.pressure(function, &liveness).into_iter().max().unwrap_or(0) + SLACK;
+        let needed = budget.pressure(function, &liveness.live_in).into_iter().max().unwrap_or(0) + SLACK;
         window = window.min(needed.max(budget.widest_call(function)).max(MIN_WINDOW).next_multiple_of(2));
     }
     let mut occupancy = Occupancy { taken: std::array::from_fn(|_| vec![0; liveness.positions() + 1]), window };
     let mut calls = Vec::new();
     // The running total of the weights of all positions.
-    let mut elapsed = vec![0.0f64];
+    let mut elapsed = Vec::with_capacity(liveness.positions() + 2);
+    elapsed.push(0.0f64);
     for (block, &start) in function.blocks.iter().zip(&liveness.starts) {
         let weight = block.weight;
         for (position, inst) in (start + 1..).step_by(2).zip(&block.insts).filter(|(_, inst)| inst.is_call()) {
@@ -132,10 +137,10 @@ pub fn choose_banks(function: &mut Function, budget: &Budget, narrow: bool) -> B
         let peak = chooser.occupancy.taken[file as usize].iter().copied().max().unwrap_or(0);
         4 * u32::from(peak) > 3 * file.share(window)
     };
-    let tight: Vec<Bank> = [Bank::A, Bank::B].into_iter().filter(is_tight).collect();
+    let is_fixed = liveness.positions() > 2 * LONG_FUNCTION || [Bank::A, Bank::B].iter().any(is_tight);
     let mut banks = repair::repair(function, chooser);
-    if !tight.is_empty() {
-        tight::fix_registers(function, &mut banks, budget, &tight);
+    if is_fixed {
+        tight::fix_registers(function, &mut banks, budget, liveness.live_in);
     }
     banks
 }

@@ -43,6 +43,7 @@ pub(super) fn repair(function: &mut Function, chooser: Chooser) -> Banks {
         fixed: webs().map(|web| chooser.accumulators.of[web]).collect(),
         shelters: Vec::new(),
         window: chooser.occupancy.window,
+        live_in: None,
     };
     let regs = &mut function.regs;
     let mut repairer = Repairer { chooser, regs, banks, twins: Vec::new(), insts: Vec::new(), at: 0, origin: 0 };
@@ -168,7 +169,7 @@ impl Repairer<'_> {
             self.shelter_accumulators();
         }
         self.insts.push(inst);
-        self.insts.append(&mut after);
+        self.insts.extend(after);
     }
 
     fn inputs(&mut self, inst: &mut Inst, following: &[Inst]) {

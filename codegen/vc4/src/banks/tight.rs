@@ -1,11 +1,13 @@
-//! Fixes the registers of a file that is nearly full.
+//! Fixes the registers of a function that is long, or that nearly fills a file.
 //!
-//! regalloc2 would spill values that there is room for. So a [`Colouring`] is imposed through constraints, and regalloc2
-//! is left the moves on edges and any value that did not fit.
+//! regalloc2 would be slow, or spill values that there is room for. So a [`Colouring`] picks the registers. regalloc2
+//! runs only if some value did not fit, and then gets the others as constraints.
+
+use std::slice::from_ref;
 
 use cranelift_entity::EntityRef;
 use quadrille_regalloc::colouring::Colouring;
-use quadrille_regalloc::liveness::{Liveness, covers};
+use quadrille_regalloc::liveness::{LiveIn, Liveness, Values};
 
 use super::Banks;
 use crate::lir::{Function, Inst, Kind, Src};
@@ -16,19 +18,29 @@ fn register(bit: u64) -> Register {
     Register::numbered(bit.trailing_zeros())
 }
 
-pub fn fix_registers(function: &mut Function, banks: &mut Banks, budget: &Budget, files: &[Bank]) {
-    let liveness = Liveness::of_values(function);
+pub fn fix_registers(function: &mut Function, banks: &mut Banks, budget: &Budget, live_in: LiveIn) {
+    let liveness = Liveness::from_live_in::<Values, _>(function, live_in, function.regs.len());
     let window = || (0..banks.window).map(Register::numbered);
     let sets = [Bank::A, Bank::B].map(|file| window().filter(|other| other.bank == file).map(Register::bit).sum());
     let mut colouring = Colouring::new(function, &liveness, budget);
     colouring.follow_convention(function);
-    for block in &function.blocks {
-        for reg in block.defs().filter(|reg| files.contains(&banks.of[reg.index()])) {
-            let bit = colouring.choose(reg, sets[banks.of[reg.index()] as usize]);
+    let mut fix = |colouring: &mut Colouring, reg: Reg, allowed: u64| {
+        if let Some(file) = sets.get(banks.of[reg.index()] as usize) {
+            let bit = colouring.choose(reg, file & allowed);
             banks.fixed[reg.index()] = (bit != 0).then(|| register(bit).index);
+        }
+    };
+    for (block, &start) in function.blocks.iter().zip(&liveness.starts) {
+        block.params.iter().for_each(|&param| fix(&mut colouring, param, u64::MAX));
+        for (at, inst) in (start..).step_by(2).zip(&block.insts) {
+            // The old value of a conditional write may have to be copied while the other inputs are still needed.
+            let free = |old: Reg| colouring.bits[old.index()] | !colouring.busy.during(from_ref(&(at..at + 1)));
+            let allowed = inst.old().map_or(u64::MAX, free);
+            inst.defs.iter().for_each(|&def| fix(&mut colouring, def, allowed));
         }
     }
     add_shelters(&colouring, sets, function, banks);
+    banks.live_in = Some(liveness.live_in);
 
     // A constraint needs an operand, and a parameter may only be passed on.
     for block in function.blocks.iter_mut().filter(|block| !block.params.is_empty()) {
@@ -40,21 +52,32 @@ pub fn fix_registers(function: &mut Function, banks: &mut Banks, budget: &Budget
 
 /// Keeps a value that was left only a callee's register in a free one during the call.
 fn add_shelters(colouring: &Colouring, files: [u64; 2], function: &mut Function, banks: &mut Banks) {
-    let mut exposed: Vec<Reg> = function.regs.keys().filter(|reg| banks.fixed[reg.index()].is_some()).collect();
-    exposed
-        .retain(|reg| colouring.bits[reg.index()] & colouring.clobbered(&colouring.liveness.spans[reg.index()]) != 0);
-    for (&(position, clobbered), shelters) in colouring.calls.iter().zip(&mut banks.shelters) {
-        let taken = clobbered | colouring.busy.during(std::slice::from_ref(&(position - 1..position + 1)));
-        let mut free = files.map(|file| (file & !taken).count_ones() as i32);
-        shelters.iter().for_each(|(_, shelter)| free[banks.of[shelter.index()] as usize] -= 1);
-        for reg in exposed.iter().filter(|reg| covers(&colouring.liveness.spans[reg.index()], position)) {
-            let (bit, file) = (colouring.bits[reg.index()], banks.of[reg.index()]);
-            // Only this file's registers are known here, so only it has room for certain.
-            if bit & clobbered != 0 && free[file as usize] > 0 {
-                free[file as usize] -= 1;
+    // For each call, the values that it would overwrite.
+    let mut exposed = vec![Vec::new(); colouring.calls.len()];
+    let any_clobbered = colouring.calls.iter().fold(0, |all, call| all | call.1);
+    for reg in function.regs.keys().filter(|reg| colouring.bits[reg.index()] & any_clobbered != 0) {
+        for span in &colouring.liveness.spans[reg.index()] {
+            let first = colouring.calls.partition_point(|call| call.0 < span.start);
+            let calls = colouring.calls[first..].iter().take_while(|call| call.0 < span.end).zip(&mut exposed[first..]);
+            calls.filter(|(call, _)| call.1 & colouring.bits[reg.index()] != 0).for_each(|(_, all)| all.push(reg));
+        }
+    }
+    for ((&(position, clobbered), shelters), exposed) in colouring.calls.iter().zip(&mut banks.shelters).zip(exposed) {
+        let taken = clobbered | colouring.busy.during(from_ref(&(position - 1..position + 1)));
+        let mut free = files.map(|file| file & !taken);
+        let mut take = |file: Bank| {
+            let bit = free[file as usize] & free[file as usize].wrapping_neg();
+            free[file as usize] -= bit;
+            (bit != 0).then(|| register(bit).index)
+        };
+        shelters.iter().for_each(|(_, shelter)| banks.fixed[shelter.index()] = take(banks.of[shelter.index()]));
+        for reg in exposed {
+            let own = banks.of[reg.index()];
+            if let Some((file, index)) = [own, own.other_file()].into_iter().find_map(|file| Some((file, take(file)?)))
+            {
                 banks.of.push(file);
-                banks.fixed.push(None);
-                shelters.push((register(bit), function.regs.push(Spread::Varying)));
+                banks.fixed.push(Some(index));
+                shelters.push((register(colouring.bits[reg.index()]), function.regs.push(Spread::Varying)));
             }
         }
     }

@@ -68,11 +68,16 @@ impl Wishes {
             }
         }
         ties.iter().for_each(|&(weight, a, b)| wishes.clash(webs.of(a), webs.of(b), -COPY * weight));
-        wishes.clashes.sort_by_key(|clash| clash.0);
-        wishes.starts = vec![0; function.regs.len() + 1];
-        wishes.clashes.iter().for_each(|clash| wishes.starts[clash.0 as usize + 1] += 1);
-        (1..wishes.starts.len()).for_each(|i| wishes.starts[i] += wishes.starts[i - 1]);
-        wishes
+        // A counting sort, which leaves each web's start one place lower than it finds it.
+        let mut starts = vec![0; function.regs.len() + 2];
+        wishes.clashes.iter().for_each(|clash| starts[clash.0 as usize + 2] += 1);
+        (1..starts.len()).for_each(|i| starts[i] += starts[i - 1]);
+        let mut clashes = wishes.clashes.clone();
+        for clash in wishes.clashes {
+            clashes[starts[clash.0 as usize + 1] as usize] = clash;
+            starts[clash.0 as usize + 1] += 1;
+        }
+        Wishes { of: wishes.of, clashes, starts }
     }
 
     pub fn clashes(&self, web: usize) -> impl Iterator<Item = (usize, f32)> + '_ {

@@ -74,17 +74,32 @@ struct Scheduler<'a> {
     ops: &'a [Op],
     priorities: &'a [i32],
     /// The first unplaced operations, in order.
-    window: Vec<(usize, Footprint)>,
+    window: Vec<Waiting>,
     history: History,
+}
+
+struct Waiting {
+    index: usize,
+    footprint: Footprint,
+    /// A bit for each [`alus`] among its forms.
+    forms: u8,
+}
+
+/// The ALUs that it takes, as two bits.
+fn alus(form: &Alu) -> u8 {
+    u8::from(form.add.is_some()) | u8::from(form.mul.is_some()) << 1
 }
 
 pub fn schedule(ops: &[Op], priorities: &[i32], history: History) -> Vec<Word> {
     let mut scheduler = Scheduler { ops, priorities, window: Vec::with_capacity(WINDOW.min(ops.len())), history };
-    let mut unseen = ops.iter().enumerate().map(|(i, op)| (i, Footprint::new(&op.effects)));
+    let mut unseen = ops.iter().enumerate().map(|(index, op)| {
+        let forms = op.forms().iter().flatten().fold(0, |all, form| all | 1 << alus(form));
+        Waiting { index, footprint: Footprint::new(&op.effects), forms }
+    });
     let mut words = Vec::with_capacity(ops.len() + 4);
     loop {
         scheduler.window.extend(unseen.by_ref().take(WINDOW - scheduler.window.len()));
-        let Some(&(oldest, _)) = scheduler.window.first() else { return words };
+        let Some(&Waiting { index: oldest, .. }) = scheduler.window.first() else { return words };
         let word =
             scheduler.word().unwrap_or_else(|| Word::new(Instruction::NOP, ops[oldest].note.origin, Cause::Hazard));
         scheduler.history.push(&word.footprint);
@@ -92,33 +107,53 @@ pub fn schedule(ops: &[Op], priorities: &[i32], history: History) -> Vec<Word> {
     }
 }
 
-/// Whether the reads leave at most one register for each file's port.
-fn ports_suffice(reads: Resources) -> bool {
-    [reads as u32, (reads >> 32) as u32].iter().all(|file| file & file.wrapping_sub(1) == 0)
+/// Whether at most one register of each file is read, or written. It saves most calls of [`Alu::pair`] that would fail.
+fn ports_suffice(registers: Resources) -> bool {
+    [registers as u32, (registers >> 32) as u32].iter().all(|file| file & file.wrapping_sub(1) == 0)
 }
 
 impl Scheduler<'_> {
-    /// The places in the window of the operations that may run in a word that does `beside`, best first.
-    fn ready(&self, beside: &Access) -> SmallVec<[usize; WINDOW]> {
-        let mut earlier = Access { writes: beside.writes, ..Access::default() };
-        let mut ready = SmallVec::<[usize; WINDOW]>::new();
-        for (place, (i, footprint)) in self.window.iter().enumerate() {
-            let op = &self.ops[*i];
+    fn priority(&self, place: usize) -> i32 {
+        self.priorities[self.window[place].index]
+    }
+
+    /// Offers the first `count` places whose operations may run in a word that has `writes`, until one is taken.
+    fn find_ready(
+        &self,
+        count: usize,
+        writes: Resources,
+        suits: impl Fn(&Waiting, &Access) -> bool,
+        mut takes: impl FnMut(usize) -> bool,
+    ) {
+        let mut earlier = Access { writes, ..Access::default() };
+        for (place, waiting) in self.window[..count].iter().enumerate() {
+            let op = &self.ops[waiting.index];
             if !earlier.orders(&op.access)
-                && (beside.reads == 0 || ports_suffice(op.access.reads | beside.reads))
+                && suits(waiting, &op.access)
                 && (place < STALL_LEAD || !op.waits())
-                && self.history.check(footprint).is_ok()
+                && self.history.check(&waiting.footprint).is_ok()
+                && takes(place)
             {
-                ready.push(place);
+                return;
             }
             earlier.join(&op.access);
         }
-        ready.sort_by_key(|&place| -self.priorities[self.window[place].0]);
-        ready
+    }
+
+    /// The place of the best operation to start a word with.
+    fn first(&self) -> Option<usize> {
+        let highest = (0..self.window.len()).map(|place| self.priority(place)).max()?;
+        let mut best: Option<usize> = None;
+        let offer = |place| {
+            best = best.filter(|&best| self.priority(best) >= self.priority(place)).or(Some(place));
+            self.priority(place) == highest
+        };
+        self.find_ready(self.window.len(), 0, |_, _| true, offer);
+        best
     }
 
     fn word(&mut self) -> Option<Word> {
-        let (first, footprint) = self.window.remove(*self.ready(&Access::default()).first()?);
+        let Waiting { index: first, footprint, .. } = self.window.remove(self.first()?);
         let op = &self.ops[first];
         let mut word = Word { instruction: op.instruction, access: op.access, footprint, note: op.note };
         let mut forms: SmallVec<[Alu; 4]> = op.forms().into_iter().flatten().collect();
@@ -126,7 +161,7 @@ impl Scheduler<'_> {
         while !forms.is_empty()
             && let Some((place, joined)) = self.companion(&word.access, &forms)
         {
-            let op = &self.ops[self.window.remove(place).0];
+            let op = &self.ops[self.window.remove(place).index];
             word.access.join(&op.access);
             word.note = if op.prominence() > prominence { op.note } else { word.note };
             prominence = prominence.max(op.prominence());
@@ -140,8 +175,22 @@ impl Scheduler<'_> {
     }
 
     fn companion(&self, beside: &Access, forms: &[Alu]) -> Option<(usize, SmallVec<[Alu; 4]>)> {
-        self.ready(beside).into_iter().find_map(|place| {
-            let others = self.ops[self.window[place].0].forms().into_iter().flatten();
+        let is_free = |wanted: &u8| forms.iter().any(|form| alus(form) & wanted == 0);
+        let fitting = (0..4).filter(is_free).fold(0, |all, wanted| all | 1 << wanted);
+        let reach = self.window.iter().rposition(|waiting| waiting.forms & fitting != 0)?;
+        let suits = |waiting: &Waiting, own: &Access| {
+            waiting.forms & fitting != 0
+                && ports_suffice(own.reads | beside.reads)
+                && ports_suffice(own.writes | beside.writes)
+        };
+        let mut ready = SmallVec::<[usize; WINDOW]>::new();
+        self.find_ready(reach + 1, beside.writes, suits, |place| {
+            ready.push(place);
+            false
+        });
+        ready.sort_by_key(|&place| -self.priority(place));
+        ready.into_iter().find_map(|place| {
+            let others = self.ops[self.window[place].index].forms().into_iter().flatten();
             let pairs = others.flat_map(|other| forms.iter().filter_map(move |form| form.pair(&other)));
             // Once both ALUs are taken, one way of sharing them is as good as another.
             let mut joined = SmallVec::<[Alu; 4]>::new();

@@ -19,6 +19,23 @@ const FRESH: u32 = 3;
 const FEW_PREDS: usize = 8;
 /// A chain that is within this many words of setting the block's length is hurried.
 const CRITICAL_MARGIN: u32 = 6;
+/// One for each file.
+const READ_PORTS: u32 = 2;
+
+// A node's score is its priority, in slots, with these gains and losses.
+/// For each word that it is into the critical margin.
+const CRITICAL_GAIN: i32 = 3;
+/// For taking r4 or a uniform as it comes, which saves a copy.
+const DIRECT_READ_GAIN: i32 = 8;
+/// For reading an accumulator, and for freeing it too.
+const FRESH_READ_GAIN: i32 = 2;
+const FRESH_KILL_GAIN: i32 = 4;
+const KEPT_FLAGS_GAIN: i32 = 4;
+/// For reading what was just written to a file, which cannot be read yet: probably, and certainly.
+const LIKELY_STALL_LOSS: i32 = 3;
+const STALL_LOSS: i32 = 8;
+/// For a pair that needs a read port more than there are.
+const EXCESS_PORT_LOSS: i32 = 6;
 
 #[derive(Clone, Copy)]
 pub struct Placed {
@@ -97,7 +114,8 @@ impl Scheduler {
         Scheduler { users: vec![Users::default(); flag_sets], tmus, ..Scheduler::default() }
     }
 
-    pub fn run(&mut self, graph: &Graph, limit: u32, guide: Option<&[u32]>) -> Vec<Placed> {
+    /// Tries to keep to `limit` live values, and gives up when there are more than `most`.
+    pub fn run(&mut self, graph: &Graph, limit: u32, guide: Option<&[u32]>, most: u32) -> Option<Vec<Placed>> {
         self.reset(graph, limit, guide);
         let mut frontier = 0;
         while self.placed.len() < graph.nodes.len() {
@@ -106,8 +124,15 @@ impl Scheduler {
                 self.frontier = Some(-(frontier as i32));
             }
             self.fill_word(graph);
+            if self.live > most {
+                let mut users = std::mem::take(&mut self.users);
+                let guarded = graph.nodes.iter().filter(|node| node.flags != NONE);
+                guarded.for_each(|node| users[node.flags as usize] = Users::default());
+                *self = Scheduler { users, tmus: self.tmus, ..Scheduler::default() };
+                return None;
+            }
         }
-        std::mem::take(&mut self.placed)
+        Some(std::mem::take(&mut self.placed))
     }
 
     fn reset(&mut self, graph: &Graph, limit: u32, guide: Option<&[u32]>) {
@@ -187,12 +212,18 @@ impl Scheduler {
             self.active.push(top.1.0);
         }
         // It takes no time, and makes its reader a candidate.
-        let free = |&&n: &&u32| graph.nodes[n as usize].unit == Unit::Neither && self.rate(graph, n).0 == Tier::Ready;
+        let free = |&&n: &&u32| graph.nodes[n as usize].unit == Unit::Neither && self.tier(graph, n) == Tier::Ready;
         if let Some(&read) = self.active.iter().find(free) {
             return self.place(graph, read, false);
         }
-        let best = self.candidates(graph).map(|n| (self.rate(graph, n), Reverse(n))).max();
-        let Reverse(first) = best.expect("an acyclic graph has a ready node").1;
+        let mut best: Option<(Tier, i32, Reverse<u32>)> = None;
+        self.candidates(graph).for_each(|n| {
+            let tier = self.tier(graph, n);
+            if best.is_none_or(|best| tier >= best.0) {
+                best = best.max(Some((tier, self.score(graph, n, tier), Reverse(n))));
+            }
+        });
+        let Reverse(first) = best.expect("an acyclic graph has a ready node").2;
         let node = &graph.nodes[first as usize];
         self.now = self.now.max(self.progress[first as usize].earliest);
         self.now += u32::from(node.flags != NONE && node.flags != self.flags);
@@ -217,7 +248,8 @@ impl Scheduler {
     }
 
     fn partner(&self, graph: &Graph, first: &Node) -> Option<u32> {
-        let rated = self.candidates(graph).filter_map(|n| {
+        let mut best = None;
+        self.candidates(graph).for_each(|n| {
             let node = &graph.nodes[n as usize];
             let units_differ = match (first.unit, node.unit) {
                 (Unit::Both | Unit::Neither, _) | (_, Unit::Both | Unit::Neither) => false,
@@ -225,15 +257,18 @@ impl Scheduler {
             };
             let one_request = first.result == NONE || node.result == NONE;
             let one_small = first.small.zip(node.small).is_none_or(|(a, b)| a == b);
-            if !(units_differ && one_request && one_small && [NONE, self.flags].contains(&node.flags)) {
-                return None;
+            let same_flags = node.flags == NONE || node.flags == self.flags;
+            if !(units_differ && one_request && one_small && same_flags && self.tier(graph, n) == Tier::Ready) {
+                return;
             }
-            let (tier, score) = self.rate(graph, n);
-            // One input too many may yet be a loop invariant that gets an accumulator.
-            let excess = self.ports(graph, first, node).saturating_sub(2);
-            (tier == Tier::Ready && excess < 2).then_some((score - 6 * excess as i32, Reverse(n)))
+            let score = self.score(graph, n, Tier::Ready);
+            if Some((score, Reverse(n))) > best {
+                // One input too many may yet be a loop invariant that gets an accumulator.
+                let excess = self.ports(graph, first, node).saturating_sub(READ_PORTS);
+                best = best.max((excess < 2).then_some((score - EXCESS_PORT_LOSS * excess as i32, Reverse(n))));
+            }
         });
-        rated.max().map(|(_, Reverse(n))| n)
+        best.map(|(_, Reverse(n))| n)
     }
 
     fn age(&self, graph: &Graph, value: u32) -> u32 {
@@ -261,48 +296,55 @@ impl Scheduler {
         in_files.count() as u32 + u32::from(a.other_ports + b.other_ports) + u32::from(a.small.or(b.small).is_some())
     }
 
-    fn rate(&self, graph: &Graph, n: u32) -> (Tier, i32) {
+    fn tier(&self, graph: &Graph, n: u32) -> Tier {
         let (node, progress) = (&graph.nodes[n as usize], &self.progress[n as usize]);
-        let mut score = progress.priority;
-        let mut growth = i32::from(node.defines);
-        for &value in &node.reads {
-            let dies = self.readers[value as usize] == 1;
-            growth -= i32::from(dies);
-            let def = graph.values[value as usize].def;
-            score += match self.age(graph, value) {
-                _ if def == self.in_r4 && def != NONE || Some(def) == self.unread_uniform => 8,
-                // A value that lives on is probably in a file, which cannot be read yet.
-                0 | 1 if self.readers[value as usize] > 2 || graph.values[value as usize].live_out => -3,
-                0 | 1 if self.frontier.is_some() && self.overwrites_file(graph, value) => -8,
-                0..=FRESH => 2 + 4 * i32::from(dies),
-                _ => i32::from(dies),
-            };
-        }
-        if self.frontier.is_none() && node.height + CRITICAL_MARGIN >= self.words_left() {
-            score += 3 * (node.height + CRITICAL_MARGIN - self.words_left()).min(CRITICAL_MARGIN) as i32;
-        }
-        if self.flags != NONE && [node.flags, node.prefix].contains(&self.flags) {
-            score += 4;
-        }
-
         let ahead = self.frontier.map_or(0, |frontier| frontier - progress.priority);
         let crowds = match node.role {
             Role::TmuRequest => ahead > GUIDE_REQUEST_WINDOW,
             Role::SfuResult => false,
-            Role::SfuRequest => self.crowds(growth + 1, ahead),
-            _ => self.crowds(growth, ahead),
+            role => self.crowds(node, u32::from(node.defines) + u32::from(role == Role::SfuRequest), ahead),
         };
         if crowds {
-            (Tier::Crowding, if self.frontier.is_some() { progress.priority } else { score })
+            Tier::Crowding
         } else if progress.earliest > self.now {
-            (Tier::Stalled, -(progress.earliest as i32))
+            Tier::Stalled
         } else if self.is_premature(graph, n) {
             let is_free = node.role == Role::UniformRead && node.unit == Unit::Neither;
             let results_come = self.outstanding.iter().any(|queue| !queue.is_empty());
-            (if is_free && results_come { Tier::Wasteful } else { Tier::Premature }, score)
+            if is_free && results_come { Tier::Wasteful } else { Tier::Premature }
         } else {
-            (Tier::Ready, score)
+            Tier::Ready
         }
+    }
+
+    /// Ranks the nodes of one tier.
+    fn score(&self, graph: &Graph, n: u32, tier: Tier) -> i32 {
+        let (node, progress) = (&graph.nodes[n as usize], &self.progress[n as usize]);
+        let mut score = progress.priority;
+        match tier {
+            Tier::Crowding if self.frontier.is_some() => return score,
+            Tier::Stalled => return -(progress.earliest as i32),
+            _ => {}
+        }
+        for &value in &node.reads {
+            let (readers, Value { def, live_out, .. }) = (self.readers[value as usize], graph.values[value as usize]);
+            score += match self.age(graph, value) {
+                _ if def == self.in_r4 && def != NONE || Some(def) == self.unread_uniform => DIRECT_READ_GAIN,
+                // A value that lives on is probably in a file.
+                0 | 1 if readers > 2 || live_out => -LIKELY_STALL_LOSS,
+                0 | 1 if self.frontier.is_some() && self.overwrites_file(graph, value) => -STALL_LOSS,
+                0..=FRESH => FRESH_READ_GAIN + FRESH_KILL_GAIN * i32::from(readers == 1),
+                _ => i32::from(readers == 1),
+            };
+        }
+        if self.frontier.is_none() {
+            let urgency = (node.height + CRITICAL_MARGIN).saturating_sub(self.words_left()).min(CRITICAL_MARGIN);
+            score += CRITICAL_GAIN * urgency as i32;
+        }
+        if self.flags != NONE && (node.flags == self.flags || node.prefix == self.flags) {
+            score += KEPT_FLAGS_GAIN;
+        }
+        score
     }
 
     /// The fewest words that the ALUs need for the rest of the block.
@@ -311,9 +353,12 @@ impl Scheduler {
         both + add.max(mul).max((add + mul + either).div_ceil(2))
     }
 
-    fn crowds(&self, growth: i32, ahead: i32) -> bool {
+    /// Whether a node that takes `registers` would leave too many taken, or take any long before its turn.
+    fn crowds(&self, node: &Node, registers: u32, ahead: i32) -> bool {
         let is_next = self.frontier.is_some() && ahead == 0;
-        growth > 0 && !is_next && (self.live + growth as u32 > self.limit || ahead > GUIDE_WINDOW)
+        let room = if ahead > GUIDE_WINDOW { 0 } else { self.limit.saturating_sub(self.live) };
+        let freed = || node.reads.iter().filter(|&&value| self.readers[value as usize] == 1).count() as u32;
+        !is_next && registers > room && registers > room + freed()
     }
 
     fn is_premature(&self, graph: &Graph, n: u32) -> bool {
@@ -369,7 +414,9 @@ impl Scheduler {
             Role::Plain | Role::Lazy => {}
         }
         self.left[node.unit as usize] -= 1;
-        self.active.retain(|&other| other != n);
+        if let Some(at) = self.active.iter().position(|&other| other == n) {
+            self.active.remove(at);
+        }
         self.progress[n as usize].time = self.now;
         self.placed.push(Placed { node: n, paired, tmu: self.progress[n as usize].tmu });
         if node.flags != NONE {

@@ -9,7 +9,7 @@ mod graph;
 mod list;
 
 use quadrille_qpu_asm::Quirks;
-use quadrille_regalloc::liveness::Liveness;
+use quadrille_regalloc::liveness::LiveIn;
 
 use crate::lir::{Block, Function, Inst, Kind, Own, Sink, TESTS};
 use graph::Graph;
@@ -25,16 +25,17 @@ const FLAG_CHANGES: usize = 12;
 const FLAG_PERIOD: usize = 10;
 
 /// `limit` is how many values may be live without spilling.
-pub fn order(function: &mut Function, limit: u32, quirks: Quirks) {
-    let liveness = Liveness::of_values(function);
+pub fn order(function: &mut Function, live_in: &LiveIn, limit: u32, quirks: Quirks) {
     let mut graph = Graph::new(function);
     let mut scheduler = Scheduler::new(function.flags.len(), if quirks.contains(Quirks::ONE_TMU) { 1 } else { 2 });
+    let mut live_out = Vec::new();
     for b in 0..function.blocks.len() {
         let block = &function.blocks[b];
         if block.insts.len() == 1 {
             continue;
         }
-        let mut live_out: Vec<u32> = block.succs.iter().flat_map(|&succ| &liveness.live_in[succ]).copied().collect();
+        live_out.clear();
+        block.succs.iter().for_each(|&succ| live_out.extend_from_slice(&live_in[succ]));
         live_out.sort();
         live_out.dedup();
         let room = limit.saturating_sub(graph.build(function, b, &live_out));
@@ -42,16 +43,25 @@ pub fn order(function: &mut Function, limit: u32, quirks: Quirks) {
         let target = room.saturating_sub(constants).max(room.min(graph.live_in + WORKING_ROOM));
 
         let source: Vec<u32> = (0..block.insts.len() as u32).collect();
-        let mut placed = scheduler.run(&graph, target, is_bound_by_flags(block).then_some(&source));
-        let peak = graph.peak(placed.iter().map(|placed| placed.node));
-        if peak > room {
-            let guides = [source, graph.depth_first()].map(|order| (graph.peak(order.iter().copied()), order));
-            let (least, guide) = &guides[usize::from(guides[1].0 < guides[0].0 && guides[0].0 > room)];
-            if *least < peak {
-                placed = scheduler.run(&graph, target, Some(guide));
-            }
-        }
-        rearrange(&mut function.blocks[b].insts, &placed);
+        let (most, guide) = frugal_order(&graph, &source, room);
+        let eager = scheduler.run(&graph, target, is_bound_by_flags(block).then_some(&source), most);
+        let placed = eager
+            .filter(|placed| most == u32::MAX || graph.peak(placed.iter().map(|placed| placed.node)) <= most)
+            .or_else(|| scheduler.run(&graph, target, Some(guide.as_ref().unwrap_or(&source)), u32::MAX));
+        rearrange(&mut function.blocks[b].insts, &placed.expect("a run without a limit ends"));
+    }
+}
+
+/// The pressure above which a schedule is worse than following a frugal order, and that order unless it is the source's.
+fn frugal_order(graph: &Graph, source: &[u32], room: u32) -> (u32, Option<Vec<u32>>) {
+    if graph.values.len() <= room as usize {
+        return (u32::MAX, None);
+    }
+    let written = graph.peak(source.iter().copied());
+    let deep = (written > room).then(|| graph.depth_first()).map(|order| (graph.peak(order.iter().copied()), order));
+    match deep.filter(|deep| deep.0 < written) {
+        Some((peak, order)) => (peak.max(room), Some(order)),
+        None => (written.max(room), None),
     }
 }
 
@@ -75,10 +85,11 @@ fn count_constants(insts: &[Inst]) -> u32 {
 }
 
 /// Applies a schedule. From here on, position alone ties a result to its request.
-fn rearrange(insts: &mut Vec<Inst>, placed: &[Placed]) {
-    let mut unplaced: Vec<Option<Inst>> = insts.drain(..).map(Some).collect();
-    for &Placed { node, paired, tmu } in placed {
-        let Some(mut inst) = unplaced[node as usize].take() else { continue };
+fn rearrange(insts: &mut [Inst], placed: &[Placed]) {
+    let mut places = vec![0; insts.len()];
+    for (place, &Placed { node, paired, tmu }) in placed.iter().enumerate() {
+        places[node as usize] = place;
+        let inst = &mut insts[node as usize];
         inst.paired = paired;
         match (&mut inst.kind, &mut inst.form.sink) {
             (_, Sink::Tmu(unit)) | (Kind::Chip(Own::TmuResult(unit)), _) => *unit = tmu,
@@ -89,6 +100,13 @@ fn rearrange(insts: &mut Vec<Inst>, placed: &[Placed]) {
         } else if matches!(inst.kind, Kind::Chip(Own::TmuResult(_) | Own::SfuResult)) {
             inst.srcs.clear();
         }
-        insts.push(inst);
+    }
+    for i in 0..insts.len() {
+        while let place = places[i]
+            && place != i
+        {
+            insts.swap(i, place);
+            places.swap(i, place);
+        }
     }
 }

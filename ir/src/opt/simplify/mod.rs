@@ -100,6 +100,7 @@ impl Simplifier<'_> {
             return;
         }
         let mut body = std::mem::take(&mut self.function.blocks[block].body);
+        self.body.reserve(body.len());
         for value in body.drain(..) {
             self.position = self.function.values[value].position;
             let old = &self.function.values[value];
