@@ -168,7 +168,7 @@ impl Program {
         let (id, _) = self.0.kernels.get(name).ok_or_else(|| Error::NoKernel(name.into()))?;
         let mut module = link::extract(&self.0.built.unit.module, &[*id]);
         printf::lower(&mut module);
-        let (float_env, tuning, supports) = (FloatEnv::IEEE, Tuning::GPU, |_, _, _| true);
+        let (float_env, tuning, supports) = (FloatEnv::IEEE, Tuning::default(), |_, _, _| true);
         let lowering = Lowering { float_env, tuning, supports, split_elements: false, scalarize: true, verify: false };
         let optimized =
             pipeline::guarded(|| pipeline::prepare(&module, FuncId::from_u32(0), &LaunchFacts::default(), &lowering))?;

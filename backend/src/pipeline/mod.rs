@@ -13,6 +13,7 @@ mod prepare;
 mod profile;
 mod source;
 mod threading;
+mod tuning;
 mod unit;
 pub mod variables;
 
@@ -24,6 +25,7 @@ pub use prepare::{Lowering, Prepared, prepare};
 pub use profile::{Floats, Profile, Target};
 pub use quadrille_frontend::{OptionError, Options, half, tests_pointer_tags};
 pub use source::{Source, SpecConstants};
+pub(crate) use tuning::QPU_TUNING;
 pub use unit::{Built, LinkOptions, Unit, UnitKind, build, build_source, compile, link};
 
 /// Differs between any two versions of the compiler's source. Generated code is reused only under the same one.

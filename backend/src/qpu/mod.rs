@@ -24,7 +24,7 @@ pub use quadrille_lanes::MAX_GROUP_SIZE;
 pub use quadrille_lanes::abi::{BUFFER_ALIGNMENT, LOAD_MARGIN};
 pub use twin::TwinSource;
 
-const TUNING: Tuning = Tuning { regroups: true, has_arena: true, ..Tuning::SIMD };
+const TUNING: Tuning = Tuning { regroups: true, has_arena: true, ..pipeline::QPU_TUNING };
 
 /// The defaults give the best code. The rest is for testing the compiler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

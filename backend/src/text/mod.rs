@@ -32,7 +32,7 @@ impl Options {
     pub(crate) fn lowering(&self) -> Lowering {
         Lowering {
             float_env: FloatEnv::IEEE,
-            tuning: Tuning::GPU,
+            tuning: Tuning::default(),
             supports: if self.no_fma { |op, _, _| op != Op::Fma } else { |_, _, _| true },
             split_elements: false,
             scalarize: true,

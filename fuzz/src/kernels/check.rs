@@ -9,7 +9,6 @@ use quadrille_backend::{opencl, text};
 use quadrille_hostrt::{
     Board, Context, Device, DeviceKind, Emulation, Error, Program, QpuOptions, Quirks, Result, Settings,
 };
-use quadrille_ir::opt::Tuning;
 use quadrille_ir::{FloatEnv, FuncId};
 use serde_json::json;
 
@@ -173,7 +172,7 @@ impl Reference {
         let is_qpu = self.target.0 == Target::Qpu;
         let lowering = Lowering {
             float_env: float_env(self.target),
-            tuning: if is_qpu { Tuning::SIMD } else { Tuning::GPU },
+            tuning: self.target.0.tuning(),
             supports: self.target.1.map_or(|_, _, _| true, Gpu::supports),
             split_elements: false,
             scalarize: is_qpu || seed.is_multiple_of(2),

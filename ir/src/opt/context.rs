@@ -47,59 +47,31 @@ pub struct Tuning {
     pub guards_stores: bool,
 }
 
-impl Tuning {
-    /// For a GPU whose own compiler runs afterwards.
-    pub const GPU: Self = Self {
-        inline_size: 100,
-        inline_growth: 3000,
-        speculation: 8,
-        full_unroll: 300,
-        array_unroll: 4000,
-        partial_unroll: 96,
-        unroll_factor: 8,
-        runtime_unroll_factor: 4,
-        select_chain: 8,
-        merged_load_bytes: 16,
-        merged_store_bytes: 16,
-        rounding: 1,
-        registers: 96,
-        merges_unaligned: false,
-        narrows: false,
-        reduces_strength: false,
-        forwards_tiles: false,
-        regroups: false,
-        has_arena: false,
-        guards_stores: false,
-    };
-
-    /// For 32-bit lanes under a mask, with a small instruction cache, dear multiplies and dearer stores.
-    pub const SIMD: Self = Self {
-        inline_size: 40,
-        inline_growth: 160,
-        speculation: 14,
-        full_unroll: 160,
-        array_unroll: 4000,
-        partial_unroll: 112,
-        unroll_factor: 16,
-        runtime_unroll_factor: 4,
-        select_chain: 64,
-        merged_load_bytes: 64,
-        merged_store_bytes: 64,
-        rounding: 3,
-        registers: 40,
-        merges_unaligned: true,
-        narrows: true,
-        reduces_strength: true,
-        forwards_tiles: true,
-        regroups: false,
-        has_arena: false,
-        guards_stores: true,
-    };
-}
-
 impl Default for Tuning {
+    /// Only what pays on any machine whose own compiler runs afterwards.
     fn default() -> Self {
-        Self::GPU
+        Self {
+            inline_size: 100,
+            inline_growth: 3000,
+            speculation: 8,
+            full_unroll: 300,
+            array_unroll: 4000,
+            partial_unroll: 96,
+            unroll_factor: 8,
+            runtime_unroll_factor: 4,
+            select_chain: 8,
+            merged_load_bytes: 16,
+            merged_store_bytes: 16,
+            rounding: 1,
+            registers: 96,
+            merges_unaligned: false,
+            narrows: false,
+            reduces_strength: false,
+            forwards_tiles: false,
+            regroups: false,
+            has_arena: false,
+            guards_stores: false,
+        }
     }
 }
 

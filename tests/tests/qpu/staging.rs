@@ -2,7 +2,6 @@
 
 use quadrille_backend::pipeline::{self, Lowering, Options, Target};
 use quadrille_backend::vc4;
-use quadrille_ir::opt::Tuning;
 use quadrille_ir::{ArgFact, LaunchFacts, Space};
 use quadrille_tests::cases::{CaseFile, SCALAR, WORDS};
 
@@ -22,7 +21,7 @@ fn a_tile_goes_only_if_it_stages_memory() {
             args: vec![buffer.clone(), buffer, ArgFact::Value(SCALAR.into())],
         };
         let (kernel, _) = module.functions.iter().find(|(_, function)| function.name == case.kernel).unwrap();
-        let (float_env, tuning, supports) = (vc4::FLOAT_ENV, Tuning::SIMD, vc4::supports);
+        let (float_env, tuning, supports) = (vc4::FLOAT_ENV, Target::Qpu.tuning(), vc4::supports);
         let lowering = Lowering { float_env, tuning, supports, split_elements: false, scalarize: true, verify: true };
         let prepared = pipeline::prepare(&module, kernel, &facts, &lowering).unwrap().module;
         let has_tile = prepared.globals.values().any(|global| global.space == Space::Local);

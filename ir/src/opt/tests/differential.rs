@@ -1,6 +1,7 @@
 //! Random programs must compute the same after each step of the optimizer, and live up to the analyses.
 
 use super::claims::{SHADOW, assert_claims};
+use super::harness::eager;
 use super::programs::{Random, generate};
 use super::{ITEMS, assert_scalarized, launch};
 use crate::opt::{Context, Tuning, expand_copies, optimize, scalarize, specialize, tidy};
@@ -20,8 +21,7 @@ fn check(seed: u64) {
     let random = &mut Random(seed);
     let (mut module, kernel) = generate(random);
     let (scalar, is_aliased) = (random.next() >> random.below(64) & 0xffff_ffff, random.below(4) == 0);
-    let mut context =
-        Context { tuning: random.pick(&[Tuning::GPU, Tuning::SIMD, Tuning::SIMD]), ..Context::new(kernel) };
+    let mut context = Context { tuning: random.pick(&[Tuning::default(), eager(), eager()]), ..Context::new(kernel) };
     if random.below(4) > 0 {
         let memory = ArgFact::Memory { bytes: Some(SHADOW.into()), distinct: !is_aliased };
         let args =

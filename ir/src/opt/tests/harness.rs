@@ -44,7 +44,7 @@ impl Case {
             ..LaunchFacts::default()
         };
         let kernel = FuncId::from_u32(module.functions.len() as u32 - 1);
-        Self { module, context: Context { facts, tuning: Tuning::SIMD, ..Context::new(kernel) } }
+        Self { module, context: Context { facts, tuning: eager(), ..Context::new(kernel) } }
     }
 
     pub fn run(&self) -> [Vec<u8>; 2] {
@@ -94,4 +94,27 @@ pub fn counted(i: &str, [first, bound, step]: [&str; 3], body: &str) -> String {
 /// Defines `name` as the address of a word.
 pub fn word(name: &str, space: &str, base: &str, index: &str) -> String {
     format!("{name}_offset: i32 = mul {index}, i32 4; {name}: ptr.{space} = ptradd {base}, {name}_offset;")
+}
+
+/// Turns on the passes that the default leaves out, with limits that small tests reach.
+pub fn eager() -> Tuning {
+    Tuning {
+        inline_size: 40,
+        inline_growth: 160,
+        speculation: 14,
+        full_unroll: 160,
+        partial_unroll: 112,
+        unroll_factor: 16,
+        select_chain: 64,
+        merged_load_bytes: 64,
+        merged_store_bytes: 64,
+        rounding: 3,
+        registers: 40,
+        merges_unaligned: true,
+        narrows: true,
+        reduces_strength: true,
+        forwards_tiles: true,
+        guards_stores: true,
+        ..Tuning::default()
+    }
 }

@@ -232,7 +232,7 @@ fn adjacent_accesses_merge_as_far_as_the_target_allows() {
     let text = counted("i", ["i32 2", "i32 10", "i32 1"], &body);
     optimized(&text).has(&[("load", 1), ("store", 1), ("i32x8", 2)]);
     let mut aligned = Case::new(&text);
-    aligned.context.tuning = Tuning::GPU;
+    aligned.context.tuning = Tuning::default();
     aligned.optimized().has(&[("store align 8", 1), ("store align 16", 1), ("store", 3)]);
 }
 

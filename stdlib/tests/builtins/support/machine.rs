@@ -6,7 +6,6 @@ use quadrille_backend::pipeline::{self, Floats, Lowering, Target};
 use quadrille_backend::{v3d, vc4};
 use quadrille_frontend::Options;
 use quadrille_ir::interp::{Arg, Program};
-use quadrille_ir::opt::Tuning;
 use quadrille_ir::{FloatEnv, FuncId, LaunchFacts, Module, NdRange, Op, Type, UnaryOp};
 
 use super::{Mode, Number};
@@ -82,7 +81,7 @@ impl Machine {
         let (module, kernel) = self.build(source);
         let lowering = Lowering {
             float_env: self.float_env,
-            tuning: if self.target == Target::Qpu { Tuning::SIMD } else { Tuning::GPU },
+            tuning: self.target.tuning(),
             supports: self.supports,
             split_elements: false,
             scalarize: true,
