@@ -2,7 +2,8 @@
 
 use crate::lir::{Chip, Function};
 
-const ROUNDS: f32 = 8.0;
+/// Taken for every loop.
+pub const TRIP_COUNT: f32 = 8.0;
 const MAX_DEPTH: u32 = 8;
 const COLD_SHARE: f32 = 1.0 / 64.0;
 const MIN_CHANCE: f32 = 1.0 / 4096.0;
@@ -44,7 +45,7 @@ pub fn set_weights<C: Chip>(function: &mut Function<C>) {
                 None => chances[succ] += chance * share,
             }
         }
-        let rounds = (0..block.depth.min(MAX_DEPTH)).map(|_| ROUNDS).product::<f32>();
+        let rounds = (0..block.depth.min(MAX_DEPTH)).map(|_| TRIP_COUNT).product::<f32>();
         function.blocks[b].weight = chance * rounds;
     }
 }

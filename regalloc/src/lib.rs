@@ -13,7 +13,7 @@ pub mod convention;
 mod display;
 pub mod flow;
 pub mod fold;
-mod frequency;
+pub mod frequency;
 pub mod lir;
 pub mod liveness;
 pub mod lower;

@@ -1,9 +1,8 @@
 //! A rough time for machine IR, to choose between tilings before registers are allocated.
 
 use quadrille_mir::{BlockData, Op, Program};
+use quadrille_regalloc::frequency::TRIP_COUNT;
 
-/// How often a loop is taken to go round.
-const TRIPS: f64 = 8.0;
 /// Deeper loops count as no dearer.
 const MAX_DEPTH: u32 = 6;
 
@@ -45,7 +44,7 @@ pub fn of_program<C>(program: &Program<C>, mut of_block: impl FnMut(&BlockData<C
                     callee.size = 0;
                 }
             }
-            total.add(own, TRIPS.powi(block.loop_depth.min(MAX_DEPTH) as i32 - i32::from(walks)));
+            total.add(own, f64::from(TRIP_COUNT).powi(block.loop_depth.min(MAX_DEPTH) as i32 - i32::from(walks)));
         }
         functions.push(total);
     }

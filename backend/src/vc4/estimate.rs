@@ -1,15 +1,17 @@
 //! A rough time for a block of machine IR.
 
 use quadrille_codegen_vc4::mir::{self, BlockData, Op, Terminator, Vc4Op};
+use quadrille_codegen_vc4::timing::{TMU_LATENCY, latency};
+use quadrille_qpu_asm::BRANCH_DELAY_SLOTS;
+use quadrille_qpu_asm::hazard::{MAX_TMU_REQUESTS, Units};
 
 use crate::qpu::estimate::{self, Estimate};
 
-const BRANCH_SLOTS: f64 = 3.0;
-/// What a block waits for its loads, however many there are.
-const LOAD_SLOTS: f64 = 24.0;
+const BRANCH_SLOTS: f64 = BRANCH_DELAY_SLOTS as f64;
+/// What a block waits for its loads, however many there are: the latency, and a queue of requests.
+const LOAD_SLOTS: f64 = TMU_LATENCY as f64 + MAX_TMU_REQUESTS as f64;
 /// A QPU's share of a TMU serves one gather in this time.
 const GATHER_SLOTS: f64 = 8.0;
-const VPM_READ_SLOTS: f64 = 4.0;
 const BARRIER_SLOTS: f64 = 40.0;
 const DMA_SLOTS: f64 = 10.0;
 /// What a vector adds to a DMA.
@@ -24,7 +26,7 @@ fn of_block(block: &BlockData, is_locked: &mut bool) -> Estimate {
             Op::Chip(Vc4Op::TmuLoad(_)) => gathers += 1.0,
             Op::Chip(Vc4Op::UniformSeek(_)) => slots += LOAD_SLOTS / 4.0,
             Op::Select { condition, .. } => slots += condition.tests.len() as f64 / 2.0,
-            Op::Chip(Vc4Op::VpmRead { .. }) => slots += VPM_READ_SLOTS,
+            Op::Chip(Vc4Op::VpmRead { .. }) => slots += f64::from(latency(Units::READ_SETUP, Units::VPM)),
             Op::Chip(Vc4Op::VpmWrite { values, .. }) => staged = values.len(),
             Op::Chip(Vc4Op::DmaStore { .. }) => own.serial += DMA_SLOTS + ROW_SLOTS * staged as f64,
             Op::Chip(Vc4Op::DmaLoad { .. }) => own.serial += DMA_SLOTS + ROW_SLOTS,

@@ -16,6 +16,7 @@ mod order;
 mod packs;
 mod registers;
 mod select;
+pub mod timing;
 
 use machine::Memory;
 use quadrille_qpu_asm::Quirks;

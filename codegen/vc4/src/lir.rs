@@ -6,7 +6,7 @@ use quadrille_regalloc::lir::{self, Chip};
 pub use quadrille_regalloc::lir::{FlagsId, OLD, Slot, TESTS};
 use smallvec::SmallVec;
 
-use crate::mir::{Alu, Flag};
+use crate::mir::{Alu, Flag, Opcodes};
 use crate::registers::Register;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -152,9 +152,12 @@ impl Needs for Inst {
     fn unit(&self) -> Unit {
         match self.kind {
             Kind::Alu(Alu::Move) if self.srcs[0].is_large() => Unit::Both,
-            Kind::Alu(Alu::FMul | Alu::Mul24 | Alu::V8Min | Alu::V8Max) | Kind::Rotate => Unit::Mul,
-            Kind::Alu(Alu::Move | Alu::AndBytes | Alu::OrBytes | Alu::V8AddSat | Alu::V8SubSat) => Unit::Either,
-            Kind::Alu(_) => Unit::Add,
+            Kind::Alu(op) => match op.opcodes() {
+                (Some(_), Some(_)) => Unit::Either,
+                (None, _) => Unit::Mul,
+                (_, None) => Unit::Add,
+            },
+            Kind::Rotate => Unit::Mul,
             Kind::Chip(Own::TmuResult(_) | Own::SfuResult) | Kind::Undefined => Unit::Neither,
             _ => Unit::Both,
         }

@@ -13,6 +13,13 @@ use quadrille_mir::Reg;
 const ALMOST_ALWAYS: f32 = 0.9;
 /// A saved value that is used within this many instructions is likely to stay in its register until then.
 const SOON: f32 = 200.0;
+/// How many times cheaper than in memory a spill is in part of a register.
+const BIT_OR_LANE_CHEAPNESS: u64 = 16;
+const HALF_CHEAPNESS: u64 = 12;
+/// Of a value that still has to be stored, and of one that does not.
+const CHEAPNESS_BY_SAVED: [u64; 2] = [2, 3];
+/// What leaving a loop or entering a cold block counts as.
+const FAR_INSTRUCTIONS: u32 = 2000;
 
 /// A value in a register.
 #[derive(Clone, Copy)]
@@ -136,11 +143,12 @@ impl<C: Chip> Walk<'_, C> {
     /// How good a choice `value` is to evict, if it is next used in `distance` instructions.
     fn eagerness(&self, value: Reg, distance: u32, saved: bool) -> u64 {
         let cheapness = match self.analysis.packings[self.analysis.webs.of(value)] {
-            Packing::Bit | Packing::Lane => 16,
-            Packing::Half => 12,
+            Packing::Bit | Packing::Lane => BIT_OR_LANE_CHEAPNESS,
+            Packing::Half => HALF_CHEAPNESS,
             Packing::Whole => 1,
         };
-        u64::from(distance % FAR + 1 + distance / FAR * 2000) * cheapness * if saved { 3 } else { 2 }
+        let wait = distance % FAR + 1 + distance / FAR * FAR_INSTRUCTIONS;
+        u64::from(wait) * cheapness * CHEAPNESS_BY_SAVED[usize::from(saved)]
     }
 
     fn arrival(&self, b: usize, i: usize, (value, distance): (Reg, u32)) -> Arrival {

@@ -10,9 +10,9 @@ mod plan;
 mod privatize;
 mod variance;
 
-use quadrille_ir::opt::Tuning;
+use quadrille_ir::opt::{Tuning, uses_group};
 use quadrille_ir::structured::structurize;
-use quadrille_ir::{Builder, Flags, FuncId, Function, Inst, LaunchFacts, Module, NdRange, Op, Query, Space, Type};
+use quadrille_ir::{Builder, Flags, FuncId, Function, Inst, LaunchFacts, Module, NdRange, Op, Space, Type};
 
 use super::Gpu;
 use super::block::shared_bytes;
@@ -109,7 +109,7 @@ fn reshape(module: &mut Module, kernel: FuncId, facts: &mut LaunchFacts, range: 
     let variance = variance::Variance::new(&function, &tree);
     let has_groups = function.params.iter().any(|ty| ty.space() == Some(Space::Local))
         || module.globals.values().any(|global| global.space == Space::Local)
-        || text::functions_with(module, kernel, &sees_group).contains(kernel);
+        || module.functions.values().any(|it| it.live_values().any(|value| uses_group(&it.values[value])));
     let shared_bytes = shared_bytes(module, kernel, facts);
     let launch = plan::Launch { range, has_groups, shared_bytes, gpu, wants_large_blocks: !counters.is_empty() };
     let plan = plan::choose(&function, &tree, &variance, &launch);
@@ -127,10 +127,6 @@ fn reshape(module: &mut Module, kernel: FuncId, facts: &mut LaunchFacts, range: 
     facts.dimensions = Some(3);
     let atomics = u64::from(plan.block.iter().chain(&plan.tile).product::<u32>()) * plan.atomics_per_item;
     privatize::run(module, kernel, &counters, plan.block, atomics);
-}
-
-fn sees_group(op: Op) -> bool {
-    matches!(op, Op::Barrier(_) | Op::Query(Query::LocalId | Query::GroupId, _))
 }
 
 /// Only the kernel itself is rewritten, so the functions that it calls must not depend on who runs them.

@@ -3,10 +3,8 @@
 //! Each candidate is priced by the instructions that it issues and the cache lines that its warps touch. The price
 //! rests on estimates, so it decides only speed; what is legal comes from [`Variance`].
 
-use cranelift_entity::SecondaryMap;
-use quadrille_ir::eval::signed;
 use quadrille_ir::structured::{Region, Statement};
-use quadrille_ir::{AtomicOp, BinaryOp, Cast, Flags, Function, Inst, NdRange, Op, Query, Space, Value};
+use quadrille_ir::{AtomicOp, Flags, Function, NdRange, Op, Space, Value};
 
 use super::variance::{Variance, Varies};
 use crate::ptx::block::{self, groups_in_block};
@@ -24,8 +22,8 @@ const BLOCK_PRICE: f64 = 300.0;
 const BARRIER_PRICE: f64 = 8.0;
 /// What doubling a tile must gain, as it takes registers and leaves fewer threads.
 const DOUBLING_TAX: f64 = 1.08;
-/// The rounds that a loop is taken to run.
-const ROUNDS: f64 = 32.0;
+/// Taken for every loop.
+const TRIP_COUNT: f64 = 32.0;
 const MOST_ITEMS: u32 = 16;
 const MOST_INSTRUCTIONS: u64 = 1500;
 const MOST_LOOP_VALUES: u64 = 48;
@@ -50,10 +48,7 @@ pub struct Plan {
     pub atomics_per_item: u64,
 }
 
-/// How much a value grows from one work-item to the next along x and y, where it does so evenly.
-type Slopes = [Option<i64>; 2];
-
-struct Access {
+struct Traffic {
     weight: f64,
     bytes: u64,
     /// In bytes.
@@ -68,7 +63,7 @@ struct Profile {
     instructions: [u64; 4],
     /// The parameters of each loop.
     loops: Vec<[u64; 4]>,
-    accesses: Vec<Access>,
+    accesses: Vec<Traffic>,
     atomics: f64,
     barriers: f64,
     /// The axes along which work-items cannot share a thread.
@@ -78,7 +73,7 @@ struct Profile {
 }
 
 pub fn choose(function: &Function, tree: &Region, variance: &Variance, launch: &Launch) -> Plan {
-    let mut profiler = Profiler { function, variance, slopes: SecondaryMap::new(), profile: Profile::default() };
+    let mut profiler = Profiler { function, variance, profile: Profile::default() };
     profiler.region(tree, 1.0, Varies::empty());
     let profile = profiler.profile;
     let tiles = [1, 2, 4].into_iter().flat_map(|y| [1, 2, 4, 8, 16].map(|x| [x, y, 1]));
@@ -188,7 +183,7 @@ impl Profile {
     }
 }
 
-impl Access {
+impl Traffic {
     /// The cache lines that a warp touches, summed over the instructions that make the access for its tiles.
     fn lines(&self, tile: [u32; 3], warp: [u64; 2]) -> u64 {
         let along = |axis: usize| {
@@ -211,7 +206,6 @@ impl Access {
 struct Profiler<'a> {
     function: &'a Function,
     variance: &'a Variance,
-    slopes: SecondaryMap<Value, Slopes>,
     profile: Profile,
 }
 
@@ -221,24 +215,22 @@ impl Profiler<'_> {
         for statement in &region.statements {
             match statement {
                 Statement::Inst(value) => self.instruction(*value, weight, control),
-                Statement::If { condition, then, otherwise, results } => {
+                Statement::If { condition, then, otherwise, .. } => {
                     let control = control | self.variance.of(*condition);
                     self.region(then, weight, control);
                     self.region(otherwise, weight, control);
-                    results.iter().zip(&then.results).for_each(|(&result, &from)| self.inherit(result, from));
                 }
-                Statement::Loop { params, initial, body, repeat, .. } => {
+                Statement::Loop { params, body, repeat, .. } => {
                     let mut counts = [0; 4];
-                    for (&param, &from) in params.iter().zip(initial) {
+                    for &param in params {
                         counts[index(self.variance.of(param))] += 1;
-                        self.inherit(param, from);
                     }
                     self.profile.loops.push(counts);
                     self.profile.divergent |= self.variance.of(*repeat);
                     if control.contains(Varies::BY_DATA) {
                         self.profile.divergent |= control;
                     }
-                    self.region(body, (weight * ROUNDS).min(1e9), control | self.variance.of(*repeat));
+                    self.region(body, (weight * TRIP_COUNT).min(1e9), control | self.variance.of(*repeat));
                 }
             }
         }
@@ -246,7 +238,6 @@ impl Profiler<'_> {
 
     fn instruction(&mut self, value: Value, weight: f64, control: Varies) {
         let inst = &self.function.values[value];
-        self.slopes[value] = [0, 1].map(|axis| self.derive(inst, axis));
         let is_split = control.contains(Varies::BY_DATA);
         let varies = index(self.variance.of(value) | if is_split { control } else { Varies::empty() });
         self.profile.work[varies] += weight;
@@ -266,8 +257,8 @@ impl Profiler<'_> {
             (Op::Atomic(_), _) => self.profile.atomics += weight,
             _ if inst.flags.contains(Flags::VOLATILE) => self.profile.separate = Varies::EVERY_WAY,
             (_, Some(ty)) if self.function.type_of(inst.args[0]).space() != Some(Space::Private) => {
-                let strides = [0, 1].map(|axis| self.slope(inst.args[0], axis).map(i64::unsigned_abs));
-                self.profile.accesses.push(Access {
+                let strides = [0, 1].map(|axis| self.variance.slope(inst.args[0], axis).map(i64::unsigned_abs));
+                self.profile.accesses.push(Traffic {
                     weight,
                     bytes: ty.bytes(64).into(),
                     strides,
@@ -275,34 +266,6 @@ impl Profiler<'_> {
                 });
             }
             _ => {}
-        }
-    }
-
-    fn inherit(&mut self, value: Value, from: Value) {
-        self.slopes[value] = [0, 1].map(|axis| self.slope(from, axis).filter(|&slope| slope != 0));
-    }
-
-    fn slope(&self, value: Value, axis: usize) -> Option<i64> {
-        if self.variance.of(value).contains(Varies::AXES[axis]) { self.slopes[value][axis] } else { Some(0) }
-    }
-
-    fn derive(&self, inst: &Inst, axis: usize) -> Option<i64> {
-        use BinaryOp::*;
-        let slope = |operand: usize| self.slope(inst.args[operand], axis);
-        let constant = || Some(signed(self.function.as_constant(inst.args[1])?, inst.ty.scalar.bits(64)));
-        match inst.op {
-            Op::Query(Query::GlobalId | Query::LocalId, _) => Some(1),
-            Op::Cast(Cast::Truncate | Cast::ZeroExtend | Cast::SignExtend) => slope(0),
-            Op::PtrAdd | Op::Binary(Add | Or) => slope(0)?.checked_add(slope(1)?),
-            Op::Binary(Sub) => slope(0)?.checked_sub(slope(1)?),
-            Op::Binary(Mul) => slope(0)?.checked_mul(constant()?),
-            Op::Binary(Shl) => slope(0)?.checked_mul(1 << (constant()? & 31)),
-            // A clamp or a wrap changes the slope only at the edges.
-            Op::Binary(SMin | SMax | UMin | UMax) => Some(slope(0)?.max(slope(1)?)),
-            Op::Select => Some(slope(1)?.max(slope(2)?)),
-            Op::Binary(SRem | URem | And) if slope(1) == Some(0) => slope(0),
-            Op::Binary(SDiv | UDiv | LShr | AShr) if slope(0)? <= 1 && slope(1) == Some(0) => Some(0),
-            _ => None,
         }
     }
 }

@@ -14,6 +14,8 @@ const LONG_ACCUMULATORS: u8 = 2;
 const LONG_DENSITY: f32 = 0.03;
 /// How many positions either side are looked at to find the accumulator that has been idle longest.
 const IDLE_REACH: usize = 12;
+/// The words that keep an accumulator in a file during a call.
+const SHELTER_COST: f32 = 2.0;
 
 pub struct Accumulators {
     /// For each web.
@@ -67,7 +69,7 @@ impl Chooser {
         let spans = &self.webs.spans[web];
         let mut gain = self.wishes.of[web].accumulator;
         for call in self.calls_within(spans) {
-            gain -= 2.0 * call.weight;
+            gain -= SHELTER_COST * call.weight;
             (call.has_room && gain > 0.0).then_some(())?;
         }
         let held: f64 = spans.iter().map(|span| elapsed[span.end as usize] - elapsed[span.start as usize]).sum();

@@ -13,6 +13,9 @@ const OPERAND_CLASH: f32 = 1.5;
 const PAIR_CLASH: f32 = 1.0;
 /// Tied values in different files need a copy, where in one file they may not.
 const COPY: f32 = 0.5;
+/// An unpacked input and a branch's target must be in file A, or be copied there.
+const UNPACK_COPY: f32 = 2.0;
+const TARGET_COPY: f32 = 1.0;
 /// The gain from leaving a read port free, by how many inputs of the word want one.
 const PORT_GAINS: [f32; 4] = [0.0, 0.15, 0.35, 1.0];
 const NEXT_WORD_GAIN: f32 = 1.0;
@@ -129,14 +132,14 @@ impl Wishes {
             }
         };
         if let Some((input, _)) = inst.form.unpack {
-            want(inst.srcs[usize::from(input)], Bank::A, 2.0);
+            want(inst.srcs[usize::from(input)], Bank::A, UNPACK_COPY);
         }
         if matches!(inst.kind, Kind::Return | Kind::Chip(Own::CallRoutine)) {
-            inst.srcs.iter().take(1).for_each(|&target| want(target, Bank::A, 1.0));
+            inst.srcs.iter().take(1).for_each(|&target| want(target, Bank::A, TARGET_COPY));
         }
         let defs = inst.defs.iter().map(|&def| Src::Reg(def));
         for (i, src) in inst.srcs.iter().copied().enumerate().chain(defs.enumerate()) {
-            pinned(inst.kind, i).into_iter().for_each(|register| want(src, register.bank, 0.5));
+            pinned(inst.kind, i).into_iter().for_each(|register| want(src, register.bank, COPY));
         }
         for (i, src) in inst.srcs.iter().enumerate().filter(|_| inst.kind != Kind::Jump) {
             let Src::Reg(reg) = *src else { continue };

@@ -19,6 +19,8 @@ use crate::{BlockSize, Cause, Code, Error, mir};
 const WORTH_RETRYING: usize = 600;
 /// Slots for one spill to or from RAM while twelve QPUs share the DMA engines.
 const RAM_STALL: u32 = 100;
+/// That a branch back is taken, and that one forwards is not.
+const BACKWARD_ODDS: f32 = 2.0;
 
 pub fn assemble(functions: Vec<Function>) -> Result<Code, Error> {
     let blocks = arrange(functions);
@@ -103,8 +105,7 @@ fn fill_slots(blocks: &[Block], placed: &mut [Placed], b: usize, predecessors: &
             (placed[b].borrowable(&placed[target], None, link), 0)
         }
     };
-    // A branch back is usually taken, and one forwards is not.
-    let odds = if target <= b { 2.0 } else { 0.5 };
+    let odds = if target <= b { BACKWARD_ODDS } else { BACKWARD_ODDS.recip() };
     let next_weight = blocks.get(b + 1).map_or(0.0, |next| next.weight);
     if from_next > 0 && from_next as f32 * next_weight >= from_target as f32 * blocks[target].weight * odds {
         let words = placed[b + 1].words.drain(..from_next).collect();

@@ -1,19 +1,16 @@
 //! The dependences within one block, with its values renumbered from zero.
 
 use cranelift_entity::EntityRef;
+use quadrille_qpu_asm::BRANCH_DELAY_SLOTS;
+use quadrille_qpu_asm::hazard::Units;
 use smallvec::SmallVec;
 
 use crate::lir::{Block, Function, Inst, Kind, Needs, Own, Sink, Src, Sync, TESTS, Unit};
 use crate::mir::Reg;
+use crate::timing::{DMA_LATENCY, TMU_LATENCY, latency};
 
-/// Slots from a TMU request to its result, for a line that is not in the TMU's own cache.
-const TMU_LATENCY: u32 = 20;
-/// Slots from starting a small DMA to its end.
-const DMA_LATENCY: u32 = 16;
-/// An SFU result, and the uniform stream after a seek, are ready in the third slot.
-const UNIT_LATENCY: u32 = 3;
 /// A branch's flags come this long before the end of the block when its delay slots are full.
-const BRANCH_LEAD: u32 = 4;
+const BRANCH_LEAD: u32 = BRANCH_DELAY_SLOTS as u32 + 1;
 pub const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -202,7 +199,7 @@ impl Graph {
                 vpm = n;
             } else if inst.uses_stream() {
                 let after_seek = block.insts.get(stream as usize).is_some_and(|last| last.form.sink != Sink::None);
-                self.depend(stream, if after_seek { UNIT_LATENCY } else { 1 });
+                self.depend(stream, if after_seek { latency(Units::UNIFORMS, Units::UNIFORMS) } else { 1 });
                 stream = n;
             }
             if inst.kind == Kind::Chip(Own::DmaStore) {
@@ -264,7 +261,10 @@ impl Graph {
                     let Value { def, last_read, .. } = self.values[number as usize];
                     if matches!(role, Role::TmuResult | Role::SfuResult) {
                         self.nodes[def as usize].result = n;
-                        self.depend(def, if role == Role::TmuResult { TMU_LATENCY } else { UNIT_LATENCY - 1 });
+                        // The result's node takes no slot, so its reader comes one later.
+                        let wait =
+                            if role == Role::TmuResult { TMU_LATENCY } else { latency(Units::SFU, Units::R4) - 1 };
+                        self.depend(def, wait);
                     } else if self.read_lists.get(last_read as usize).is_none_or(|&(reader, _)| reader != n) {
                         // Unpacking reads a file, and rotating cannot follow the write at once.
                         let slow = inst.form.unpack.is_some_and(|(input, _)| usize::from(input) == i)
