@@ -1,6 +1,6 @@
 //! How the front ends see the builtin library: signatures by name, and the symbols that calls to them use.
 
-use quadrille_ir::{Access, FuncId, Function, ImageShape, Op, Role, Scalar, Space, Type};
+use quadrille_ir::{FuncId, Function, ImageAccess, ImageShape, Op, Role, Scalar, Space, Type};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -32,7 +32,7 @@ pub enum Primitive {
     /// `sampler_t`: an `I32` of the `CLK_` bits that made it.
     Sampler,
     /// In IR, a pointer to its pixels. Linking finds the rest of it.
-    Image(ImageShape, Access),
+    Image(ImageShape, ImageAccess),
 }
 
 impl Primitive {

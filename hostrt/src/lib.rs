@@ -47,7 +47,7 @@ pub use quadrille_backend::pipeline::{
     Floats, LinkOptions, Options as BuildOptions, Source, SpecConstants, UnitKind as ProgramKind,
 };
 pub use quadrille_backend::qpu::Options as QpuOptions;
-pub use quadrille_ir::{Access, ImageShape, SUB_GROUP_SIZE};
+pub use quadrille_ir::{ImageAccess, ImageShape, SUB_GROUP_SIZE};
 pub use quadrille_qpu_asm::Quirks;
 pub use queue::{Command, Queue};
 pub use rect::Rect;

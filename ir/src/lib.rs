@@ -37,7 +37,7 @@ pub use module::{
 pub use op::{
     AtomicOp, BinaryOp, Cast, Comparison, Fence, Flags, Op, Query, SUB_GROUP_SIZE, SubGroupOp, TargetFact, UnaryOp,
 };
-pub use role::{Access, ImageField, ImageShape, Role};
+pub use role::{ImageAccess, ImageField, ImageShape, Role};
 pub use text::{ParseError, parse};
 pub use types::{Scalar, Space, Type};
 pub use verify::{VerifyError, is_well_typed, verify};

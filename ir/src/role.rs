@@ -9,7 +9,7 @@ pub enum Role {
     /// An `I32` of the `CLK_` bits that describe a sampler.
     Sampler,
     /// The buffer of an image's pixels.
-    Image(ImageShape, Access),
+    Image(ImageShape, ImageAccess),
     /// An `I32` about the image that is the parameter with this index.
     ImageField(u32, ImageField),
     /// The buffer that holds the program's `global` variables.
@@ -52,13 +52,13 @@ impl ImageShape {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Access {
+pub enum ImageAccess {
     ReadOnly,
     WriteOnly,
     ReadWrite,
 }
 
-impl Access {
+impl ImageAccess {
     pub const ALL: [Self; 3] = [Self::ReadOnly, Self::WriteOnly, Self::ReadWrite];
 
     /// Its qualifier in OpenCL C.

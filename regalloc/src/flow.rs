@@ -16,13 +16,13 @@ pub trait Operation {
     const STORAGE: Resources;
     const FLAGS: Resources;
 
-    fn access(&self) -> &Access;
+    fn access(&self) -> &Usage;
     fn inverse(cond: Self::Cond) -> Self::Cond;
 }
 
 /// What an operation or a word depends on.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Access {
+pub struct Usage {
     pub reads: Resources,
     /// Taking from a queue changes it, so that counts too.
     pub writes: Resources,
@@ -30,15 +30,15 @@ pub struct Access {
     pub kills: Resources,
 }
 
-impl Access {
+impl Usage {
     /// Whether `later` has to stay after this.
     #[inline]
-    pub fn orders(&self, later: &Access) -> bool {
+    pub fn orders(&self, later: &Usage) -> bool {
         self.writes & (later.reads | later.writes) | self.reads & later.writes != 0
     }
 
     #[inline]
-    pub fn join(&mut self, other: &Access) {
+    pub fn join(&mut self, other: &Usage) {
         self.reads |= other.reads;
         self.writes |= other.writes;
     }
@@ -97,7 +97,7 @@ pub struct Block<O: Operation> {
     pub ops: Vec<O>,
     pub exit: Exit<O::Cond>,
     /// What the exit reads and overwrites, a callee's work included.
-    pub exit_access: Access,
+    pub exit_access: Usage,
     pub live_in: Resources,
     pub origin: u32,
     pub weight: f32,
@@ -231,7 +231,7 @@ fn arrange_function<O: Operation>(mut blocks: Vec<Block<O>>, all: &mut Vec<Block
         }
         if Some(other) != next {
             let Block { live_in, weight, .. } = blocks[other];
-            let (exit, exit_access) = (Exit::Jump(other), Access::default());
+            let (exit, exit_access) = (Exit::Jump(other), Usage::default());
             let weight = weight.min(blocks[b].weight);
             blocks.push(Block { ops: Vec::new(), exit, exit_access, live_in, weight, ram_spills: 0, ..blocks[b] });
             other = blocks.len() - 1;

@@ -1,6 +1,6 @@
 //! Loads, stores and atomics.
 
-use quadrille_ir::analysis::{Access, Accesses, Base, Object};
+use quadrille_ir::analysis::{AccessFacts, Accesses, Base, Object};
 use quadrille_ir::{AtomicOp, Flags, Global, Inst, Op, ParamKind, Slot, Space, Type, Value};
 
 use super::MAX_BLOCK;
@@ -72,7 +72,7 @@ fn list(registers: &[Operand]) -> String {
 }
 
 /// Whether it is a load of something that the launch never writes.
-pub fn reads_constant_data(accesses: &Accesses, inst: &Inst, access: &Access) -> bool {
+pub fn reads_constant_data(accesses: &Accesses, inst: &Inst, access: &AccessFacts) -> bool {
     matches!(inst.op, Op::Load { .. })
         && !inst.flags.contains(Flags::VOLATILE)
         && matches!(&access.base, Base::Objects(objects) if !objects.iter().any(|&object| accesses.is_written(object)))
@@ -153,7 +153,7 @@ impl Writer<'_> {
         Elements::new()
     }
 
-    fn place(&mut self, inst: &Inst, access: &Access) -> Place {
+    fn place(&mut self, inst: &Inst, access: &AccessFacts) -> Place {
         let (mut pointer, mut offset) = (inst.args[0], 0);
         if let (Op::PtrAdd, &[base, step]) = (self.function.values[pointer].op, &self.function.values[pointer].args[..])
             && let Some(step) = self.function.as_constant(step).filter(|&step| {

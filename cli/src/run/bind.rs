@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use quadrille_hostrt::{Access, Arg, Buffer, Context, Kernel, Param, ParamType};
+use quadrille_hostrt::{Arg, Buffer, Context, ImageAccess, Kernel, Param, ParamType};
 
 use super::images;
 use crate::Result;
@@ -32,7 +32,7 @@ impl Binding<'_> {
 
     pub fn is_output(&self) -> bool {
         match self.param.ty {
-            ParamType::Image(_, access) => access != Access::ReadOnly,
+            ParamType::Image(_, access) => access != ImageAccess::ReadOnly,
             ty => self.is_buffer() && ty == ParamType::Global && !self.param.is_const,
         }
     }

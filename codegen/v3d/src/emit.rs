@@ -6,7 +6,7 @@
 use quadrille_qpu_asm::v3d::{self, BranchCond, Magic, Version};
 use quadrille_regalloc::bits::members;
 use quadrille_regalloc::convention::{Budget, LINK};
-use quadrille_regalloc::flow::{self, Access, Resources, find_live, shorten_edges};
+use quadrille_regalloc::flow::{self, Resources, Usage, find_live, shorten_edges};
 use quadrille_regalloc::{Cause, Error};
 use smallvec::SmallVec;
 
@@ -185,10 +185,10 @@ impl Emitter<'_> {
         allocated: impl Fn(Place) -> Place,
         succs: &[usize],
         prologue: Option<&[Op]>,
-    ) -> Option<(Exit, Access)> {
+    ) -> Option<(Exit, Usage)> {
         let srcs = inst.srcs.iter().map(|&src| allocated(place(src)));
         let defs = inst.defs.iter().map(|&def| allocated(place(Src::Reg(def))));
-        let mut access = Access::default();
+        let mut access = Usage::default();
         let exit = match (inst.kind, prologue) {
             (Kind::Enter, Some(prologue)) => {
                 prologue.iter().for_each(|&op| self.add(op, Cause::Spill));
@@ -207,7 +207,7 @@ impl Emitter<'_> {
             }
             // What the register held before must not seem to be live across earlier calls.
             (Kind::Undefined, _) => {
-                let access = Access { kills: self.resources(defs), ..access };
+                let access = Usage { kills: self.resources(defs), ..access };
                 self.words.push(Word { ops: SmallVec::new(), access, is_loose: false });
                 return None;
             }
@@ -267,7 +267,7 @@ impl Emitter<'_> {
         self.shuffle(arguments);
         self.add(Op::uniform(link, RETURN_LINK), Cause::Branch);
         self.blocks[block].ops.append(&mut self.words);
-        self.blocks[block].exit_access = Access { reads, writes: lost | FLAGS, kills: lost | FLAGS };
+        self.blocks[block].exit_access = Usage { reads, writes: lost | FLAGS, kills: lost | FLAGS };
         self.shuffle(results);
         self.blocks[block + 1].ops.splice(0..0, self.words.drain(..));
         Ok(kept as u64)

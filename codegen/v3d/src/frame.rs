@@ -9,7 +9,7 @@ use quadrille_qpu_asm::v3d::{self, BranchCond, Flag, Flags, Magic, Threads, Vers
 use quadrille_regalloc::Cause;
 use quadrille_regalloc::bits::members;
 use quadrille_regalloc::convention::LINK;
-use quadrille_regalloc::flow::Access;
+use quadrille_regalloc::flow::Usage;
 use quadrille_regalloc::lir::Slot;
 
 use crate::Uniform;
@@ -111,7 +111,7 @@ pub fn yield_blocks(
         |(ops, exit)| Block {
             ops: ops.into_iter().map(|op| Word::new(op.noted(model.origin, Cause::Branch), version, true)).collect(),
             exit,
-            exit_access: Access::default(),
+            exit_access: Usage::default(),
             live_in: u128::MAX,
             weight: 0.0,
             cold: true,

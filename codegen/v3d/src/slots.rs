@@ -7,7 +7,7 @@ use quadrille_qpu_asm::v3d::hazard::{Footprint, History};
 use quadrille_qpu_asm::v3d::{self, Alu, Branch, Instruction, Signals};
 use quadrille_qpu_asm::{BRANCH_DELAY_SLOTS, END_DELAY_SLOTS};
 use quadrille_regalloc::Cause;
-use quadrille_regalloc::flow::{Access, Resources};
+use quadrille_regalloc::flow::{Resources, Usage};
 use smallvec::SmallVec;
 
 use crate::Uniform;
@@ -25,7 +25,7 @@ pub struct Slot {
     pub instruction: Instruction,
     pub uniform: Option<Uniform>,
     pub note: (u32, Cause),
-    access: Access,
+    access: Usage,
     footprint: Footprint,
 }
 
@@ -35,7 +35,7 @@ impl Slot {
             instruction,
             uniform: None,
             note,
-            access: Access::default(),
+            access: Usage::default(),
             footprint: Footprint::of(&instruction, version),
         }
     }
@@ -161,7 +161,7 @@ impl Line {
         let Instruction::Alu(alu) = slot.instruction else { return None };
         let instruction = Instruction::Alu(Alu { signals: alu.signals | Signals::THRSW, ..alu });
         instruction.encode(self.version).ok()?;
-        let access = Access { writes: slot.access.writes | UNITS, ..slot.access };
+        let access = Usage { writes: slot.access.writes | UNITS, ..slot.access };
         Some(Slot { instruction, access, footprint: Footprint::of(&instruction, self.version), ..slot.clone() })
     }
 

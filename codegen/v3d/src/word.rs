@@ -1,7 +1,7 @@
 //! A word of allocated operations, and what it depends on.
 
 use quadrille_qpu_asm::v3d::{self, BranchCond, Cond, Flags, Rotate, Version};
-use quadrille_regalloc::flow::{self, Access, Resources};
+use quadrille_regalloc::flow::{self, Resources, Usage};
 use smallvec::{SmallVec, smallvec};
 
 use crate::op::{BROADCAST, Op, Place, Work};
@@ -22,7 +22,7 @@ pub type Block = flow::Block<Word>;
 #[derive(Clone, Debug)]
 pub struct Word {
     pub ops: SmallVec<[Op; 2]>,
-    pub access: Access,
+    pub access: Usage,
     /// It was added after scheduling, and may yet join an earlier word.
     pub is_loose: bool,
 }
@@ -38,14 +38,14 @@ pub fn resource(place: Place, version: Version) -> Resources {
 
 impl Word {
     pub fn new(op: Op, version: Version, is_loose: bool) -> Word {
-        let mut word = Word { ops: smallvec![], access: Access::default(), is_loose };
+        let mut word = Word { ops: smallvec![], access: Usage::default(), is_loose };
         word.add(op, version);
         word
     }
 
     pub fn add(&mut self, op: Op, version: Version) {
         let [a, b, dest] = [op.inputs[0], op.inputs[1], op.dest].map(|place| resource(place, version));
-        let mut access = Access { reads: a | b, writes: dest, kills: dest };
+        let mut access = Usage { reads: a | b, writes: dest, kills: dest };
         match op.flags {
             Flags::None => {}
             Flags::If(_) => (access.reads, access.kills) = (access.reads | FLAGS | dest, 0),
@@ -88,7 +88,7 @@ impl flow::Operation for Word {
     const STORAGE: Resources = u64::MAX as Resources | ACCUMULATORS | FLAGS;
     const FLAGS: Resources = FLAGS;
 
-    fn access(&self) -> &Access {
+    fn access(&self) -> &Usage {
         &self.access
     }
 

@@ -1,6 +1,6 @@
 //! Types, and their layout in memory by OpenCL C's rules.
 
-use quadrille_ir::{Access, ImageShape, Scalar, Space, Type};
+use quadrille_ir::{ImageAccess, ImageShape, Scalar, Space, Type};
 use rspirv::spirv::{Decoration, Dim, Op, StorageClass};
 use rustc_hash::FxHashMap;
 
@@ -140,7 +140,7 @@ fn image(instruction: &Instruction) -> Result<Primitive> {
         (Some(Dim::Dim3D), 0) => ImageShape::D3,
         _ => return invalid("OpenCL has no image of these dimensions"),
     };
-    Access::ALL
+    ImageAccess::ALL
         .get(access as usize)
         .map_or_else(|| invalid("no such access qualifier"), |&it| Ok(Primitive::Image(shape, it)))
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use quadrille_ir::{Access, ImageShape, KernelInfo, KernelParam, ParamKind, Role, Space, Type};
+use quadrille_ir::{ImageAccess, ImageShape, KernelInfo, KernelParam, ParamKind, Role, Space, Type};
 use smallvec::SmallVec;
 
 use crate::device::DeviceArg;
@@ -114,7 +114,7 @@ pub enum ParamType {
     Global,
     Constant,
     Local,
-    Image(ImageShape, Access),
+    Image(ImageShape, ImageAccess),
     Sampler,
 }
 

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::sync::{Arc, Mutex, Weak};
 
 use opencl_sys::*;
-use quadrille_hostrt::{self as hostrt, Access, Arg, Param, ParamType, lock};
+use quadrille_hostrt::{self as hostrt, Arg, ImageAccess, Param, ParamType, lock};
 
 use super::image::Pixels;
 use super::memory::Memory;
@@ -189,9 +189,9 @@ pub unsafe extern "C" fn arg_info(
             CL_KERNEL_ARG_NAME => Reply::text(&param.name),
             CL_KERNEL_ARG_TYPE_NAME => Reply::text(&param.type_name),
             CL_KERNEL_ARG_ACCESS_QUALIFIER => Reply::of(match param.ty {
-                ParamType::Image(_, Access::ReadOnly) => CL_KERNEL_ARG_ACCESS_READ_ONLY,
-                ParamType::Image(_, Access::WriteOnly) => CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
-                ParamType::Image(_, Access::ReadWrite) => CL_KERNEL_ARG_ACCESS_READ_WRITE,
+                ParamType::Image(_, ImageAccess::ReadOnly) => CL_KERNEL_ARG_ACCESS_READ_ONLY,
+                ParamType::Image(_, ImageAccess::WriteOnly) => CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
+                ParamType::Image(_, ImageAccess::ReadWrite) => CL_KERNEL_ARG_ACCESS_READ_WRITE,
                 _ => CL_KERNEL_ARG_ACCESS_NONE,
             }),
             CL_KERNEL_ARG_ADDRESS_QUALIFIER => Reply::of(match param.ty {

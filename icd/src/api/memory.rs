@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::Mutex;
 
 use opencl_sys::*;
-use quadrille_hostrt::{Access, Arg, Buffer, lock};
+use quadrille_hostrt::{Arg, Buffer, ImageAccess, lock};
 
 use super::context::Context;
 use super::image::Pixels;
@@ -97,10 +97,10 @@ impl Memory {
         self.pixels.as_ref().map_or_else(|| Arg::from(&self.buffer), |pixels| Arg::from(&pixels.image))
     }
 
-    pub fn allows_kernels(&self, access: Access) -> bool {
+    pub fn allows_kernels(&self, access: ImageAccess) -> bool {
         match self.flags & KERNEL_ACCESS {
-            CL_MEM_READ_ONLY => access == Access::ReadOnly,
-            CL_MEM_WRITE_ONLY => access == Access::WriteOnly,
+            CL_MEM_READ_ONLY => access == ImageAccess::ReadOnly,
+            CL_MEM_WRITE_ONLY => access == ImageAccess::WriteOnly,
             _ => true,
         }
     }

@@ -8,7 +8,7 @@ use super::{Aliases, Base, CallGraph, Classes, Flow, Object, Provenance, Range, 
 use crate::{ArgFact, Block, Flags, FuncId, Function, Inst, LaunchFacts, Module, Op, ParamKind, Value};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Access {
+pub struct AccessFacts {
     pub base: Base,
     /// Where the access starts within its object.
     pub offset: Range,
@@ -45,7 +45,7 @@ pub(crate) fn touches(function: &Function, inst: &Inst, pointer_bits: u32) -> im
 /// The loads, stores, copies and atomics of a kernel and of all that it calls.
 pub struct Accesses {
     /// By function, instruction and pointer operand.
-    accesses: FxHashMap<(FuncId, Value, usize), Access>,
+    accesses: FxHashMap<(FuncId, Value, usize), AccessFacts>,
     aliases: Aliases,
     written: Classes,
     /// The classes that see anything but atomics whose results are unused.
@@ -140,8 +140,10 @@ impl Accesses {
                     offset,
                     is_volatile,
                 });
-                self.accesses
-                    .insert((body.id, value, touch.operand), Access { base, offset, in_bounds, after_store: true });
+                self.accesses.insert(
+                    (body.id, value, touch.operand),
+                    AccessFacts { base, offset, in_bounds, after_store: true },
+                );
             }
         }
         sites
@@ -151,12 +153,12 @@ impl Accesses {
     ///
     /// # Panics
     /// If the kernel does not reach such an instruction.
-    pub fn get(&self, function: FuncId, inst: Value) -> &Access {
+    pub fn get(&self, function: FuncId, inst: Value) -> &AccessFacts {
         &self.accesses[&(function, inst, 0)]
     }
 
     /// The source of a `Copy`.
-    pub fn source(&self, function: FuncId, copy: Value) -> &Access {
+    pub fn source(&self, function: FuncId, copy: Value) -> &AccessFacts {
         &self.accesses[&(function, copy, 1)]
     }
 

@@ -20,7 +20,7 @@ mod uniformity;
 mod waits;
 
 pub(crate) use accesses::touches;
-pub use accesses::{Access, Accesses};
+pub use accesses::{AccessFacts, Accesses};
 pub use cfg::Cfg;
 pub(crate) use conditions::implied;
 pub use dominators::Dominators;

@@ -16,7 +16,7 @@ pub fn registers_of(ty: Type) -> u32 {
 
 /// How memory is read or written: `count` elements of `size` bytes.
 #[derive(Clone, Copy)]
-pub struct Access {
+pub struct Transfer {
     pub space: Space,
     pub size: u8,
     pub count: u8,
@@ -34,8 +34,8 @@ pub enum Step {
     Fma { bits: u8, to: Register, a: Register, b: Register, c: Register },
     Select { to: Register, condition: Register, a: Register, b: Register },
     PtrAdd { to: Register, pointer: Register, offset: Register },
-    Load { access: Access, to: Register, pointer: Register },
-    Store { access: Access, pointer: Register, from: Register },
+    Load { access: Transfer, to: Register, pointer: Register },
+    Store { access: Transfer, pointer: Register, from: Register },
     Copy { spaces: [Space; 2], bytes: u32, to: Register, from: Register },
     Zero { space: Space, bytes: u32, pointer: Register },
     Atomic { op: AtomicOp, space: Space, to: Register, pointer: Register, a: Register, b: Register },

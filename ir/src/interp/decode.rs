@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::Error;
-use super::code::{Access, Code, Register, Signature, Step, registers_of};
+use super::code::{Code, Register, Signature, Step, Transfer, registers_of};
 use super::memory::{self, Layout, Pointer};
 use crate::analysis::Cfg;
 use crate::{
@@ -170,9 +170,9 @@ impl Decoder<'_> {
     }
 
     /// Vectors need only the alignment of their elements, as on every target.
-    fn access(&self, space: Space, ty: Type, align: u16) -> Access {
+    fn access(&self, space: Space, ty: Type, align: u16) -> Transfer {
         let size = self.bits(ty) / 8;
-        Access { space, size, count: ty.width, align: align.min(size.into()) as u8 }
+        Transfer { space, size, count: ty.width, align: align.min(size.into()) as u8 }
     }
 
     fn inst(&mut self, value: Value) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 //! Runs one work-item.
 
-use super::code::{Access, Register, Step};
+use super::code::{Register, Step, Transfer};
 use super::memory::{self, Memory};
 use super::{Error, ErrorKind, Program};
 use crate::{AtomicOp, BinaryOp, FloatEnv, NdRange, Query, eval};
@@ -184,8 +184,8 @@ impl Registers<'_> {
 
     /// A loaded pointer's second register is never written, so its object stays unknown.
     #[inline(always)]
-    fn load(&mut self, memory: &Memory, access: Access, to: Register, pointer: Register) -> Result<(), Error> {
-        let Access { space, size, count, align } = access;
+    fn load(&mut self, memory: &Memory, access: Transfer, to: Register, pointer: Register) -> Result<(), Error> {
+        let Transfer { space, size, count, align } = access;
         let bytes = memory.bytes(self.pointer(pointer), space, (size * count).into(), align, "load")?;
         for element in 0..count {
             self.set(to + u32::from(element), memory::read(&bytes[usize::from(element * size)..][..size.into()]));
@@ -194,8 +194,8 @@ impl Registers<'_> {
     }
 
     #[inline(always)]
-    fn store(&self, memory: &Memory, access: Access, pointer: Register, from: Register) -> Result<(), Error> {
-        let Access { space, size, count, align } = access;
+    fn store(&self, memory: &Memory, access: Transfer, pointer: Register, from: Register) -> Result<(), Error> {
+        let Transfer { space, size, count, align } = access;
         let bytes = memory.bytes(self.pointer(pointer), space, (size * count).into(), align, "store")?;
         for element in 0..count {
             memory::write(&bytes[usize::from(element * size)..][..size.into()], self.get(from + u32::from(element)));

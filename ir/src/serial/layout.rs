@@ -20,7 +20,7 @@ record!(KernelInfo: params, required_local_size, attributes, takes_buffer_sizes 
 record!(KernelParam: name, type_name, kind, is_const, is_restrict, is_volatile, role since 2);
 choice!(Role: 0 Plain, 1 Sampler, 2 Image(shape, access), 3 ImageField(image, field), 4 Variables);
 choice!(ImageShape: 0 D1, 1 D1Buffer, 2 D1Array, 3 D2, 4 D2Array, 5 D3);
-choice!(Access: 0 ReadOnly, 1 WriteOnly, 2 ReadWrite);
+choice!(ImageAccess: 0 ReadOnly, 1 WriteOnly, 2 ReadWrite);
 choice!(ImageField: 0 Format, 1 Width, 2 Height, 3 Depth, 4 Pitch);
 choice!(ParamKind: 0 Value, 1 Buffer, 2 Local { align }, 3 Aggregate { bytes, align }, 4 PrintfBuffer);
 

@@ -7,8 +7,8 @@ use super::body;
 use super::lexer::{Line, ParseError, Parsed, Symbol, lines, numbered};
 use super::names::{SPACES, lower_case};
 use crate::{
-    Access, FuncId, Function, Global, GlobalData, ImageField, ImageShape, Inlining, KernelInfo, KernelParam, Linkage,
-    Module, ParamKind, Relocation, Role, SlotData,
+    FuncId, Function, Global, GlobalData, ImageAccess, ImageField, ImageShape, Inlining, KernelInfo, KernelParam,
+    Linkage, Module, ParamKind, Relocation, Role, SlotData,
 };
 
 /// How many unused value and block numbers a text may leave. Past that, functions are numbered afresh.
@@ -179,9 +179,10 @@ fn role(line: &mut Line) -> Parsed<Role> {
     }
     Ok(match line.word()? {
         "sampler" => Role::Sampler,
-        "image" => {
-            Role::Image(named(line, &ImageShape::ALL, ImageShape::name)?, named(line, &Access::ALL, Access::name)?)
-        }
+        "image" => Role::Image(
+            named(line, &ImageShape::ALL, ImageShape::name)?,
+            named(line, &ImageAccess::ALL, ImageAccess::name)?,
+        ),
         "field" => Role::ImageField(line.number()?, named(line, &ImageField::ALL, ImageField::name)?),
         "variables" => Role::Variables,
         other => return Err(line.error(format!("'{other}' is no role of a parameter"))),

@@ -12,7 +12,7 @@ use super::{Lowerer, Words};
 use crate::Chip;
 use crate::emit::FALSE;
 
-const MAX_ROUNDS: usize = 8;
+const MAX_TRIP_COUNT: usize = 8;
 /// The most statements in all rounds together.
 const MAX_UNROLLED: usize = 400;
 
@@ -57,14 +57,14 @@ impl<C: Chip> Lowerer<'_, '_, C> {
     }
 
     /// How many rounds the last work-item runs. What this emits is never used.
-    fn known_rounds(&mut self, own: Loop) -> Option<usize> {
+    fn known_trip_count(&mut self, own: Loop) -> Option<usize> {
         let course = self.course(own)?;
         let pairs = |sources: &[Value]| -> Vec<(Value, Value)> {
             own.params.iter().copied().zip(sources.iter().copied()).filter(|pair| course.contains(&pair.0)).collect()
         };
         self.pass_all(&pairs(own.initial));
         let mut masks = self.active.masks.clone();
-        for rounds in 1..=MAX_ROUNDS {
+        for rounds in 1..=MAX_TRIP_COUNT {
             for statement in &own.body.statements {
                 if let Statement::Inst(value) = statement
                     && course.contains(value)
@@ -96,7 +96,7 @@ impl<C: Chip> Lowerer<'_, '_, C> {
             size += 1;
             is_local |= matches!(statement, Statement::Inst(value) if self.function.type_of(*value).space() == Some(Space::Local));
         });
-        let rounds = if is_local && size <= MAX_UNROLLED { self.known_rounds(own) } else { None };
+        let rounds = if is_local && size <= MAX_UNROLLED { self.known_trip_count(own) } else { None };
         let Some(rounds) = rounds.filter(|rounds| rounds * size <= MAX_UNROLLED) else { return false };
 
         let diverges = !self.uniformity.repeat(own.body).is_uniform();

@@ -6,7 +6,7 @@ use regalloc2::{Allocation, Edit, Output, ProgPoint};
 use smallvec::SmallVec;
 
 use super::memory::{self, Home, Memory, SpillCode};
-use super::op::{self, Access, Note, Op};
+use super::op::{self, Note, Op, Usage};
 use super::{Block, Exit, Function, cleanup, slots};
 use crate::Cause;
 use crate::allocate::{Allocated, register};
@@ -253,7 +253,7 @@ impl Expander<'_> {
         inst: &Inst,
         mut registers: impl Iterator<Item = Register>,
         succs: &[usize],
-    ) -> Option<(Exit, Access)> {
+    ) -> Option<(Exit, Usage)> {
         let read: SmallVec<[((usize, mir::Reg), Register); 5]> = inst.operands().zip(registers.by_ref()).collect();
         let value = |src: &Src| match *src {
             Src::Reg(reg) => {
@@ -334,9 +334,9 @@ impl Expander<'_> {
         self.holds_mutex = sync == Sync::Acquire || self.holds_mutex && sync != Sync::Release;
     }
 
-    fn exit(&mut self, inst: &Inst, values: &[Value], results: &[Register], succs: &[usize]) -> (Exit, Access) {
+    fn exit(&mut self, inst: &Inst, values: &[Value], results: &[Register], succs: &[usize]) -> (Exit, Usage) {
         let reads = values.iter().fold(0, |all, value| all | op::resource(value.source()));
-        let mut access = Access { reads, ..Access::default() };
+        let mut access = Usage { reads, ..Usage::default() };
         let target = || match values[0].source() {
             Source::A(register) => register,
             _ => unreachable!("a branch target was put in file A"),

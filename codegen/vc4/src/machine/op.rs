@@ -4,7 +4,7 @@ use quadrille_qpu_asm::hazard::{Effects, Units};
 use quadrille_qpu_asm::{AddOp, Alu, BranchCond, Cond, Dest, Input, Instruction, MulOp, Operation, Source, Write};
 use quadrille_regalloc::bits::members;
 use quadrille_regalloc::flow;
-pub use quadrille_regalloc::flow::{Access, Resources};
+pub use quadrille_regalloc::flow::{Resources, Usage};
 
 use crate::Cause;
 use crate::mir::{self, Opcodes};
@@ -42,7 +42,7 @@ pub fn registers(set: u64) -> Resources {
     members(set).map(|number| resource(Register::numbered(number).source())).sum()
 }
 
-pub fn access(instruction: &Instruction, effects: &Effects) -> Access {
+pub fn access(instruction: &Instruction, effects: &Effects) -> Usage {
     let touched = effects.reads | effects.writes;
     let reads = Resources::from(effects.registers_read) | units(effects.reads);
     let mut writes = Resources::from(effects.registers_written) | units(effects.writes);
@@ -53,7 +53,7 @@ pub fn access(instruction: &Instruction, effects: &Effects) -> Access {
     writes |= if stores || effects.reads.contains(Units::UNIFORMS) { UNIFORM_MEMORY } else { 0 };
     writes |= if writes == 0 && reads != 0 && matches!(instruction, Instruction::Alu(_)) { PROFILER } else { 0 };
     let conditional = instruction.writes().iter().any(|write| write.cond.test().is_some());
-    Access { reads, writes, kills: if conditional { 0 } else { writes & STORAGE } }
+    Usage { reads, writes, kills: if conditional { 0 } else { writes & STORAGE } }
 }
 
 /// What the caller is told about a word.
@@ -70,7 +70,7 @@ pub struct Op {
     /// The mul ALU's opcode for the same work, if the instruction has it on the add ALU.
     pub on_mul: Option<MulOp>,
     pub effects: Effects,
-    pub access: Access,
+    pub access: Usage,
     pub note: Note,
 }
 
@@ -79,7 +79,7 @@ impl flow::Operation for Op {
     const STORAGE: Resources = STORAGE;
     const FLAGS: Resources = FLAGS;
 
-    fn access(&self) -> &Access {
+    fn access(&self) -> &Usage {
         &self.access
     }
 

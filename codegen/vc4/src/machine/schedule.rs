@@ -10,7 +10,7 @@ use quadrille_qpu_asm::{Alu, BRANCH_DELAY_SLOTS, Instruction};
 use quadrille_regalloc::bits;
 use smallvec::SmallVec;
 
-use super::op::{Access, FLAGS, Note, Op, Resources, access};
+use super::op::{FLAGS, Note, Op, Resources, Usage, access};
 use crate::Cause;
 
 /// How many unplaced operations are looked at.
@@ -23,7 +23,7 @@ const BRANCH_REACH: usize = 14;
 #[derive(Clone, Debug)]
 pub struct Word {
     pub instruction: Instruction,
-    pub access: Access,
+    pub access: Usage,
     pub footprint: Footprint,
     pub note: Note,
 }
@@ -43,7 +43,7 @@ impl Word {
 /// Keeps the given order, except that what a conditional branch waits for goes first, to leave work for its slots.
 pub fn in_order(ops: &[Op], branches: bool) -> Vec<i32> {
     let mut priorities = vec![0; ops.len()];
-    let mut needed = Access { reads: if branches { FLAGS } else { 0 }, ..Access::default() };
+    let mut needed = Usage { reads: if branches { FLAGS } else { 0 }, ..Usage::default() };
     for (op, priority) in ops.iter().zip(&mut priorities).rev().take(BRANCH_REACH) {
         if op.access.orders(&needed) {
             needed.join(&op.access);
@@ -122,10 +122,10 @@ impl Scheduler<'_> {
         &self,
         count: usize,
         writes: Resources,
-        suits: impl Fn(&Waiting, &Access) -> bool,
+        suits: impl Fn(&Waiting, &Usage) -> bool,
         mut takes: impl FnMut(usize) -> bool,
     ) {
-        let mut earlier = Access { writes, ..Access::default() };
+        let mut earlier = Usage { writes, ..Usage::default() };
         for (place, waiting) in self.window[..count].iter().enumerate() {
             let op = &self.ops[waiting.index];
             if !earlier.orders(&op.access)
@@ -174,11 +174,11 @@ impl Scheduler<'_> {
         Some(word)
     }
 
-    fn companion(&self, beside: &Access, forms: &[Alu]) -> Option<(usize, SmallVec<[Alu; 4]>)> {
+    fn companion(&self, beside: &Usage, forms: &[Alu]) -> Option<(usize, SmallVec<[Alu; 4]>)> {
         let is_free = |wanted: &u8| forms.iter().any(|form| alus(form) & wanted == 0);
         let fitting = (0..4).filter(is_free).fold(0, |all, wanted| all | 1 << wanted);
         let reach = self.window.iter().rposition(|waiting| waiting.forms & fitting != 0)?;
-        let suits = |waiting: &Waiting, own: &Access| {
+        let suits = |waiting: &Waiting, own: &Usage| {
             waiting.forms & fitting != 0
                 && ports_suffice(own.reads | beside.reads)
                 && ports_suffice(own.writes | beside.writes)

@@ -1,6 +1,6 @@
 //! What names mean, scope by scope.
 
-use quadrille_ir::{Access, ImageShape};
+use quadrille_ir::{ImageAccess, ImageShape};
 
 use super::Parser;
 use crate::builtins::Primitive;
@@ -116,7 +116,7 @@ impl Parser<'_> {
             (b"cl_mem_fence_flags", _) => Some(Ty::UINT),
             _ if stem == b"image" => {
                 let shape = ImageShape::ALL.into_iter().find(|shape| shape.name().as_bytes() == name)?;
-                Some(Ty::of(Primitive::Image(shape, Access::ReadOnly)))
+                Some(Ty::of(Primitive::Image(shape, ImageAccess::ReadOnly)))
             }
             (_, []) => primitive.map(Ty::of),
             _ => {

@@ -1,6 +1,6 @@
 //! The specifiers and qualifiers that start a declaration.
 
-use quadrille_ir::{Access, Space};
+use quadrille_ir::{ImageAccess, Space};
 
 use super::Parser;
 use super::attribute::Attributes;
@@ -54,11 +54,11 @@ impl TypeWords {
     }
 }
 
-fn access_named(word: Name) -> Option<Access> {
+fn access_named(word: Name) -> Option<ImageAccess> {
     match word {
-        READ_ONLY => Some(Access::ReadOnly),
-        WRITE_ONLY => Some(Access::WriteOnly),
-        READ_WRITE => Some(Access::ReadWrite),
+        READ_ONLY => Some(ImageAccess::ReadOnly),
+        WRITE_ONLY => Some(ImageAccess::WriteOnly),
+        READ_WRITE => Some(ImageAccess::ReadWrite),
         _ => None,
     }
 }

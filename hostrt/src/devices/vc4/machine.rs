@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use quadrille_qpu_asm::Quirks;
 
 use super::memory::Shared;
-use super::route::{Access, Route};
+use super::route::{OpenRoute, Route};
 use super::session::Session;
 use super::{Obstacle, probes, verdict};
 use crate::device::Mapped;
@@ -32,7 +32,7 @@ struct State {
 
 impl Vc4 {
     pub fn open(system: Arc<dyn System>, route: Route) -> Result<Self, Vec<Obstacle>> {
-        let access = Access::open(&system, route)?;
+        let access = OpenRoute::open(&system, route)?;
         let shared = Arc::new(Shared { system, access, is_lost: AtomicBool::new(false) });
         let info = describe(&shared);
         Ok(Self { info, state: Owned::new(State { shared, session: Mutex::default(), quirks: Mutex::default() }) })
@@ -57,7 +57,7 @@ impl Vc4 {
 }
 
 fn describe(shared: &Shared) -> DeviceInfo {
-    let Access { board, mailbox, mem, cma, gpu_mebibytes, .. } = &shared.access;
+    let OpenRoute { board, mailbox, mem, cma, gpu_mebibytes, .. } = &shared.access;
     let firmware = mem.as_ref().map_or(0, |_| u64::from(gpu_mebibytes.saturating_sub(FIRMWARE_MEBIBYTES)) << 20);
     let cma = cma.as_ref().map_or(0, |_| cma_bytes(&*shared.system));
     let usual = crate::devices::qpu::describe(

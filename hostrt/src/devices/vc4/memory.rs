@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use memmap2::MmapOptions;
 
 use super::Obstacle;
-use super::route::Access;
+use super::route::OpenRoute;
 use crate::device::{HostAccess, Mapped};
 use crate::devices::qpu;
 use crate::devices::system::{PAGE_BYTES, System};
@@ -31,7 +31,7 @@ const LEVEL_2_CACHED: u32 = 0xc;
 /// What the machine and every chunk refer to.
 pub struct Shared {
     pub system: Arc<dyn System>,
-    pub access: Access,
+    pub access: OpenRoute,
     /// The QPUs may be running out of control. From then on nothing is allocated, reused or freed.
     pub is_lost: AtomicBool,
 }
@@ -96,7 +96,7 @@ pub type Chunk = qpu::Chunk<Lease>;
 
 impl Chunk {
     fn from_firmware(shared: &Arc<Shared>, mem: &File, bytes: u32) -> io::Result<Self> {
-        let Access { mailbox, board, .. } = &shared.access;
+        let OpenRoute { mailbox, board, .. } = &shared.access;
         let flags = if board.shares_cache { LEVEL_2_CACHED } else { UNCACHED };
         let handle = mailbox.allocate(bytes, PAGE_BYTES as u32, flags)?.ok_or(io::ErrorKind::OutOfMemory)?;
         let _entry = shared.record(handle).inspect_err(|_| _ = mailbox.release(handle))?;

@@ -56,7 +56,7 @@ impl Route {
 }
 
 /// The open devices of a route. Opening them changes nothing on the board.
-pub struct Access {
+pub struct OpenRoute {
     pub board: Board,
     pub mailbox: Mailbox,
     pub gpu_mebibytes: u32,
@@ -69,7 +69,7 @@ pub struct Access {
     pub launch: LaunchRoute,
 }
 
-impl Access {
+impl OpenRoute {
     /// Gives every obstacle, and not only the first.
     pub fn open(system: &Arc<dyn System>, route: Route) -> Result<Self, Vec<Obstacle>> {
         let board = Board::detect(&**system).map_err(|obstacle| vec![obstacle])?;
@@ -109,7 +109,7 @@ impl Access {
     }
 }
 
-impl fmt::Display for Access {
+impl fmt::Display for OpenRoute {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let memory = match (&self.mem, &self.cma) {
             (Some(_), Some(_)) => "CMA, then the firmware",

@@ -1,6 +1,6 @@
 //! Passes over loops.
 
-mod counter;
+mod exit_condition;
 mod hoist;
 mod narrow;
 mod once;

@@ -11,7 +11,7 @@ use crate::{Block, Builder, Comparison, Function, Op, SlotData, Space, Terminato
 const MOST_ACCESSES: usize = 128;
 
 #[derive(Clone, Copy)]
-struct Access {
+struct LoadOrStore {
     inst: Value,
     block: Block,
     location: Location,
@@ -48,22 +48,28 @@ pub fn promote_stores(function: &mut Function, scope: &Scope) -> bool {
 }
 
 /// The accesses to each location that the loop stores to, and that nothing else in it may touch.
-fn find_groups(function: &Function, flow: &Flow, memory: &Memory, homes: &Homes, shape: &Shape) -> Vec<Vec<Access>> {
-    let (mut accesses, mut disturbed): (Vec<Access>, Classes) = (Vec::new(), 0);
+fn find_groups(
+    function: &Function,
+    flow: &Flow,
+    memory: &Memory,
+    homes: &Homes,
+    shape: &Shape,
+) -> Vec<Vec<LoadOrStore>> {
+    let (mut accesses, mut disturbed): (Vec<LoadOrStore>, Classes) = (Vec::new(), 0);
     for &block in &flow.loops[shape.id].blocks {
         for &inst in &function.blocks[block].body {
             match memory.action(function, &function.values[inst]) {
                 _ if accesses.len() > MOST_ACCESSES => return Vec::new(),
                 Action::Load(location) if location.classes & memory.changing == 0 => {}
-                Action::Load(location) => accesses.push(Access { inst, block, location, is_store: false }),
-                Action::Store(location) => accesses.push(Access { inst, block, location, is_store: true }),
+                Action::Load(location) => accesses.push(LoadOrStore { inst, block, location, is_store: false }),
+                Action::Store(location) => accesses.push(LoadOrStore { inst, block, location, is_store: true }),
                 Action::Other { reads, changes } => disturbed |= reads | changes,
                 Action::None => {}
             }
         }
     }
-    let mut groups = Vec::<Vec<Access>>::new();
-    for &Access { location, .. } in accesses.iter().filter(|access| access.is_store) {
+    let mut groups = Vec::<Vec<LoadOrStore>>::new();
+    for &LoadOrStore { location, .. } in accesses.iter().filter(|access| access.is_store) {
         let is_new = groups.iter().all(|group| group[0].location != location);
         if !is_new
             || location.classes & disturbed != 0
@@ -72,7 +78,7 @@ fn find_groups(function: &Function, flow: &Flow, memory: &Memory, homes: &Homes,
         {
             continue;
         }
-        let group: Vec<Access> =
+        let group: Vec<LoadOrStore> =
             accesses.iter().filter(|access| access.location.may_overlap(&location)).copied().collect();
         let certain = shape.last_certain_block(function, flow);
         // The location is loaded ahead of the loop only if the loop is sure to touch it.
@@ -90,12 +96,12 @@ fn redirect(
     function: &mut Function,
     shape: &Shape,
     exits: &[(Block, usize)],
-    group: &[Access],
+    group: &[LoadOrStore],
     is_always_stored: bool,
     pointer_bits: u32,
 ) {
     let Location { root, offset, ty, bytes, .. } = group[0].location;
-    let alignment = |access: &Access| {
+    let alignment = |access: &LoadOrStore| {
         if let Op::Load { align } | Op::Store { align } = function.values[access.inst].op { align } else { 1 }
     };
     let align = group.iter().map(alignment).min().unwrap_or(1);

@@ -1,6 +1,6 @@
 //! Partial unrolling: does several rounds of a small counted loop for each test.
 
-use super::counter::Counter;
+use super::exit_condition::ExitCondition;
 use super::{Shape, canonical_flow, shapes};
 use crate::analysis::{Classes, Effects, Flow, Homes};
 use crate::eval::mask;
@@ -42,27 +42,27 @@ pub fn unroll_partly(function: &mut Function, scope: &Scope) -> bool {
         };
         let is_simple =
             most > 1 && matches!(flow.loops.exits(function, shape.id)[..], [(exit, _)] if exit == shape.latch());
-        let Some(counter) = Counter::find(function, &flow, &homes, &shape).filter(|_| is_simple) else { continue };
+        let Some(exit) = ExitCondition::find(function, &flow, &homes, &shape).filter(|_| is_simple) else { continue };
         let (ranges, memory) =
             analyses.get_or_insert_with(|| (scope.ranges(function, &flow), Memory::new(function, &flow, scope)));
         let may_split = may_split(function, blocks, memory, scope);
-        let most_guarded = counter.longest_batch(function).min(most_guarded.into());
+        let most_guarded = exit.longest_batch(function).min(most_guarded.into());
         let is_long = ranges.max_trips(shape.header).is_none_or(|trips| trips >= 4 * most_guarded);
-        let plan = match counter.trips(function, ranges, &shape) {
+        let plan = match exit.trip_count(function, ranges, &shape) {
             Some(trips) => plan_counted(trips, most, may_split),
             None => (may_split && most_guarded > 1 && is_long).then(|| Plan::Guarded(1 << most_guarded.ilog2())),
         };
-        plans.extend(plan.map(|plan| (shape, counter, plan)));
+        plans.extend(plan.map(|plan| (shape, exit, plan)));
     }
     if plans.is_empty() {
         return false;
     }
     let mut unroller = Unroller { duplicator: Duplicator::of_loops(function, &flow), function, flow: &flow };
-    for (shape, counter, plan) in plans {
+    for (shape, exit, plan) in plans {
         unroller.function.blocks[shape.header].unroll = Unroll::By(1);
         match plan {
             Plan::Counted { peeled, factor } => unroller.counted(&shape, peeled, factor),
-            Plan::Guarded(factor) => unroller.guarded(&shape, &counter, factor),
+            Plan::Guarded(factor) => unroller.guarded(&shape, &exit, factor),
         }
     }
     unroller.duplicator.finish(function)
@@ -137,51 +137,50 @@ impl Unroller<'_> {
         }
     }
 
-    fn guarded(&mut self, shape: &Shape, counter: &Counter, factor: u32) {
+    fn guarded(&mut self, shape: &Shape, exit: &ExitCondition, factor: u32) {
         let (first, last) = self.chain(shape, factor);
-        let tested = self.duplicator.value(counter.tested);
+        let tested = self.duplicator.value(exit.tested);
         let (back, rest) = (edge(self.function, (last, shape.back.1)).clone(), self.function.add_block());
         let entry = edge(self.function, shape.entry).clone();
         self.function.blocks[rest].terminator = self.function.blocks[last].terminator.clone();
         let mut builder = Builder::new(self.function, shape.preheader());
-        builder.position = builder.function.values[counter.tested].position;
-        let margin = counter.step.unsigned_abs() * u64::from(factor - 1);
-        let limit = limit(&mut builder, counter, margin);
-        let before =
-            builder.with_constant(BinaryOp::Add, counter.first, counter.lead.wrapping_sub(counter.step) as u64);
+        builder.position = builder.function.values[exit.tested].position;
+        let margin = exit.step.unsigned_abs() * u64::from(factor - 1);
+        let limit = limit(&mut builder, exit, margin);
+        let before = builder.with_constant(BinaryOp::Add, exit.first, exit.lead.wrapping_sub(exit.step) as u64);
         for (block, value, onward, otherwise) in
             [(shape.preheader(), before, entry.clone(), entry), (last, tested, back, rest.into())]
         {
             builder.block = block;
-            let has_room = has_room(&mut builder, counter, value, limit);
+            let has_room = has_room(&mut builder, exit, value, limit);
             builder.terminate(Terminator::Branch(has_room, [Edge { target: first, ..onward }, otherwise]));
         }
     }
 }
 
 /// The bound, moved `margin` toward the counter as far as it can go without wrapping. For `!=`, the margin itself.
-fn limit(builder: &mut Builder, counter: &Counter, margin: u64) -> Value {
-    let ty = builder.function.type_of(counter.bound);
-    let least = if counter.is_unsigned() { 0 } else { 1 << (ty.scalar.bits(0) - 1) };
+fn limit(builder: &mut Builder, exit: &ExitCondition, margin: u64) -> Value {
+    let ty = builder.function.type_of(exit.bound);
+    let least = if exit.is_unsigned() { 0 } else { 1 << (ty.scalar.bits(0) - 1) };
     let (min, max) =
-        if counter.is_unsigned() { (BinaryOp::UMin, BinaryOp::UMax) } else { (BinaryOp::SMin, BinaryOp::SMax) };
-    let (clamp, end, shift) = match (counter.comparison, counter.step > 0) {
+        if exit.is_unsigned() { (BinaryOp::UMin, BinaryOp::UMax) } else { (BinaryOp::SMin, BinaryOp::SMax) };
+    let (clamp, end, shift) = match (exit.comparison, exit.step > 0) {
         (Comparison::Ne, _) => return builder.constant(ty, margin),
         (_, true) => (max, least + margin, margin.wrapping_neg()),
         (_, false) => (min, (mask(ty.scalar.bits(0)) ^ least) - margin, margin),
     };
-    let clamped = builder.with_constant(clamp, counter.bound, end);
+    let clamped = builder.with_constant(clamp, exit.bound, end);
     builder.with_constant(BinaryOp::Add, clamped, shift)
 }
 
 /// Whether the loop's test passes for `value` and for the values of all but the last round of the next batch.
-fn has_room(builder: &mut Builder, counter: &Counter, value: Value, limit: Value) -> Value {
-    let ordered = |other| if counter.step > 0 { (value, other) } else { (other, value) };
-    if counter.comparison == Comparison::Ne {
-        let (low, high) = ordered(counter.bound);
+fn has_room(builder: &mut Builder, exit: &ExitCondition, value: Value, limit: Value) -> Value {
+    let ordered = |other| if exit.step > 0 { (value, other) } else { (other, value) };
+    if exit.comparison == Comparison::Ne {
+        let (low, high) = ordered(exit.bound);
         let distance = builder.binary(BinaryOp::Sub, high, low);
         return builder.compare(Comparison::ULt, limit, distance);
     }
     let (low, high) = ordered(limit);
-    builder.compare(if counter.is_unsigned() { Comparison::ULt } else { Comparison::SLt }, low, high)
+    builder.compare(if exit.is_unsigned() { Comparison::ULt } else { Comparison::SLt }, low, high)
 }

@@ -2,16 +2,16 @@
 
 use super::harness::{Case, counted, word};
 use crate::Op;
-use crate::analysis::{Access, Accesses, Flow, Object, Ranges};
+use crate::analysis::{AccessFacts, Accesses, Flow, Object, Ranges};
 
 /// Each load or each store of the optimized kernel.
-fn accesses(case: Case, are_loads: bool) -> Vec<Access> {
+fn accesses(case: Case, are_loads: bool) -> Vec<AccessFacts> {
     let Case { module, context } = case.optimized();
     let (function, accesses) =
         (&module.functions[context.kernel], Accesses::new(&module, context.kernel, &context.facts));
     let is_wanted = |op| if are_loads { matches!(op, Op::Load { .. }) } else { matches!(op, Op::Store { .. }) };
     let wanted = function.live_values().filter(|&value| is_wanted(function.values[value].op));
-    let found: Vec<Access> = wanted.map(|value| accesses.get(context.kernel, value).clone()).collect();
+    let found: Vec<AccessFacts> = wanted.map(|value| accesses.get(context.kernel, value).clone()).collect();
     assert!(!found.is_empty(), "{module}");
     found
 }

@@ -6,7 +6,7 @@ use crate::eval::{mask, signed};
 use crate::{BinaryOp, Comparison, Function, Op, Terminator, Value};
 
 /// The loop repeats while `param + lead`, which moves by `step` a round, has not reached `bound`.
-pub struct Counter {
+pub struct ExitCondition {
     pub tested: Value,
     pub first: Value,
     pub lead: i64,
@@ -16,7 +16,7 @@ pub struct Counter {
     pub comparison: Comparison,
 }
 
-impl Counter {
+impl ExitCondition {
     pub fn find(function: &Function, flow: &Flow, homes: &Homes, shape: &Shape) -> Option<Self> {
         let Terminator::Branch(test, _) = function.blocks[shape.latch()].terminator else { return None };
         let (Op::Compare(comparison), &[a, b]) = (function.values[test].op, &function.values[test].args[..]) else {
@@ -58,7 +58,7 @@ impl Counter {
     }
 
     /// The number of rounds, if it is the same every time.
-    pub fn trips(&self, function: &Function, ranges: &Ranges, shape: &Shape) -> Option<u64> {
+    pub fn trip_count(&self, function: &Function, ranges: &Ranges, shape: &Shape) -> Option<u64> {
         let [first, bound] = [self.first, self.bound].map(|value| ranges.near(function, value, shape.preheader()));
         let (lead, step) = (i128::from(self.lead), i128::from(self.step));
         let limit = crate::analysis::Range::full(first.bits);
