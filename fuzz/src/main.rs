@@ -91,7 +91,7 @@ impl Campaign {
             }
         }
         eprintln!("{done} run, {failed} failed");
-        if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        if failed == 0 && done > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 }
 

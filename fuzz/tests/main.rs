@@ -11,11 +11,12 @@ use quadrille_fuzz::kernels::{Checker, FIRST_EXTENSION_SEED, FIRST_LIBRARY_SEED,
 use quadrille_hostrt::DeviceKind;
 
 fn kernels_agree(seeds: std::ops::Range<u64>, ways: fn(u64) -> Vec<Way>) {
-    let mut checker = Checker::default();
+    let (mut checker, mut agreed) = (Checker::default(), 0);
     for seed in seeds {
         let case = generate(seed);
         match checker.check(&case, &ways(seed)) {
-            Verdict::Agreed | Verdict::Skipped => {}
+            Verdict::Agreed => agreed += 1,
+            Verdict::Skipped => {}
             Verdict::Invalid(error) => panic!("seed {seed}: {error}\n{case}"),
             Verdict::Failed(failure) => {
                 let (case, failure) = shrink(&mut checker, case, failure, Duration::from_secs(30));
@@ -23,6 +24,7 @@ fn kernels_agree(seeds: std::ops::Range<u64>, ways: fn(u64) -> Vec<Way>) {
             }
         }
     }
+    assert!(agreed > 0, "every case was skipped");
 }
 
 #[test]
