@@ -1,6 +1,7 @@
 //! Generated QPU code against the interpreter, with every checker on.
 
 mod fuel;
+mod growth;
 mod locks;
 mod resident;
 mod safety;
