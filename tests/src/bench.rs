@@ -3,8 +3,7 @@
 use quadrille_backend::pipeline::Target;
 use quadrille_hostrt::{Arg, Buffer, Context, Device, Geometry, Program, Queue, Result};
 use quadrille_ir::FloatEnv;
-
-use crate::cases::next_word;
+use quadrille_random::Random;
 
 /// One launch. Its first argument is its output.
 pub struct Case {
@@ -24,19 +23,15 @@ enum Input {
     Float(f32),
 }
 
-struct Random(u64);
+struct Inputs(Random);
 
-impl Random {
-    fn next(&mut self) -> u32 {
-        next_word(&mut self.0)
-    }
-
+impl Inputs {
     fn masked(&mut self, count: usize, mask: u32) -> Input {
-        Input::Integers((0..count).map(|_| self.next() & mask).collect())
+        Input::Integers((0..count).map(|_| self.0.word() & mask).collect())
     }
 
-    fn between(&mut self, count: usize, low: f32, high: f32) -> Input {
-        Input::Floats((0..count).map(|_| low + (high - low) * (self.next() >> 8) as f32 / (1 << 24) as f32).collect())
+    fn between(&mut self, count: usize, low: f64, high: f64) -> Input {
+        Input::Floats((0..count).map(|_| self.0.between(low, high) as f32).collect())
     }
 
     fn floats(&mut self, count: usize) -> Input {
@@ -60,11 +55,11 @@ macro_rules! case {
 /// All 17, at about an eighth of the benchmark's smallest size.
 pub fn cases() -> Vec<Case> {
     use Input::{Float, Int};
-    let random = &mut Random(1);
+    let random = &mut Inputs(Random(1));
     let (words, floats) = (|count| Input::Integers(vec![0; count]), |count| Input::Floats(vec![0.0; count]));
     let mut matrices = || [floats(1024), random.floats(1024), random.floats(1024), Int(32)];
     let (plain, tiled) = (matrices(), matrices());
-    let starts: Vec<_> = (0..=192).map(|row| 12 * row + random.next() % 8).collect();
+    let starts: Vec<_> = (0..=192).map(|row| 12 * row + random.0.below(8)).collect();
     let sparse =
         [floats(192), Input::Integers(starts), random.masked(2312, 127), random.floats(2312), random.floats(128)];
     let [spot, strike, years] =

@@ -28,14 +28,9 @@ pub struct CaseFile {
     pub cases: Vec<Case>,
 }
 
-/// Steps a generator that gives the same words on every host.
-pub(crate) fn next_word(state: &mut u64) -> u32 {
-    *state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-    (*state >> 32) as u32
-}
-
-pub fn seeded_words(mut seed: u64, count: usize) -> Vec<u32> {
-    (0..count).map(|_| next_word(&mut seed)).collect()
+pub fn seeded_words(seed: u64, count: usize) -> Vec<u32> {
+    let mut random = quadrille_random::Random(seed);
+    (0..count).map(|_| random.word()).collect()
 }
 
 fn sizes(text: &str) -> Vec<usize> {

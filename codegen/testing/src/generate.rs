@@ -4,6 +4,7 @@
 //! reach the output, so their number sets the register pressure.
 
 use quadrille_mir::*;
+use quadrille_random::Random;
 
 use crate::build::{Builder, Io, program};
 use crate::{INPUT_WORDS, Target};
@@ -44,26 +45,6 @@ pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
     let Ok(range) = std::env::var("REGALLOC_SEEDS") else { return usual };
     let (first, last) = range.split_once("..").expect("REGALLOC_SEEDS is FIRST..LAST");
     first.parse().expect("a number")..last.parse().expect("a number")
-}
-
-pub struct Random(pub u64);
-
-impl Random {
-    /// SplitMix64.
-    pub fn below(&mut self, bound: u32) -> u32 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ mixed >> 31) % u64::from(bound)) as u32
-    }
-
-    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len() as u32) as usize]
-    }
-
-    pub fn one_in(&mut self, count: u32) -> bool {
-        self.below(count) == 0
-    }
 }
 
 /// How many values a function takes, after the three of `Io`, and how many it returns.

@@ -5,7 +5,9 @@ mod generate;
 mod interpret;
 
 pub use build::{Builder, Io, program, test};
-pub use generate::{Generator, Random, SCRATCH_VECTORS, generate, seeds};
+pub use generate::{Generator, SCRATCH_VECTORS, generate, seeds};
+pub use quadrille_random::Random;
+
 pub use interpret::{Machine, Registers, Vector, interpret};
 use quadrille_mir::{Alu, ChipOp, Operand, Relation};
 

@@ -1,18 +1,11 @@
 use std::collections::BTreeMap;
 
+use quadrille_random::Random;
+
 use super::tree::MAX_NESTING;
 use super::*;
 use crate::analysis::Cfg;
 use crate::{BinaryOp, Builder, Comparison, Edge, Fence, Op, Terminator, Type};
-
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) as usize % bound
-    }
-}
 
 /// Whether every path from the entry to each block passes `through`.
 fn dominated(successors: &[Vec<usize>], through: usize) -> Vec<bool> {
@@ -115,7 +108,7 @@ impl<'a> Machine<'a> {
         let args: Vec<u64> = self.all(&inst.args).into_iter().map(Option::unwrap).collect();
         let result = match inst.op {
             Op::Binary(BinaryOp::Add) => {
-                let hash = Random(args[0] * 31 + args[1] + self.trace.len() as u64).below(1 << 30) as u64;
+                let hash = Random(args[0] * 31 + args[1] + self.trace.len() as u64).below(1u64 << 30);
                 self.trace.push((value, hash));
                 hash
             }

@@ -4,7 +4,7 @@
 //! from it. So each group gets an arena at addresses that this piece of the launch has not used. A team that has used
 //! up its share yields, and the host clears the caches. An idle lane must not load a line that is still to be stored.
 
-use quadrille_ir::analysis::{Access, Accesses, Object};
+use quadrille_ir::analysis::{AccessFacts, Accesses, Object};
 use quadrille_ir::structured::{Region, Statement};
 use quadrille_ir::{FuncId, Global, Module, Op};
 use quadrille_mir::Operand;
@@ -48,7 +48,7 @@ impl Arena {
         Self { is_filled_once, ..arena }
     }
 
-    pub(crate) fn holds(&self, access: &Access) -> bool {
+    pub(crate) fn holds(&self, access: &AccessFacts) -> bool {
         access.base.single() == Some(Object::Global(self.id))
     }
 }

@@ -2,7 +2,7 @@
 
 use quadrille_hostrt::Settings;
 
-use crate::support::{Machine, Number, Random, columns, emulate, samples};
+use crate::support::{Machine, Number, Random, columns, emulate, random_value, samples};
 
 const FLOAT: Number = Number::Float;
 
@@ -18,7 +18,8 @@ fn operands(count: usize) -> Vec<Vec<u64>> {
             1 => first.saturating_sub(22 + random.below(5)),
             _ => first.saturating_sub(random.below(12)),
         };
-        let mut operands = [first, second].map(|exponent| random.value(Number::INT) & 0x807f_ffff | exponent << 23);
+        let mut operands =
+            [first, second].map(|exponent| random_value(&mut random, Number::INT) & 0x807f_ffff | exponent << 23);
         operands.rotate_left(row % 2);
         (inputs[0][row], inputs[1][row]) = operands.into();
     }
@@ -131,7 +132,8 @@ fn only_what_asks_for_speed_truncates() {
 fn relaxed_quotients_keep_their_bound_at_every_size() {
     let mut random = Random(7);
     for (call, widest) in [("x / y", 62), ("1 / y", 126)] {
-        let mut operand = || random.value(Number::INT) & 0x807f_ffff | (127 - widest + random.below(2 * widest)) << 23;
+        let mut operand =
+            || random_value(&mut random, Number::INT) & 0x807f_ffff | (127 - widest + random.below(2 * widest)) << 23;
         let inputs = [(); 2].map(|()| (0..samples(20_000)).map(|_| operand()).collect::<Vec<_>>());
         let source = Machine::source(&[FLOAT; 2], &[(FLOAT, call.into())], 1);
         let results = emulate(&source, "-cl-fast-relaxed-math", Settings::default(), &[FLOAT; 2], &inputs, FLOAT).0;

@@ -85,7 +85,7 @@ fn shuffles_use_only_the_low_bits_of_the_mask() {
                 two[i] = shuffle2(in[0], in[1], mask[i]); }}"
         );
         let mut buffers = [(ty, 2 * from), (mask_type, rows * to), (ty, rows * to), (ty, rows * to)]
-            .map(|(ty, count)| (ty, (0..count).map(|_| ty.wrap(random.next().into())).collect::<Vec<u64>>()));
+            .map(|(ty, count)| (ty, (0..count).map(|_| ty.wrap(random.bits().into())).collect::<Vec<u64>>()));
         Machine::QPU.prepare(&source).run(&Prepared::line(rows), &mut buffers);
         let picked =
             |count: usize| buffers[1].1.iter().map(|&index| buffers[0].1[index as usize % count]).collect::<Vec<_>>();

@@ -1,8 +1,10 @@
 //! Random programs must compute the same after each step of the optimizer, and live up to the analyses.
 
 use super::claims::{SHADOW, assert_claims};
+use quadrille_random::Random;
+
 use super::harness::eager;
-use super::programs::{Random, generate};
+use super::programs::generate;
 use super::{ITEMS, assert_scalarized, launch};
 use crate::opt::{Context, Tuning, expand_copies, optimize, scalarize, specialize, tidy};
 use crate::{ArgFact, LaunchFacts, Module, verify};
@@ -20,7 +22,7 @@ fn random_programs_keep_their_results() {
 fn check(seed: u64) {
     let random = &mut Random(seed);
     let (mut module, kernel) = generate(random);
-    let (scalar, is_aliased) = (random.next() >> random.below(64) & 0xffff_ffff, random.below(4) == 0);
+    let (scalar, is_aliased) = (random.bits() >> random.below(64) & 0xffff_ffff, random.below(4) == 0);
     let mut context = Context { tuning: random.pick(&[Tuning::default(), eager(), eager()]), ..Context::new(kernel) };
     if random.below(4) > 0 {
         let memory = ArgFact::Memory { bytes: Some(SHADOW.into()), distinct: !is_aliased };
@@ -33,7 +35,7 @@ fn check(seed: u64) {
             ..LaunchFacts::default()
         };
     }
-    let mut byte = |index| if index < SHADOW { (random.next() & random.pick(&[3, 0x3f])) as u8 } else { 0 };
+    let mut byte = |index| if index < SHADOW { (random.bits() & random.pick(&[3, 0x3f])) as u8 } else { 0 };
     let inputs = [(); 2].map(|()| (0..2 * SHADOW).map(&mut byte).collect::<Vec<u8>>());
     let run = |module: &Module, context: &Context, step: &str| {
         verify(module).unwrap_or_else(|error| panic!("seed {seed}, {step}: {error}\n{module}"));

@@ -10,7 +10,7 @@ impl Generator<'_> {
     pub fn constant(&mut self, ty: Type) -> Value {
         let bits = match (ty.scalar, self.random.below(6)) {
             (Scalar::F32, _) => self.random.pick(&[0.0f32, -0.0, 1.0, -1.0, 2.0, 0.25, 3.0, 1e-3]).to_bits().into(),
-            (_, 0) => self.random.next(),
+            (_, 0) => self.random.bits(),
             (_, 1) => 1 << self.random.below(64),
             (_, 2) => u64::MAX >> self.random.below(64),
             (_, 3) => self.random.below(9).wrapping_neg(),

@@ -1,5 +1,7 @@
 //! Random kernels that end, stay in bounds and do not race, written as a front end would write them.
 
+use quadrille_random::Random;
+
 use crate::BinaryOp::*;
 use crate::Comparison::*;
 use crate::opt::edit::Emit;
@@ -13,26 +15,6 @@ pub const SCALARS: [Type; 7] = [Type::I32, Type::I32, Type::I32, Type::I64, Type
 pub const SHARE: u32 = 1024;
 /// Counters stay in `0..=LONGEST`.
 const LONGEST: u64 = 26;
-
-pub struct Random(pub u64);
-
-impl Random {
-    /// SplitMix64.
-    pub fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
-    }
-
-    pub fn below(&mut self, limit: u64) -> u64 {
-        self.next() % limit
-    }
-
-    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len() as u64) as usize]
-    }
-}
 
 pub struct Generator<'a> {
     pub builder: Builder<'a>,
@@ -329,7 +311,7 @@ impl Generator<'_> {
     /// A number in `least..least + count`, where `count` is a power of two.
     fn small(&mut self, least: u64, count: u64) -> Value {
         let any = if self.random.below(2) == 0 {
-            self.builder.constant(Type::I32, self.random.next())
+            self.builder.constant(Type::I32, self.random.bits())
         } else {
             self.expression(Type::I32, 0)
         };

@@ -2,6 +2,8 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2, SQRT_2};
 
+use quadrille_random::Random;
+
 use super::Number;
 
 /// The number of seeded inputs for one function.
@@ -9,63 +11,43 @@ pub fn samples(default: usize) -> usize {
     std::env::var("QUADRILLE_SAMPLES").map_or(default, |count| count.parse().expect("QUADRILLE_SAMPLES is a number"))
 }
 
-/// SplitMix64.
-pub struct Random(pub u64);
-
-impl Random {
-    pub fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
+/// Any bits; or long runs of zeros and ones, which find carries and ties.
+fn pattern(random: &mut Random) -> u64 {
+    match random.below(3) {
+        0 => random.bits(),
+        1 => (random.bits() as i64 >> random.below(64)) as u64,
+        _ => (0..3).fold(0, |bits, _| bits ^ u64::MAX << random.below(64)),
     }
+}
 
-    pub fn below(&mut self, limit: u64) -> u64 {
-        self.next() % limit
+pub fn random_value(random: &mut Random, ty: Number) -> u64 {
+    let sign = random.below(2) << (ty.bits() - 1);
+    if !ty.is_float() {
+        return ty.wrap(pattern(random).into());
     }
-
-    pub fn between(&mut self, low: f64, high: f64) -> f64 {
-        low + (high - low) * (self.next() as f64 / u64::MAX as f64)
-    }
-
-    /// Any bits; or long runs of zeros and ones, which find carries and ties.
-    fn pattern(&mut self) -> u64 {
-        match self.below(3) {
-            0 => self.next(),
-            1 => (self.next() as i64 >> self.below(64)) as u64,
-            _ => (0..3).fold(0, |bits, _| bits ^ u64::MAX << self.below(64)),
+    let fraction = (1 << (ty.format().0 - 1)) - 1;
+    let near = |random: &mut Random, value: f64| {
+        let distance = random.bits() as i64 >> (64 - ty.format().0 + 2) >> random.below(ty.format().0 as u64);
+        ty.nearest(value).wrapping_add_signed(distance)
+    };
+    let size = match random.below(8) {
+        0 => ty.wrap(random.bits().into()),
+        1 => ty.wrap(random.bits().into()) & !fraction | pattern(random) & fraction,
+        2 => ty.nearest(random.between(-30.0, 66.0).exp2()) & !fraction | pattern(random) & fraction,
+        3 => ty.nearest(random.between(-12.0, 14.0).exp2()),
+        4 => ty.nearest(random.between(0.0, 1.0)),
+        5 => ty.nearest(random.between(0.0, 4.0)),
+        6 => ty.nearest(
+            random.between(0.0, f64::from(2 - ty.format().1) * 0.75).powi(2) / f64::from(-ty.format().1) * 2.0,
+        ),
+        _ => {
+            // Where argument reductions change course, or cancel.
+            let step = [0.25, FRAC_PI_2 / 2.0, LN_2 / 2.0, FRAC_1_SQRT_2, SQRT_2 - 1.0][random.below(5) as usize];
+            let multiple = 1 + (random.below(1 << 13) >> random.below(20));
+            near(random, step * multiple as f64)
         }
-    }
-
-    pub fn value(&mut self, ty: Number) -> u64 {
-        let sign = self.below(2) << (ty.bits() - 1);
-        if !ty.is_float() {
-            return ty.wrap(self.pattern().into());
-        }
-        let fraction = (1 << (ty.format().0 - 1)) - 1;
-        let near = |random: &mut Self, value: f64| {
-            let distance = random.next() as i64 >> (64 - ty.format().0 + 2) >> random.below(ty.format().0 as u64);
-            ty.nearest(value).wrapping_add_signed(distance)
-        };
-        let size = match self.below(8) {
-            0 => ty.wrap(self.next().into()),
-            1 => ty.wrap(self.next().into()) & !fraction | self.pattern() & fraction,
-            2 => ty.nearest(self.between(-30.0, 66.0).exp2()) & !fraction | self.pattern() & fraction,
-            3 => ty.nearest(self.between(-12.0, 14.0).exp2()),
-            4 => ty.nearest(self.between(0.0, 1.0)),
-            5 => ty.nearest(self.between(0.0, 4.0)),
-            6 => ty.nearest(
-                self.between(0.0, f64::from(2 - ty.format().1) * 0.75).powi(2) / f64::from(-ty.format().1) * 2.0,
-            ),
-            _ => {
-                // Where argument reductions change course, or cancel.
-                let step = [0.25, FRAC_PI_2 / 2.0, LN_2 / 2.0, FRAC_1_SQRT_2, SQRT_2 - 1.0][self.below(5) as usize];
-                let multiple = 1 + (self.below(1 << 13) >> self.below(20));
-                near(self, step * multiple as f64)
-            }
-        };
-        size ^ sign
-    }
+    };
+    size ^ sign
 }
 
 fn special_values(ty: Number) -> Vec<u64> {
@@ -98,7 +80,7 @@ pub fn columns(types: &[Number], count: usize) -> Vec<Vec<u64>> {
     let column = |(&ty, specials): (&Number, &Vec<u64>)| {
         let mut values: Vec<u64> = (0..combinations).map(|row| specials[row / period % specials.len()]).collect();
         period *= specials.len();
-        values.resize_with((combinations + count).next_multiple_of(48), || random.value(ty));
+        values.resize_with((combinations + count).next_multiple_of(48), || random_value(&mut random, ty));
         values
     };
     types.iter().zip(&specials).map(column).collect()

@@ -6,6 +6,8 @@ mod machine;
 mod number;
 
 pub use emulated::emulate;
-pub use inputs::{Random, columns, samples};
+pub use inputs::{columns, random_value, samples};
+pub use quadrille_random::Random;
+
 pub use machine::{Machine, Prepared};
 pub use number::{Mode, Number, round};
