@@ -81,6 +81,17 @@ impl<'a> Colouring<'a> {
         within(&self.calls, spans, |call| call.0).fold(0, |all, call| all | call.1)
     }
 
+    /// Makes each parameter of block `b` hope for the register of its argument on the most used edge so far.
+    pub fn follow_hottest_edge<C: Chip>(&mut self, function: &Function<C>, b: usize) {
+        let earlier = function.blocks[b].preds.iter().filter(|&&pred| pred < b).map(|&pred| &function.blocks[pred]);
+        let Some(hottest) = earlier.max_by(|a, b| a.weight.total_cmp(&b.weight)) else { return };
+        for (arg, &param) in hottest.terminator().uses().zip(&function.blocks[b].params) {
+            if self.bits[arg.index()] != 0 {
+                self.web_bits[self.webs.of(param)] = self.bits[arg.index()];
+            }
+        }
+    }
+
     /// Gives `reg` one of the registers in `file`, and returns its bit, or 0 if none is free.
     pub fn choose(&mut self, reg: Reg, file: u64) -> u64 {
         let (own, web) = (&self.liveness.spans[reg.index()], self.webs.of(reg));

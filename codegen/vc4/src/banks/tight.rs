@@ -30,9 +30,10 @@ pub fn fix_registers(function: &mut Function, banks: &mut Banks, budget: &Budget
             banks.fixed[reg.index()] = (bit != 0).then(|| register(bit).index);
         }
     };
-    for (block, &start) in function.blocks.iter().zip(&liveness.starts) {
+    for (b, block) in function.blocks.iter().enumerate() {
+        colouring.follow_hottest_edge(function, b);
         block.params.iter().for_each(|&param| fix(&mut colouring, param, u64::MAX));
-        for (at, inst) in (start..).step_by(2).zip(&block.insts) {
+        for (at, inst) in (liveness.starts[b]..).step_by(2).zip(&block.insts) {
             // The old value of a conditional write may have to be copied while the other inputs are still needed.
             let free = |old: Reg| colouring.bits[old.index()] | !colouring.busy.during(from_ref(&(at..at + 1)));
             let allowed = inst.old().map_or(u64::MAX, free);
