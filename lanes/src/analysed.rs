@@ -89,7 +89,7 @@ impl Analysed {
         let accesses = Accesses::new(&module, kernel, &facts);
         let ranges: Vec<Ranges> = module.functions.keys().map(|id| Ranges::new(&module, id, &facts)).collect();
         let arena = arena_of(&module);
-        let sole_stores = sole_stores(&module, kernel, &facts, &accesses);
+        let mut sole_stores = sole_stores(&module, kernel, &facts, &accesses);
         let waits = Waits::of(&module, kernel, &facts);
         let bodies = module.functions.iter_mut().zip(ranges).map(|((id, function), ranges)| {
             let mut read = EntitySet::new();
@@ -103,6 +103,15 @@ impl Analysed {
             Body { replaced: Replaced::of(function, &tree), tree, ranges, floats, read }
         });
         let bodies: PrimaryMap<FuncId, Body> = bodies.collect();
+        // A waiting loop takes in the code after it, which a batch then runs again for the lanes that were late.
+        bodies[kernel].tree.walk(&mut |statement| {
+            let Statement::Loop { body, .. } = statement else { return };
+            body.walk(&mut |statement| {
+                if let Statement::Inst(value) = statement {
+                    sole_stores.remove(value);
+                }
+            });
+        });
 
         let (mut local, mut constant, mut private) = (Cursor::default(), Cursor::default(), Cursor::default());
         let mut global_offsets = SecondaryMap::new();

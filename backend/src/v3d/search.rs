@@ -116,7 +116,7 @@ impl search::Planner for Planner<'_> {
     type Plan = Plan;
     type Code = Code;
 
-    const CACHED_SIZE: usize = 600;
+    const CACHED_SIZE: usize = 700;
 
     fn unspilled_values(&self) -> u32 {
         codegen::unspilled_values(self.chip.version, Threads::Two)

@@ -72,3 +72,20 @@ fn a_work_item_can_wait_for_any_other_of_its_group() {
         }
     }
 }
+
+/// Lanes leave the loop in different rounds, so a batch comes to the store several times.
+#[test]
+fn a_store_after_a_waiting_loop_keeps_those_of_earlier_lanes() {
+    let source = "kernel void k(global int *tickets, global int *out) {
+        int id = get_global_id(0), taken = 0;
+        while (atomic_inc(tickets + id) < id % 5) taken++;
+        if (taken < 9) out[id] = 100 + taken; }";
+    for board in super::BOARDS {
+        let context = Context::new(&super::emulator(board, 0, Quirks::empty())).unwrap();
+        let kernel = Program::build(&context, source, "").unwrap().kernel("k").unwrap();
+        let [tickets, out] = [(); 2].map(|()| Buffer::new(&context, 4 * 64).unwrap());
+        let launch = kernel.launch(&Geometry::new(&[64]), &[(&tickets).into(), (&out).into()]).unwrap();
+        Queue::new(&context).unwrap().run(launch, &[]).unwrap();
+        assert_eq!(out.to_vec::<u32>().unwrap(), Vec::from_iter((0..64).map(|id| 100 + id % 5)), "{board}");
+    }
+}
