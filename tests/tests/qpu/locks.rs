@@ -78,7 +78,8 @@ fn a_work_item_can_wait_for_any_other_of_its_group() {
 fn a_store_after_a_waiting_loop_keeps_those_of_earlier_lanes() {
     let source = "kernel void k(global int *tickets, global int *out) {
         int id = get_global_id(0), taken = 0;
-        while (atomic_inc(tickets + id) < id % 5) taken++;
+        if (atomic_inc(tickets + id)) return;
+        while (atomic_inc(tickets + id) <= id % 5) taken++;
         if (taken < 9) out[id] = 100 + taken; }";
     for board in super::BOARDS {
         let context = Context::new(&super::emulator(board, 0, Quirks::empty())).unwrap();
