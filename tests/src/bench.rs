@@ -59,7 +59,7 @@ pub fn cases() -> Vec<Case> {
     let (words, floats) = (|count| Input::Integers(vec![0; count]), |count| Input::Floats(vec![0.0; count]));
     let mut matrices = || [floats(1024), random.floats(1024), random.floats(1024), Int(32)];
     let (plain, tiled) = (matrices(), matrices());
-    let starts: Vec<_> = (0..=192).map(|row| 12 * row + random.0.below(8)).collect();
+    let starts: Vec<_> = (0..=192).map(|row| 12 * row + random.0.word_below(8)).collect();
     let sparse =
         [floats(192), Input::Integers(starts), random.masked(2312, 127), random.floats(2312), random.floats(128)];
     let [spot, strike, years] =

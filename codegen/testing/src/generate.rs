@@ -65,7 +65,7 @@ pub struct Generator<'a, T> {
 pub fn generate<T: Target>(random: &mut Random, variables: u32, statements: u32) -> Program<T::Op> {
     let mut functions = Vec::new();
     let mut callees = Vec::new();
-    for _ in 0..random.below(4) {
+    for _ in 0..random.word_below(4) {
         let signature = Signature(random.pick(&[0, 1, 2, 2, 5, 40]), random.pick(&[0, 1, 1, 2, 6, 35]));
         let spreads = [vec![Spread::Uniform; 3], vec![Spread::Varying; signature.0]].concat();
         let (mut builder, params) = Builder::<T>::new(&spreads);
@@ -96,7 +96,7 @@ impl<'a, T: Target> Generator<'a, T> {
     ) -> Self {
         let kinds = random.pick(&[&SPREADS[..], &SPREADS[..2], &SPREADS[1..2], &SPREADS[2..]]);
         let mut variables = params.to_vec();
-        variables.extend((0..count).map(|_| builder.load(io, random.below(INPUT_WORDS), random.pick(kinds))));
+        variables.extend((0..count).map(|_| builder.load(io, random.word_below(INPUT_WORDS), random.pick(kinds))));
         let spreads = variables.iter().map(|&variable| builder.spread(variable)).collect();
         Generator {
             random,
@@ -123,14 +123,14 @@ impl<'a, T: Target> Generator<'a, T> {
     }
 
     fn index(&mut self) -> usize {
-        self.random.below(self.variables.len() as u32) as usize
+        self.random.word_below(self.variables.len() as u32) as usize
     }
 
     pub fn operand(&mut self, spread: Spread) -> Operand {
         let index = self.index();
-        match self.random.below(24) {
+        match self.random.word_below(24) {
             0 if spread == Spread::Varying => Operand::Lane,
-            1 => Operand::Parameter(self.random.below(4)),
+            1 => Operand::Parameter(self.random.word_below(4)),
             6.. if self.spreads[index] <= spread => self.variables[index],
             _ => Const(self.random.pick(CONSTANTS)),
         }
@@ -138,10 +138,10 @@ impl<'a, T: Target> Generator<'a, T> {
 
     pub fn condition(&mut self, builder: &mut Builder<T>, spread: Spread) -> Condition {
         use Relation::*;
-        let (mut kind, mut holds) = (self.random.below(4), self.random.one_in(2));
+        let (mut kind, mut holds) = (self.random.word_below(4), self.random.one_in(2));
         let tests = (0..self.random.pick(&[1, 1, 1, 2, 4])).map(|_| {
             if T::JOINS_ANY_TESTS {
-                (kind, holds) = (self.random.below(6), self.random.one_in(2));
+                (kind, holds) = (self.random.word_below(6), self.random.one_in(2));
             }
             let mut op = if T::JOINS_ANY_TESTS { self.random.pick(INTEGER_OPS) } else { self.alu() };
             let mut inputs = [self.operand(spread), self.operand(spread)];
@@ -171,7 +171,7 @@ impl<'a, T: Target> Generator<'a, T> {
             return self.operand(spread);
         }
         let a = self.expression(builder, spread, depth - 1);
-        match self.random.below(20) {
+        match self.random.word_below(20) {
             0 => builder.pure(Op::Sfu(self.random.pick(&[Sfu::Recip, Sfu::Rsqrt, Sfu::Exp2, Sfu::Log2]), a)),
             1 => builder.pure(Op::Rotate { value: a, by: self.operand(Spread::Uniform) }),
             2 => builder.value(Op::Broadcast(self.operand(Spread::Varying)), Spread::Uniform),
@@ -210,7 +210,7 @@ impl<'a, T: Target> Generator<'a, T> {
         for _ in 0..count {
             let (index, other) = (self.index(), self.index());
             let (old, spread) = (self.variables[index], self.spreads[index]);
-            match self.random.below(40) {
+            match self.random.word_below(40) {
                 0 | 1 if self.nesting < 3 => self.choice(builder),
                 2 if self.nesting < 3 => self.repetition(builder),
                 3 if !self.callees.is_empty() => self.call(builder),
@@ -273,24 +273,25 @@ impl<'a, T: Target> Generator<'a, T> {
     }
 
     fn repetition(&mut self, builder: &mut Builder<T>) {
-        let (rounds, values, spreads) = (Const(1 + self.random.below(3)), self.variables.clone(), self.spreads.clone());
+        let (rounds, values, spreads) =
+            (Const(1 + self.random.word_below(3)), self.variables.clone(), self.spreads.clone());
         self.variables = builder.repeat(rounds, &values, &spreads, |builder, _, params| self.nested(builder, params));
     }
 
     fn call(&mut self, builder: &mut Builder<T>) {
-        let callee = self.random.below(self.callees.len() as u32);
+        let callee = self.random.word_below(self.callees.len() as u32);
         let Signature(params, results) = self.callees[callee as usize];
         let mut args = vec![self.io.row, self.io.output, self.io.input];
         args.extend((0..params).map(|_| self.expression(builder, Spread::Varying, 1)));
         let results =
             builder.push(Op::Call { callee: FuncId::from_u32(callee), args }, &vec![Spread::Varying; results]);
-        results.into_iter().skip(self.random.below(2) as usize).for_each(|result| self.absorb(builder, result));
+        results.into_iter().skip(self.random.word_below(2) as usize).for_each(|result| self.absorb(builder, result));
     }
 
     fn store(&mut self, builder: &mut Builder<T>) {
         let values: Vec<Operand> =
-            (0..=self.random.below(4)).map(|_| self.expression(builder, Spread::Varying, 1)).collect();
-        T::store(builder, self.io, self.random.below(SCRATCH_VECTORS - 4), &values);
+            (0..=self.random.word_below(4)).map(|_| self.expression(builder, Spread::Varying, 1)).collect();
+        T::store(builder, self.io, self.random.word_below(SCRATCH_VECTORS - 4), &values);
     }
 
     fn stream(&mut self, builder: &mut Builder<T>) {
@@ -298,7 +299,8 @@ impl<'a, T: Target> Generator<'a, T> {
         let address = self.address(builder, word);
         let [seek, read] = T::stream(address);
         builder.push(Op::Chip(seek), &[]);
-        let words: Vec<Operand> = (0..self.random.below(5)).map(|_| builder.pure(Op::Chip(read.clone()))).collect();
-        words.into_iter().skip(self.random.below(2) as usize).for_each(|word| self.absorb(builder, word));
+        let words: Vec<Operand> =
+            (0..self.random.word_below(5)).map(|_| builder.pure(Op::Chip(read.clone()))).collect();
+        words.into_iter().skip(self.random.word_below(2) as usize).for_each(|word| self.absorb(builder, word));
     }
 }

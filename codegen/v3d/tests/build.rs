@@ -59,7 +59,7 @@ impl Target for V3d {
     }
 
     fn statement(generator: &mut Generator<V3d>, builder: &mut Builder) {
-        match generator.random.below(10) {
+        match generator.random.word_below(10) {
             0 => _ = builder.push(V3dOp::Yield.into(), &[]),
             1 => _ = builder.push(V3dOp::Fence.into(), &[]),
             2 => _ = builder.push(V3dOp::Barrier.into(), &[]),
@@ -74,12 +74,12 @@ impl Target for V3d {
             4 => {
                 let value = generator.operand(Spread::Varying);
                 for _ in 0..3 {
-                    let rotated = builder.pure(Op::Rotate { value, by: Const(generator.random.below(16)) });
+                    let rotated = builder.pure(Op::Rotate { value, by: Const(generator.random.word_below(16)) });
                     let lane = builder.value(Op::Broadcast(rotated), Spread::Uniform);
                     generator.absorb(builder, lane);
                 }
             }
-            _ => (0..=generator.random.below(6)).for_each(|_| access(generator, builder)),
+            _ => (0..=generator.random.word_below(6)).for_each(|_| access(generator, builder)),
         }
     }
 }
@@ -87,7 +87,7 @@ impl Target for V3d {
 /// A load, store or atomic of any type, perhaps conditional.
 fn access(generator: &mut Generator<V3d>, builder: &mut Builder) {
     use Access::*;
-    let choice = generator.random.below(4);
+    let choice = generator.random.word_below(4);
     let kind = match choice {
         0 | 1 if generator.random.one_in(4) => Type::Vec4,
         3 => Type::Word,
@@ -119,7 +119,7 @@ fn access(generator: &mut Generator<V3d>, builder: &mut Builder) {
     for result in builder
         .push(op.into(), &vec![Spread::Varying; results])
         .into_iter()
-        .skip(generator.random.below(4) as usize / 3)
+        .skip(generator.random.word_below(4) as usize / 3)
     {
         let defined =
             tested.clone().map(|condition| builder.pure(Op::Select { condition, if_true: result, if_false: Const(9) }));

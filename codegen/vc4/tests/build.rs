@@ -57,12 +57,13 @@ impl Target for Vc4 {
 
 /// Reads stored vectors back by DMA, with other work while the mutex is held and the DMA runs.
 fn reload(generator: &mut Generator<Vc4>, builder: &mut Builder) {
-    let rows = 1 + generator.random.below(4);
+    let rows = 1 + generator.random.word_below(4);
     builder.push(Op::Chip(Vc4Op::DmaStoreWait), &[]);
     builder.push(Op::Chip(Vc4Op::MutexAcquire), &[]);
     let row = builder.alu(Alu::Shl, generator.io.row, Const(DmaLoad::Y_SHIFT));
     let setup = builder.alu(Alu::Add, row, Const(DmaLoad::rows(0, rows, 16).word()));
-    let address = builder.alu(Alu::Add, generator.io.output, Const(64 * generator.random.below(SCRATCH_VECTORS - 4)));
+    let address =
+        builder.alu(Alu::Add, generator.io.output, Const(64 * generator.random.word_below(SCRATCH_VECTORS - 4)));
     let pitch = generator.random.one_in(2).then_some(Const(DmaLoad::pitch_word(64)));
     builder.push(Op::Chip(Vc4Op::DmaLoad { setup, pitch, address }), &[]);
     let value = generator.expression(builder, Spread::Varying, 2);
@@ -71,5 +72,5 @@ fn reload(generator: &mut Generator<Vc4>, builder: &mut Builder) {
     builder.push(Op::Chip(Vc4Op::MutexRelease), &[]);
     let setup = builder.alu(Alu::Add, generator.io.row, Const(VpmAccess::rows(0, rows).read_word()));
     let values = builder.push(Op::Chip(Vc4Op::VpmRead { setup }), &vec![Spread::Varying; rows as usize]);
-    values.into_iter().skip(generator.random.below(2) as usize).for_each(|value| generator.absorb(builder, value));
+    values.into_iter().skip(generator.random.word_below(2) as usize).for_each(|value| generator.absorb(builder, value));
 }

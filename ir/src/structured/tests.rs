@@ -48,11 +48,11 @@ fn function(successors: &[Vec<usize>], barriers: &[usize], params: usize, random
         builder.block = block;
         let (&mixed, block_params) = own[index].split_last().unwrap();
         visible.extend(block_params);
-        builder.function.values[mixed].args = (0..2).map(|_| visible[random.below(visible.len())]).collect();
+        builder.function.values[mixed].args = (0..2).map(|_| visible[random.index(visible.len())]).collect();
         visible.extend([mixed, mixed, builder.constant(Type::I32, 7)]);
         let mut edge = |&to: &usize| Edge {
             target: blocks[to],
-            args: (0..params).map(|_| visible[random.below(visible.len())]).collect(),
+            args: (0..params).map(|_| visible[random.index(visible.len())]).collect(),
         };
         let terminator = match &successors[index][..] {
             [] => Terminator::Return(Some(mixed)),
@@ -108,7 +108,7 @@ impl<'a> Machine<'a> {
         let args: Vec<u64> = self.all(&inst.args).into_iter().map(Option::unwrap).collect();
         let result = match inst.op {
             Op::Binary(BinaryOp::Add) => {
-                let hash = Random(args[0] * 31 + args[1] + self.trace.len() as u64).below(1u64 << 30);
+                let hash = Random(args[0] * 31 + args[1] + self.trace.len() as u64).below(1 << 30);
                 self.trace.push((value, hash));
                 hash
             }
@@ -217,28 +217,28 @@ fn depth(region: &Region) -> u32 {
 fn random_graphs_keep_their_meaning() {
     for seed in 0..1500 {
         let random = &mut Random(seed);
-        let count = 2 + random.below(if seed % 10 == 0 { 80 } else { 14 });
-        let backward_percent = [0, 10, 40][random.below(3)];
+        let count = 2 + random.index(if seed % 10 == 0 { 80 } else { 14 });
+        let backward_percent = [0, 10, 40][random.index(3)];
         let successors: Vec<Vec<usize>> = (0..count)
             .map(|from| {
-                let jumps = if from + 1 == count { 0 } else { [0, 1, 1, 2, 2, 2, 2, 2, 2, 2, 2, 2][random.below(12)] };
-                let target = |_| match random.below(100) {
-                    roll if roll < backward_percent => 1 + random.below(count - 1),
+                let jumps = if from + 1 == count { 0 } else { [0, 1, 1, 2, 2, 2, 2, 2, 2, 2, 2, 2][random.index(12)] };
+                let target = |_| match random.index(100) {
+                    roll if roll < backward_percent => 1 + random.index(count - 1),
                     roll if roll < 70 => from + 1,
-                    _ => from + 1 + random.below(count - from - 1),
+                    _ => from + 1 + random.index(count - from - 1),
                 };
                 (0..jumps).map(target).collect()
             })
             .collect();
-        let barriers: Vec<usize> = (0..random.below(3)).map(|_| random.below(count)).collect();
-        let function = function(&successors, &barriers, random.below(3), random);
+        let barriers: Vec<usize> = (0..random.index(3)).map(|_| random.index(count)).collect();
+        let function = function(&successors, &barriers, random.index(3), random);
         checked(&function);
         let cfg = Cfg::new(&function);
         let edges = cfg.order().iter().flat_map(|&block| {
             let targets = function.blocks[block].terminator.edges().iter().map(|edge| edge.target);
             targets.enumerate().map(move |(index, target)| (block, index, target))
         });
-        let waits = edges.filter(|&(from, _, to)| cfg.rank(to) <= cfg.rank(from) && random.below(2) == 0);
+        let waits = edges.filter(|&(from, _, to)| cfg.rank(to) <= cfg.rank(from) && random.index(2) == 0);
         let waits: Vec<_> = waits.map(|(from, index, _)| (from, index)).collect();
         if !waits.is_empty() {
             checked_with_waits(&function, &waits);

@@ -15,9 +15,16 @@ impl Random {
         self.bits() as u32
     }
 
-    pub fn below<T: TryFrom<u64> + TryInto<u64>>(&mut self, limit: T) -> T {
-        let number = limit.try_into().ok().and_then(|limit| T::try_from(self.bits().checked_rem(limit)?).ok());
-        number.expect("a limit above zero")
+    pub fn below(&mut self, limit: u64) -> u64 {
+        self.bits() % limit
+    }
+
+    pub fn word_below(&mut self, limit: u32) -> u32 {
+        self.below(limit.into()) as u32
+    }
+
+    pub fn index(&mut self, length: usize) -> usize {
+        self.below(length as u64) as usize
     }
 
     pub fn between(&mut self, low: f64, high: f64) -> f64 {
@@ -25,10 +32,10 @@ impl Random {
     }
 
     pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())]
+        choices[self.index(choices.len())]
     }
 
     pub fn one_in(&mut self, count: u32) -> bool {
-        self.below(count) == 0
+        self.word_below(count) == 0
     }
 }
