@@ -72,8 +72,8 @@ fn rotation_code(rotate: Rotate) -> Result<u8, EncodeError> {
 }
 
 /// What files A and B read.
-fn assign_ports(alu: &Alu, rotation: Option<u8>) -> Result<[Option<Source>; 2], EncodeError> {
-    let unpacked = alu.unpacked_input().map(|input| input.source).filter(|&source| source != Source::R4);
+fn assign_ports(alu: &Alu, unpacked: Option<Input>, rotation: Option<u8>) -> Result<[Option<Source>; 2], EncodeError> {
+    let unpacked = unpacked.map(|input| input.source).filter(|&source| source != Source::R4);
     if unpacked.is_some_and(|source| !matches!(source.port(), Some((None | Some(File::A), _)))) {
         return Err(EncodeError::Unpack);
     }
@@ -119,7 +119,8 @@ fn encode_alu(alu: &Alu) -> Result<u64, EncodeError> {
         return Err(EncodeError::NoOperation);
     }
     let rotation = alu.rotate.map(rotation_code).transpose()?;
-    let ports = assign_ports(alu, rotation)?;
+    let unpacked = alu.unpacked_input();
+    let ports = assign_ports(alu, unpacked, rotation)?;
     let signal = match (ports[1], alu.signal) {
         (Some(Source::Small(_)), Signal::None) => SIGNAL_SMALL_IMMEDIATE,
         (Some(Source::Small(_)), _) => return Err(EncodeError::SignalWithImmediate),
@@ -132,7 +133,6 @@ fn encode_alu(alu: &Alu) -> Result<u64, EncodeError> {
         | READ_ADDRESS[1].put(rotation.unwrap_or(b).into())
         | OPCODE[0].put(alu.add.map_or(0, |add| add.op as u32))
         | OPCODE[1].put(alu.mul.map_or(0, |mul| mul.op as u32));
-    let unpacked = alu.unpacked_input();
     if let Some(input) = unpacked {
         let from_r4 = input.source == Source::R4;
         if PACK.is_set(word) && PACK_MUL.is_set(word) != from_r4 {
@@ -141,9 +141,8 @@ fn encode_alu(alu: &Alu) -> Result<u64, EncodeError> {
         word |= UNPACK.put(input.unpack as u32) | PACK_MUL.put(from_r4.into());
     }
     for (half, fields) in alu.halves().into_iter().zip(MUX) {
-        for (input, field) in half.into_iter().flat_map(|(_, inputs)| inputs).zip(fields) {
-            word |= field.put(encode_mux(input, unpacked, ports)?);
-        }
+        let Some((_, [a, b])) = half else { continue };
+        word |= fields[0].put(encode_mux(a, unpacked, ports)?) | fields[1].put(encode_mux(b, unpacked, ports)?);
     }
     Ok(word)
 }

@@ -266,13 +266,18 @@ impl Alu {
         [self.add.map(|add| (add.write, add.inputs)), self.mul.map(|mul| (mul.write, mul.inputs))]
     }
 
+    #[inline]
     pub fn inputs(&self) -> impl Iterator<Item = Input> + use<> {
-        self.halves().into_iter().flatten().flat_map(|(_, inputs)| inputs)
+        // Nested iterators cost the compiler several percent of its time.
+        let [add, mul] = [self.add.map(|add| add.inputs), self.mul.map(|mul| mul.inputs)];
+        let ([a, b], [c, d]) = (add.unwrap_or([Source::R4.into(); 2]), mul.unwrap_or([Source::R4.into(); 2]));
+        (if add.is_some() { 0 } else { 2 }..if mul.is_some() { 4 } else { 2 }).map(move |index| [a, b, c, d][index])
     }
 
     /// Everything read, for its value or its effect, with repeats.
+    #[inline]
     pub fn sources(&self) -> impl Iterator<Item = Source> + use<> {
-        self.inputs().map(|input| input.source).chain(self.reads.into_iter().flatten())
+        self.inputs().map(|input| input.source).chain(self.reads[0]).chain(self.reads[1])
     }
 
     pub fn unpacked_input(&self) -> Option<Input> {
@@ -300,7 +305,7 @@ impl Alu {
             if a.is_some() && b.is_some() { None } else { Some(a.or(b)) }
         }
         let signal = |alu: &Alu| Some(alu.signal).filter(|&signal| signal != Signal::None);
-        let mut reads = self.reads.into_iter().chain(other.reads).flatten();
+        let mut reads = self.reads.iter().chain(&other.reads).filter_map(|&read| read);
         let paired = Alu {
             add: either(self.add, other.add)?,
             mul: either(self.mul, other.mul)?,
@@ -443,9 +448,12 @@ impl Instruction {
     }
 
     /// The writes of the add ALU and of the mul ALU.
+    #[inline]
     pub fn writes(&self) -> [Write; 2] {
         match self {
-            Instruction::Alu(alu) => alu.halves().map(|half| half.map_or(Write::NEVER, |(write, _)| write)),
+            Instruction::Alu(alu) => {
+                [alu.add.map_or(Write::NEVER, |add| add.write), alu.mul.map_or(Write::NEVER, |mul| mul.write)]
+            }
             Instruction::Load(load) => load.writes,
             Instruction::Branch(branch) => branch.links.map(Write::from),
         }

@@ -21,7 +21,7 @@ const IMPROVEMENT_PASSES: usize = 2;
 const MAX_ATTEMPTS: u32 = 3;
 /// A file with fewer free registers than this is chosen only if the other is fuller.
 const HEADROOM: i32 = 3;
-/// With more instructions than this, regalloc2 takes much longer than fixing the registers does.
+/// regalloc2 is slow, so it gets only a main function, with no more instructions than this.
 const LONG_FUNCTION: usize = 150;
 
 pub struct Banks {
@@ -137,7 +137,7 @@ pub fn choose_banks(function: &mut Function, budget: &Budget, narrow: bool) -> B
         let peak = chooser.occupancy.taken[file as usize].iter().copied().max().unwrap_or(0);
         4 * u32::from(peak) > 3 * file.share(window)
     };
-    let is_fixed = liveness.positions() > 2 * LONG_FUNCTION || [Bank::A, Bank::B].iter().any(is_tight);
+    let is_fixed = narrow || liveness.positions() > 2 * LONG_FUNCTION || [Bank::A, Bank::B].iter().any(is_tight);
     let mut banks = repair::repair(function, chooser);
     if is_fixed {
         tight::fix_registers(function, &mut banks, budget, liveness.live_in);

@@ -1,4 +1,4 @@
-//! Fixes the registers of a function that is long, or that nearly fills a file.
+//! Fixes the registers of a function that is long, is called, or nearly fills a file.
 //!
 //! regalloc2 would be slow, or spill values that there is room for. So a [`Colouring`] picks the registers. regalloc2
 //! runs only if some value did not fit, and then gets the others as constraints.
