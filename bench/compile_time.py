@@ -1,45 +1,65 @@
 #!/usr/bin/env python3
-"""Times `quadrille compile` beside clang on the benchmark's kernels, or on the given files and options."""
+"""Times `quadrille compile` beside clang on the benchmark's kernels, or on the given files, folders and options.
+
+Files that either compiler refuses are left out.
+"""
 
 import argparse
 import os
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CLANG = ["clang-15", "-x", "cl", "-target", "spir", "-O2", "-emit-llvm", "-c"]
-RUNS = 9
 
 
-def measure(command: list[str]) -> tuple[float, float]:
-    """The whole process's median milliseconds, and its peak megabytes."""
-    times = []
-    for _ in range(RUNS):
-        started = time.perf_counter()
-        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-        times.append(time.perf_counter() - started)
-    # A child of this process would inherit its peak.
-    peak = subprocess.run(["/usr/bin/time", "-f", "%M", *command], capture_output=True, check=True).stderr.split()[-1]
-    return statistics.median(times) * 1e3, int(peak) / 1024
+def milliseconds(command: list[str]) -> float | None:
+    """The whole process's CPU time, if it succeeds."""
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    return None if status else (usage.ru_utime + usage.ru_stime) * 1e3
+
+
+def measure(commands: list[list[str]], runs: int) -> list[float] | None:
+    """Each command's least time. They take turns, so that all meet the same load."""
+    least = [float("inf")] * len(commands)
+    for _ in range(runs):
+        for index, command in enumerate(commands):
+            time = milliseconds(command)
+            if time is None:
+                return None
+            least[index] = min(least[index], time)
+    return least
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path, default=sorted(HERE.glob("kernels/*.cl")))
+    parser.add_argument("paths", nargs="*", type=Path, default=[HERE / "kernels"])
     parser.add_argument("--quadrille", default=os.fspath(HERE.parent / "target/release/quadrille"))
+    parser.add_argument("--board", action="append", help="may be given several times [default: pi3b]")
+    parser.add_argument("--runs", type=int, default=5, help="of which the quickest counts")
     options, build_options = parser.parse_known_args()
+    boards = options.board or ["pi3b"]
+    tools = [[options.quadrille, "compile", "--board", board] for board in boards] + [CLANG]
+    files = [file for path in options.paths for file in (sorted(path.rglob("*.cl")) if path.is_dir() else [path])]
 
-    print("| Kernel | Quadrille, ms | MB | clang, ms | Times faster |\n|---|--:|--:|--:|--:|")
-    ratios = []
-    for file in options.files:
-        arguments = [str(file), "-o", "-", *build_options]
-        (own, peak), (peer, _) = (measure(tool + arguments) for tool in ([options.quadrille, "compile"], CLANG))
-        ratios.append(peer / own)
-        print(f"| `{file.stem}` | {own:.1f} | {peak:.0f} | {peer:.1f} | {ratios[-1]:.1f} |")
-    print(f"| Geometric mean | | | | {statistics.geometric_mean(ratios):.1f} |")
+    print("File", *boards, "clang", sep="\t")
+    rows = []
+    for file in files:
+        if times := measure([[*tool, str(file), "-o", "-", *build_options] for tool in tools], options.runs):
+            rows.append(times)
+            print(file, *(f"{time:.1f}" for time in times), sep="\t")
+    if not rows:
+        sys.exit("error: no file builds with both compilers")
+    for index, board in enumerate(boards):
+        own, ratios = [row[index] for row in rows], [row[-1] / row[index] for row in rows]
+        print(
+            f"{board}: {len(rows)} files take {min(own):.1f} to {max(own):.0f} ms, {statistics.geometric_mean(own):.1f}",
+            f"in the geometric mean. That is {statistics.geometric_mean(ratios):.1f} times as fast as clang",
+            f"({min(ratios):.2f} to {max(ratios):.1f}), and {sum(row[-1] for row in rows) / sum(own):.1f} in total.",
+        )
     return 0
 
 

@@ -76,7 +76,10 @@ SHAPES: dict[str, tuple[int, Callable[[int], str]]] = {
         ),
     ),
     "branches": (1000, lambda size: kernel(each(size, lambda n: f"if (x & {n}) x += in[x];"))),
-    "nested_branches": (400, lambda size: kernel(each(size, lambda n: f"if (x > {n}) {{ x = in[x];") + "x++; }" * size)),
+    "nested_branches": (
+        400,
+        lambda size: kernel(each(size, lambda n: f"if (x > {n}) {{ x = in[x];") + "x++; }" * size),
+    ),
     "else_chain": (1000, lambda size: kernel(each(size, lambda n: f"if (x == {n * 3}) x = in[{n}]; else") + " x = 0;")),
     "conjunction": (1000, lambda size: kernel("if (" + each(size, lambda n: f"in[x + {n}] &&") + " i) x = 0;")),
     "switch": (
@@ -98,7 +101,10 @@ SHAPES: dict[str, tuple[int, Callable[[int], str]]] = {
         lambda size: with_variables(size, each(size, lambda n: f"v{n} += x = in[x]; if (x == {n}) break;")),
     ),
     "returns": (1000, lambda size: kernel(each(size, lambda n: f"x = in[x]; if (x == {n}) return;"))),
-    "gotos": (200, lambda size: kernel(each(size, lambda n: f"l{n}: x = in[x]; if (x & 1) goto l{(n * 37 + 11) % size};"))),
+    "gotos": (
+        200,
+        lambda size: kernel(each(size, lambda n: f"l{n}: x = in[x]; if (x & 1) goto l{(n * 37 + 11) % size};")),
+    ),
     "loops": (1000, lambda size: kernel(each(size, lambda n: f"for (uint j = 0; j < in[{n}]; j++) x = x * x + j;"))),
     "nested_loops": (100, lambda size: nested_loops(size, "in[x]")),
     "nested_unrolling": (30, lambda size: nested_loops(size, "4", "#pragma unroll")),
@@ -170,7 +176,13 @@ def main() -> int:
     parser.add_argument("--board")
     parser.add_argument("--runs", type=int, default=3, help="of which the quickest counts")
     options = parser.parse_intermixed_args()
-    command = [options.quadrille, "compile", "-t", options.target, *(["--board", options.board] if options.board else [])]
+    command = [
+        options.quadrille,
+        "compile",
+        "-t",
+        options.target,
+        *(["--board", options.board] if options.board else []),
+    ]
     with tempfile.TemporaryDirectory() as directory:
         results = [check(command, name, options.runs, Path(directory)) for name in options.shapes or SHAPES]
     return 0 if all(results) else 1
