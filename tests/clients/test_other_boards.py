@@ -9,7 +9,8 @@ HERE = Path(__file__).parent
 
 
 @pytest.mark.parametrize(
-    ("board", "files"), [("pi4", ["pyopencl", "floats", "half", "sub_groups"]), ("pi5", ["opencv", "images", "opencl_c_2"])]
+    ("board", "files"),
+    [("pi4", ["pyopencl", "floats", "half", "sub_groups"]), ("pi5", ["opencv", "images", "opencl_c_2"])],
 )
 def test_clients_pass(run, board, files):
     paths = [HERE / f"test_{name}.py" for name in files]

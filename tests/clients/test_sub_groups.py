@@ -87,6 +87,24 @@ def test_those_in_one_round_of_a_loop_go_together(queue, through):
     np.testing.assert_array_equal(launch(queue, body, through, values, 5, 40), expected)
 
 
+@pytest.mark.parametrize("through", [None, "spir64 -O2"])
+def test_values_move_between_work_items(queue, through):
+    values = np.random.default_rng(2).integers(0, 1000, 64, np.int32)
+    body = """
+        uint lane = get_sub_group_local_id();
+        int up = sub_group_shuffle_up(x, 3), down = sub_group_shuffle_down((short)x, 5);
+        out[0] = sub_group_shuffle_xor(x, 6);
+        out[1] = lane < 3 ? 0 : up;
+        out[2] = lane > 10 ? 0 : down;
+        out[3] = sub_group_broadcast((int3)(0, 1, x), 9).z;
+        sub_group_barrier(CLK_GLOBAL_MEM_FENCE);
+        out[4] = out[lane % 2 ? -5 : 5];"""
+    rows, lane = values.reshape(-1, SIZE), np.arange(SIZE)
+    columns = [rows[:, lane ^ 6], rows[:, lane - 3] * (lane >= 3), np.roll(rows, -5, 1) * (lane <= 10)]
+    columns += [rows[:, [9] * SIZE], rows[:, lane ^ 7]]
+    np.testing.assert_array_equal(launch(queue, body, through, values, 5, 32), np.stack(columns, -1).reshape(-1, 5))
+
+
 def test_a_sub_group_may_wait_for_a_later_one(queue):
     assert queue.device.sub_group_independent_forward_progress
     body = """
