@@ -55,6 +55,8 @@ impl Isa for Vc4 {
 #[derive(Default)]
 pub struct State {
     pub deferred: Option<DeferredRows>,
+    /// How many runs of words the function loads for all lanes, once that has been counted.
+    pub streams: Option<usize>,
     /// VPM rows that one block has read since the last write, by set-up word.
     pub row_cache: FxHashMap<(Block, Operand, u32), Operand>,
 }

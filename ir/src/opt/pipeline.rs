@@ -168,6 +168,10 @@ fn open_up(function: &mut Function, scope: &Scope) {
             fold(function, scope, Effort::Quick);
         }
     }
+    // Ranges may make the stores of a tile differ, or show that they are alike.
+    if may_have_tiles(function, scope) {
+        remove_tiles(function, scope);
+    }
     if may_have_tiles(function, scope) {
         fold(function, scope, Effort::Thorough);
         remove_tiles(function, scope);

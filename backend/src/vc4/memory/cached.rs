@@ -15,6 +15,10 @@ use Operand::{Const, Lane};
 /// The most words that are transposed together. Each takes a register for its addresses.
 const MAX_TRANSPOSED: usize = 8;
 const MIN_TRANSPOSED: usize = 4;
+/// The most words that are better broadcast than streamed, if each read of the stream would miss.
+const MAX_SHARED: usize = 4;
+/// Four QPUs share the eight lines of a uniform cache.
+const MAX_STREAMS: usize = 2;
 /// Closer lanes share their lines.
 const MIN_TRANSPOSED_STEP: i32 = ROW_BYTES as i32;
 
@@ -28,13 +32,18 @@ pub(super) fn load_cached(
 ) -> Vec<Operand> {
     let (step, words) = (access.shape.lane_step, offsets.len());
     l.program.findings.shares_loads |= l.e.loop_depth() > 1 && l.batches() > 1 && access.is_shared_by_batches();
+    let is_run = access.align == 4 && words > 1;
     let is_regular = access.align == 4 && access.is_proven && l.tiling.lanes == LANES;
     match step {
         _ if access.is_in_arena() && !may_all_load(l, access, mask) => {
             gather_if_active(l, access, batch, mask, offsets)
         }
         // The stream may read ahead.
-        Some(0) if access.align == 4 && words > 1 && !access.is_in_arena() => stream(l, access, batch, mask, words),
+        Some(0) if is_run && access.is_in_arena() => shared_gather(l, access, batch, mask, words),
+        Some(0) if is_run && words <= MAX_SHARED && would_thrash(l, access) => {
+            shared_gather(l, access, batch, mask, words)
+        }
+        Some(0) if is_run => stream(l, access, batch, mask, words),
         Some(4) if is_regular && (3..=LANES as usize).contains(&words) => sliding(l, access, batch, mask, words as u32),
         Some(step) if is_regular && step as i32 >= MIN_TRANSPOSED_STEP && words >= MIN_TRANSPOSED => {
             let mut loaded = Vec::new();
@@ -82,6 +91,34 @@ fn gather_if_active(l: &mut Lowerer, access: &Access, batch: usize, mask: Operan
     gathers(&mut l.e, pointer)
 }
 
+/// Whether a loop streams from so many places that their lines do not last from one round to the next.
+fn would_thrash(l: &mut Lowerer, access: &Access) -> bool {
+    let streams = l.own.streams.unwrap_or_else(|| {
+        let mut streams = 0;
+        l.source.for_each_inst(|id, value, _| {
+            let is_counted = id == l.id && l.is_streamed(value) && l.is_unordered_load(value);
+            streams += if is_counted { l.distinct_batches(l.shape(value)) } else { 0 };
+        });
+        streams
+    });
+    l.own.streams = Some(streams);
+    l.e.loop_depth() > 1 && streams > MAX_STREAMS && !is_table(l, access)
+}
+
+/// Consecutive words that all lanes want, with a lane for each.
+fn shared_gather(l: &mut Lowerer, access: &Access, batch: usize, mask: Operand, words: usize) -> Vec<Operand> {
+    let pointer = l.contained(access, batch, mask);
+    let row = |first: usize| {
+        let count = (words - first).min(LANES as usize) as u32;
+        let word = l.e.alu_const(Alu::Min, Lane, count - 1);
+        let (start, offset) = (l.e.add_const(pointer, 4 * first as u32), l.e.alu_const(Alu::Shl, word, 2));
+        let address = l.e.add_offsets(start, offset);
+        let row = gather_lines(l, access, address, 2);
+        Vec::from_iter((0..count).map(|lane| l.e.broadcast(row, Const(lane))))
+    };
+    (0..words).step_by(LANES as usize).flat_map(row).collect()
+}
+
 /// Consecutive words that all lanes want come through the uniform stream.
 fn stream(l: &mut Lowerer, access: &Access, batch: usize, mask: Operand, words: usize) -> Vec<Operand> {
     let pointer = l.contained(access, batch, mask);
@@ -102,9 +139,12 @@ fn gather_lines(l: &mut Lowerer, access: &Access, address: Operand, lines: u32) 
     l.e.read(Vc4Op::TmuLoad(address))
 }
 
+fn is_table(l: &Lowerer, access: &Access) -> bool {
+    access.extents.iter().all(|&extent| l.source.table_bytes(extent).is_some())
+}
+
 fn level_of(l: &Lowerer, access: &Access) -> Level {
-    let is_table = access.extents.iter().all(|&extent| l.source.table_bytes(extent).is_some());
-    if is_table { Level::of_tables(l.source.all_table_bytes()) } else { Level::Dram }
+    if is_table(l, access) { Level::of_tables(l.source.all_table_bytes()) } else { Level::Dram }
 }
 
 /// Each lane's words start one after the previous lane's, so the first and the last hold them all.

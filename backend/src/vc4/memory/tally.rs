@@ -14,7 +14,7 @@ use super::{Routine, rows};
 use crate::vc4::chip::{Emitter, Lowerer};
 use Operand::{Const, Lane};
 
-/// Adding to more rows takes as long as the lanes do one by one.
+/// Adding to more rows takes as long as the lanes of a batch do one by one. Two batches may have twice as many.
 const MAX_ROWS: u32 = 24;
 /// The rows that a register counts for, in bytes.
 const ROWS_A_WORD: u32 = 4;
@@ -38,7 +38,7 @@ pub fn has_tallies(source: &Analysed) -> bool {
 
 impl Window {
     pub(super) fn is_tallied(self, l: &Lowerer) -> bool {
-        l.plan.has_tallies && self.rows <= MAX_ROWS
+        l.plan.has_tallies && self.rows <= MAX_ROWS * l.tiling.batches.min(2)
     }
 }
 

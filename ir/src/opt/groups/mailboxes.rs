@@ -1,7 +1,7 @@
 //! Replaces a traced local array with variables, and with mailboxes in the arena.
 //!
-//! Variables that are published at the same barriers make a *family*. Its mailbox has a row of words for each, with a
-//! word for each work-item, so the stores are as regular as they can be and the loads do the shuffling. Every
+//! Variables that are published at the same barriers make a *family*. Its mailbox has a word for each of them and
+//! each work-item, in the order of the work-items, so the stores fill whole rows and the loads do the shuffling. Every
 //! publication takes a new mailbox. In a loop they form a ring, and the caches are cleared when it comes round.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::arena::Arena;
 use super::trace::{Pending, Read, Source, Trace, Variable};
-use super::{LANES, at_entry};
+use super::{LANES, LINE_BYTES, at_entry};
 use crate::analysis::{Flow, Homes, Linear, Ranges, Term};
 use crate::opt::edit::{Emit, int_type, rewrite};
 use crate::opt::memory::build_sum;
@@ -26,6 +26,8 @@ const RING_BYTES: u64 = 1 << 12;
 const ROW_COST: u32 = 8;
 const WAIT_COST: u32 = 40;
 const GATHER_COST: u32 = 1;
+/// In lines loaded, for a row.
+const INTERLEAVING_COST: usize = 2;
 
 struct Family {
     variables: Vec<Variable>,
@@ -33,9 +35,39 @@ struct Family {
     /// Where its first mailbox is in the arena, and the size of each.
     start: u32,
     bytes: u32,
+    /// How many variables of a work-item lie side by side.
+    together: u32,
     /// The mailboxes of a ring, a power of two, and whether it may come round. Nothing is published in the first one
     /// before it does, so that is where early loads go.
     ring: Option<(u32, bool)>,
+}
+
+/// Where a work-item's word of the variable with an index is in a mailbox.
+fn place(index: u32, item: usize, together: u32, row_bytes: u32) -> u32 {
+    (index - index % together) * row_bytes + 4 * (item as u32 * together + index % together)
+}
+
+/// The number of variables to put side by side, so that the loads touch the fewest lines.
+fn best_layout(trace: &Trace, variables: &[Variable], barriers: usize, arena: &Arena) -> u32 {
+    let is_sent_by_all = |&variable: &Variable| !is_rare(senders(trace, variable), arena.items());
+    let cost = |&together: &u32| {
+        let line = |source: &Source| {
+            let index = variables.binary_search(&source.variable).ok().filter(|_| source.is_published)?;
+            Some(place(index as u32, source.item, together, arena.row_bytes()) / LINE_BYTES)
+        };
+        let lines = |batch: &[Option<Source>]| BTreeSet::from_iter(batch.iter().flatten().filter_map(line)).len();
+        let rows = if together > 1 { variables.len() * barriers * arena.items().div_ceil(LANES) } else { 0 };
+        trace.loads.values().flat_map(|load| &load.0).flat_map(|read| read.chunks(LANES)).map(lines).sum::<usize>()
+            + rows * INTERLEAVING_COST
+    };
+    let divides = |together: &u32| variables.len().is_multiple_of(*together as usize);
+    let layouts = [2, 4, 8, 16].into_iter().filter(divides).filter(|_| variables.iter().all(is_sent_by_all));
+    [1].into_iter().chain(layouts).min_by_key(cost).unwrap_or(1)
+}
+
+/// Whether so few publish a variable that the others should skip it.
+fn is_rare((first, end): (usize, usize), items: usize) -> bool {
+    2 * (end - first) <= items
 }
 
 /// The work-items, in whole batches, that must publish a variable.
@@ -76,7 +108,8 @@ fn families(trace: &Trace, function: &Function, flow: &Flow, ranges: &Ranges, ar
             .then(|| ((count.min(longest - 1) as u32 + 1).next_power_of_two(), count >= longest));
         let bytes = bytes * variables.len() as u32;
         let start = arena.reserve(u64::from(bytes) * ring.map_or(barriers.len() as u64, |ring| ring.0.into()));
-        Family { variables, barriers, start, bytes, ring }
+        let together = best_layout(trace, &variables, barriers.len(), arena);
+        Family { variables, barriers, start, bytes, together, ring }
     };
     by_barriers.into_iter().map(family).collect()
 }
@@ -176,6 +209,9 @@ impl Rewriter<'_> {
                 }
             }
         }
+        for &variable in trace.spent.get(&value).into_iter().flatten().filter(|it| !trace.lasting.contains(it)) {
+            self.variables.write(variable, builder.block, builder.function.undef(Type::I32));
+        }
         None
     }
 
@@ -214,8 +250,8 @@ impl Rewriter<'_> {
     }
 
     fn gather(&mut self, builder: &mut Builder, family: usize, read: &Read) -> Value {
-        let row_bytes = self.arena.row_bytes();
-        let offset = |source: Source| self.places[&source.variable].1 * row_bytes + 4 * source.item as u32;
+        let (together, row_bytes) = (self.families[family].together, self.arena.row_bytes());
+        let offset = |source: Source| place(self.places[&source.variable].1, source.item, together, row_bytes);
         let offsets: Vec<_> = read.iter().map(|source| source.map(offset)).collect();
         let offset = self.by_item(builder, &offsets, self.families[family].bytes - 4);
         let mailbox = self.mailbox(builder, family);
@@ -252,13 +288,14 @@ impl Rewriter<'_> {
 
     fn publish(&mut self, builder: &mut Builder, family: usize) {
         let (mailbox, item) = (self.mailbox(builder, family), self.item(builder));
-        let offset = builder.with_constant(BinaryOp::Shl, item, 2);
+        let together = self.families[family].together;
+        let offset = builder.with_constant(BinaryOp::Mul, item, (4 * together).into());
         let (own, items) = (builder.ptr_add(mailbox, offset), self.arena.items());
         for (row, &variable) in (0..).zip(&self.families[family].variables) {
             let (first, end) = senders(self.trace, variable);
             let sends = Vec::from_iter((0..items).map(|item| Some((first..end).contains(&item))));
-            let condition = (2 * (end - first) <= items).then(|| self.holds_for(builder, &sends));
-            let pointer = builder.offset(own, row * i64::from(self.arena.row_bytes()), self.bits);
+            let condition = is_rare((first, end), items).then(|| self.holds_for(builder, &sends));
+            let pointer = builder.offset(own, place(row, 0, together, self.arena.row_bytes()).into(), self.bits);
             let word = self.get(builder, variable);
             let store = builder.push(Op::Store { align: 4 }, Type::VOID, &[pointer, word]);
             self.conditions.extend(condition.map(|condition| (store, condition)));

@@ -96,6 +96,9 @@ pub struct Trace {
     /// The read of each word, and what is pending if that matters.
     pub loads: FxHashMap<Value, (Vec<Read>, Pending)>,
     pub barriers: FxHashMap<Value, Pending>,
+    /// The variables that had changed at each barrier. Their values are not needed after it, unless they are `lasting`.
+    pub spent: FxHashMap<Value, BTreeSet<Variable>>,
+    pub lasting: BTreeSet<Variable>,
     pub demands: BTreeMap<Variable, Demand>,
     /// What each access costs if the array stays where rows of 16 words are read and written whole.
     pub row_costs: FxHashMap<Value, u32>,
@@ -159,14 +162,14 @@ impl Tracer<'_, '_> {
                         let mut other = state.clone();
                         self.region(then, active, state)?;
                         self.region(otherwise, active, &mut other)?;
-                        *state = state.join(&other)?;
+                        *state = self.join(state, &other)?;
                     }
                 },
                 Statement::Loop { body, .. } if self.contents(body).1 => loop {
                     self.fuel = self.fuel.checked_sub(LANES as u32)?;
                     let top = state.clone();
                     self.region(body, active, state)?;
-                    let next = top.join(state)?;
+                    let next = self.join(&top, state)?;
                     if next == top {
                         break;
                     }
@@ -178,10 +181,17 @@ impl Tracer<'_, '_> {
         Some(())
     }
 
+    fn join(&mut self, a: &State, b: &State) -> Option<State> {
+        // Such a variable is published again on the way that did not change it.
+        self.trace.lasting.extend(a.changed.symmetric_difference(&b.changed));
+        a.join(b)
+    }
+
     fn inst(&mut self, value: Value, active: &[Truth], state: &mut State) -> Option<()> {
         let inst = &self.function.values[value];
         if matches!(inst.op, Op::Barrier(_)) {
             self.trace.barriers.insert(value, std::mem::take(&mut state.pending));
+            self.trace.spent.insert(value, state.changed.clone());
             state.barriers.extend(std::mem::take(&mut state.changed).into_iter().map(|it| (it, [Some(value)].into())));
             for cell in &mut state.cells {
                 if let Cell::Held(source) = cell {
@@ -205,14 +215,14 @@ impl Tracer<'_, '_> {
             self.trace.stores.insert(value, variables);
             return Some(());
         }
-        let reads = (0..words).map(|word| self.read(&cells(word), active, state, true)).collect::<Option<Vec<_>>>()?;
+        let reads = (0..words).map(|word| self.read(&cells(word), active, state)).collect::<Option<Vec<_>>>()?;
         let is_pending = state.pending.keys().any(|&variable| reads.iter().any(|read| reads_own(read, variable)));
         let pending = if is_pending { state.pending.clone() } else { Pending::new() };
         self.trace.loads.insert(value, (reads, pending));
         Some(())
     }
 
-    fn read(&mut self, cells: &[u64], active: &[Truth], state: &State, may_drop_own: bool) -> Option<Read> {
+    fn read(&mut self, cells: &[u64], active: &[Truth], state: &State) -> Option<Read> {
         let source = |(item, &cell): (usize, &u64)| match state.cells.get(cell as usize) {
             _ if active[item] == Truth::No => Some(None),
             None | Some(Cell::Empty) => Some(None),
@@ -221,7 +231,8 @@ impl Tracer<'_, '_> {
         };
         let mut read = cells.iter().enumerate().map(source).collect::<Option<Read>>()?;
         let is_own = |(item, source): (usize, &Option<Source>)| source.is_none_or(|source| source.item == item);
-        if read.iter().enumerate().all(is_own) && !(may_drop_own && self.variables.len() > MOST_KEPT) {
+        if read.iter().enumerate().all(is_own) && self.variables.len() <= MOST_KEPT {
+            self.trace.lasting.extend(read.iter().flatten().filter(|it| it.is_published).map(|it| it.variable));
             read.iter_mut().flatten().for_each(|source| source.is_published = false);
         }
         for source in read.iter().flatten().filter(|source| source.is_published) {
@@ -240,8 +251,16 @@ impl Tracer<'_, '_> {
             _ => None,
         };
         let is_kept = |item: usize| held(item).is_some_and(|it| (it.variable, it.item) == (variable, item));
-        let moves = |item: usize| if active[item] == Truth::Maybe && !is_kept(item) { Truth::Yes } else { Truth::No };
-        let earlier = self.read(&cells, &Vec::from_iter((0..cells.len()).map(moves)), state, false)?;
+        // Its own older values are got back from where they were published, like those of cells that move to it.
+        let is_older =
+            |item: usize| is_kept(item) && active[item] != Truth::Yes && held(item).is_some_and(|it| it.is_published);
+        let lets_go = self.variables.len() > MOST_KEPT && !state.changed.contains(&variable);
+        if !lets_go && !state.changed.contains(&variable) && (0..cells.len()).any(is_older) {
+            self.trace.lasting.insert(variable);
+        }
+        let needs_earlier = |item: usize| active[item] == Truth::Maybe && !is_kept(item) || lets_go && is_older(item);
+        let needy = (0..cells.len()).map(|item| if needs_earlier(item) { Truth::Yes } else { Truth::No });
+        let earlier = self.read(&cells, &Vec::from_iter(needy), state)?;
         // Whether a variable was written tells nothing once another has taken its cell in between.
         if state.changed.contains(&variable) && earlier.iter().flatten().any(|source| !source.is_published) {
             return None;
