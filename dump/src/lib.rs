@@ -27,6 +27,7 @@ pub const OPTIMIZER_PASSES: &[&str] = &[
     "count-pointers",
     "unroll",
     "forward-memory",
+    "pack-counters",
     "index-by-selects",
     "narrow",
     "unused-loops",

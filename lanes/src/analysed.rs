@@ -89,7 +89,7 @@ impl Analysed {
         let accesses = Accesses::new(&module, kernel, &facts);
         let ranges: Vec<Ranges> = module.functions.keys().map(|id| Ranges::new(&module, id, &facts)).collect();
         let arena = arena_of(&module);
-        let mut sole_stores = sole_stores(&module, kernel, &facts, &accesses);
+        let stores = sole_stores(&module, kernel, &facts, &accesses, &ranges[kernel.as_u32() as usize]);
         let waits = Waits::of(&module, kernel, &facts);
         let bodies = module.functions.iter_mut().zip(ranges).map(|((id, function), ranges)| {
             let mut read = EntitySet::new();
@@ -103,15 +103,23 @@ impl Analysed {
             Body { replaced: Replaced::of(function, &tree), tree, ranges, floats, read }
         });
         let bodies: PrimaryMap<FuncId, Body> = bodies.collect();
-        // A waiting loop takes in the code after it, which a batch then runs again for the lanes that were late.
+        // A loop may take in code that follows it, which a batch then runs again for the lanes that were late.
+        let mut depths = FxHashMap::<Value, u32>::default();
         bodies[kernel].tree.walk(&mut |statement| {
             let Statement::Loop { body, .. } = statement else { return };
             body.walk(&mut |statement| {
-                if let Statement::Inst(value) = statement {
-                    sole_stores.remove(value);
+                if let Statement::Inst(value) = statement
+                    && stores.contains_key(value)
+                {
+                    *depths.entry(*value).or_default() += 1;
                 }
             });
         });
+        let keeps_loops = |store: &Value, loops: u32| {
+            depths.get(store).copied().unwrap_or(0) == loops && !(waits.has_any && loops > 0)
+        };
+        let sole_stores = stores.iter().filter(|(store, it)| keeps_loops(store, it.loops));
+        let sole_stores = sole_stores.map(|(&store, it)| (store, it.distance)).collect();
 
         let (mut local, mut constant, mut private) = (Cursor::default(), Cursor::default(), Cursor::default());
         let mut global_offsets = SecondaryMap::new();

@@ -84,6 +84,8 @@ pub trait Chip: Sized {
         None
     }
 
+    /// Comes before each barrier.
+    fn arrive(_: &mut Lowerer<Self>, _barrier: Value) {}
     /// Lets the team see this runner's stores after their next meeting.
     fn publish(_: &mut Lowerer<Self>) {}
     /// Waits for the team.

@@ -27,6 +27,21 @@
         return bits >= limit ? HIGHEST(D) : inside; \
     }
 
+// Where sums truncate, this truncates to the integer that is nearest to x: an even one gets just under a half.
+INLINE static float past_half(float x, int sign) { return x + as_float((as_int(0.5f) - 1 + ((int)x & 1)) | sign); }
+ELEMENTWISE float __for_nearest(float x) { return IEEE ? __ir_rint(x) : past_half(x, as_int(x) & SIGN_float); }
+ELEMENTWISE double __for_nearest(double x) { return __ir_rint(x); }
+
+#define SATURATE_NEAREST(D) \
+    ELEMENTWISE D __nearest_##D(double x) { return __saturate_##D(__ir_rint(x)); } \
+    ELEMENTWISE D __nearest_##D(float x) { \
+        if (IEEE) return __saturate_##D(__ir_rint(x)); \
+        int bits = as_int(x), positive = as_uint(x) > INFINITY_float ? 0 : bits; \
+        if (!IS_SIGNED(D) && BITS(D) < 32) \
+            return (int)past_half(as_float(__ir_min(positive, as_int((float)(ushort)HIGHEST(D)))), 0); \
+        return (bits & MAGNITUDE_float) > INFINITY_float ? 0 : __saturate_##D(__for_nearest(x)); \
+    }
+
 #define CAST(N, D, T, suffix, value) \
     D##N convert_##D##N##suffix(T##N x) { return __ir_convert(value, D##N); }
 #define IEEE_CAST(N, D, T) \
@@ -40,7 +55,10 @@
     M(N, D, T, , x) M(N, D, T, _rte, x) M(N, D, T, _rtz, x) M(N, D, T, _rtp, x) M(N, D, T, _rtn, x)
 #define INTEGRAL_MODES(N, M, D, T) \
     M(N, D, T, , x) M(N, D, T, _rtz, x) \
-    M(N, D, T, _rte, __ir_rint(x)) M(N, D, T, _rtp, __ir_ceil(x)) M(N, D, T, _rtn, __ir_floor(x))
+    M(N, D, T, _rtp, __ir_ceil(x)) M(N, D, T, _rtn, __ir_floor(x))
+#define NEAREST_MODE(N, D, T) \
+    CAST(N, D, T, _rte, __for_nearest(x)) \
+    D##N convert_##D##N##_sat_rte(T##N x) { return __nearest_##D(x); }
 #define ROUNDED_MODES(N, D, T) \
     IEEE_CAST(N, D, T) ROUND(N, D, T, _rte, TO_NEAREST) ROUND(N, D, T, _rtz, TOWARD_ZERO) \
     ROUND(N, D, T, _rtp, UPWARD) ROUND(N, D, T, _rtn, DOWNWARD)
@@ -52,7 +70,8 @@
 #define FLOAT_TO_INTEGER(D, F, S) \
     SATURATE_FLOAT(D, F, S) ALL_WIDTHS(INTEGRAL_MODES, CAST, D, F) ALL_WIDTHS(INTEGRAL_MODES, SATURATE, D, F)
 #define TO_INTEGER(D, S, U) \
-    FROM_INTEGERS(INTEGER_TO_INTEGER, D) FLOAT_TO_INTEGER(D, float, int) FLOAT_TO_INTEGER(D, double, long)
+    FROM_INTEGERS(INTEGER_TO_INTEGER, D) FLOAT_TO_INTEGER(D, float, int) FLOAT_TO_INTEGER(D, double, long) \
+    SATURATE_NEAREST(D) ALL_WIDTHS(NEAREST_MODE, D, float) ALL_WIDTHS(NEAREST_MODE, D, double)
 INTEGER_TYPES(TO_INTEGER)
 
 #define TO_FLOAT(F, S, U) \

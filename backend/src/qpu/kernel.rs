@@ -80,6 +80,7 @@ pub struct Kernel {
     pub(crate) local_size: [Option<u32>; 3],
     /// For each team.
     pub(crate) arena_bytes: u32,
+    pub(crate) scratch_bytes: u32,
     pub(crate) yields: bool,
     pub(crate) may_fault: bool,
     pub(crate) hides_loads: bool,
@@ -111,6 +112,7 @@ impl Kernel {
             global_size: source.facts.global_size,
             local_size: source.facts.local_size,
             arena_bytes: lowered.findings.arena_bytes,
+            scratch_bytes: lowered.findings.scratch_bytes,
             yields: lowered.findings.yields,
             may_fault: lowered.findings.reports_faults,
             hides_loads: lowered.findings.hides_loads,

@@ -20,8 +20,6 @@ const MAX_FREE_BATCHES: u32 = 8;
 const MAX_GROWN_SIZE: usize = 8000;
 /// What each doubling of the batches must gain to be worth its time to compile.
 const DOUBLING_COST: f64 = 0.05;
-/// The teams of a launch that shares loads along both dimensions stand in this many rows.
-const ABREAST: u32 = 3;
 /// What each doubling of the batches adds to a loop that waits for its slowest work-item.
 const DIVERGENCE_COST: f64 = 0.12;
 /// A loop or a run of code may use this part of the fuel without a check.
@@ -39,6 +37,10 @@ pub trait Planner {
 
     /// Machine IR of this size fills the instruction cache, once operations are paired.
     const CACHED_SIZE: usize;
+    /// The teams of a launch that shares loads along both dimensions stand in this many rows.
+    const ABREAST: u32 = 3;
+    /// What a tile adds to its time if it has lanes past the end of the launch.
+    const EDGE_COST: f64 = 0.0;
 
     /// How many values can be live at once without spilling.
     fn unspilled_values(&self) -> u32;
@@ -223,10 +225,18 @@ impl<'a, P: Planner> Search<'a, P> {
         (0..3).map(along).product()
     }
 
+    /// The share of the tiles that stick out of the launch along a dimension.
+    fn edge_share(&self, tiling: &Tiling, dimension: usize) -> f64 {
+        let size = self.source.facts.global_size[dimension].filter(|_| tiling.grouping == Grouping::Free);
+        let extent = u64::from(tiling.extent(dimension));
+        size.filter(|size| size % extent != 0).map_or(0.0, |size| 1.0 / size.div_ceil(extent) as f64)
+    }
+
     fn time(&self, Candidate { plan, lowered, estimate, .. }: &Candidate<P>) -> f64 {
         let (tiling, doublings) = (plan.tiling(), f64::from(plan.tiling().batches).log2());
         let waiting = 1.0 + if lowered.findings.has_divergent_loop { DIVERGENCE_COST * doublings } else { 0.0 };
-        let time = self.planner.time(plan, self.team_size(&tiling), self.steps(&tiling), estimate, waiting);
+        let edges = 1.0 + P::EDGE_COST * (0..3).map(|d| self.edge_share(&tiling, d)).sum::<f64>();
+        let time = edges * self.planner.time(plan, self.team_size(&tiling), self.steps(&tiling), estimate, waiting);
         // Every QPU fetches its code once.
         (time + estimate.size as f64) * (1.0 + DOUBLING_COST * doublings)
     }
@@ -237,12 +247,18 @@ impl<'a, P: Planner> Search<'a, P> {
         let (size, least_batches) = (first.estimate.size, first.plan.tiling().batches);
         // Along each dimension, the time to beat while more batches still pay.
         let mut bars = [Some(self.time(&first)); 3];
+        let has_scratch = first.lowered.findings.scratch_bytes > 0;
         let mut candidates = vec![first];
         for &tiling in &tilings[1..] {
             // A QPU that has a whole group knows each lane's ids, and much of the code may fold away.
             let is_whole_group = self.cooperates && self.team_size(&tiling) == 1;
             let (grown, bar) = (size * (tiling.batches / least_batches) as usize, &mut bars[tiling.batch_dimension]);
-            if if is_whole_group { grown > MAX_GROWN_SIZE } else { bar.is_none() || grown > 2 * P::CACHED_SIZE } {
+            // A chip's scratch memory comes with long code that does not grow with the batches.
+            if if is_whole_group || self.cooperates && has_scratch {
+                grown > MAX_GROWN_SIZE
+            } else {
+                bar.is_none() || grown > 2 * P::CACHED_SIZE
+            } {
                 continue;
             }
             let candidate = self.candidate(tiling, Hoisting::All, false)?;
@@ -263,12 +279,13 @@ impl<'a, P: Planner> Search<'a, P> {
             return Ok(candidate);
         }
         // Teams along a row share only what does not depend on the column. In a block they share both.
-        let is_large = teams.is_multiple_of(ABREAST)
-            && steps[0] >= u64::from(teams / ABREAST)
-            && steps[1] >= u64::from(4 * ABREAST);
+        let is_large = teams.is_multiple_of(P::ABREAST)
+            && steps[0] >= u64::from(teams / P::ABREAST)
+            && steps[1] >= u64::from(4 * P::ABREAST);
+        let is_uneven = findings.has_divergent_loop || P::EDGE_COST * self.edge_share(&tiling, 0) > 0.0;
         let tiling = if is_large && findings.shares_loads && (tiling.lane_dimension, tiling.batch_dimension) == (0, 1) {
-            Tiling { abreast: ABREAST, ..tiling }
-        } else if findings.has_divergent_loop && (steps[0].is_multiple_of(2) || steps[0].is_multiple_of(3)) {
+            Tiling { abreast: P::ABREAST, ..tiling }
+        } else if is_uneven && (steps[0].is_multiple_of(2) || steps[0].is_multiple_of(3)) {
             Tiling { is_skewed: true, ..tiling }
         } else {
             return Ok(candidate);

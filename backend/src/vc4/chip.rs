@@ -1,5 +1,8 @@
 //! What the lane compiler asks of the chip. Each runner is a QPU.
 
+use std::cell::OnceCell;
+use std::rc::Rc;
+
 use quadrille_codegen_vc4::mir::{Alu, Block, Chain, Condition, Op, Opcodes, Operand, Spread, Vc4Op};
 use quadrille_ir::analysis::{Base, Object};
 use quadrille_ir::{AtomicOp, BinaryOp, Space, Value};
@@ -9,7 +12,7 @@ use quadrille_lanes::{Chip, Isa, Tiling, is_rounded};
 use rustc_hash::FxHashMap;
 
 use super::cost::{self, Level};
-use super::memory::{self, DeferredRows, Routine, Window, rows};
+use super::memory::{self, DeferredRows, Poll, Routine, Window, rows};
 use super::plan::{Plan, QPUS, Resident};
 use super::speculation::{Speculation, whole_rounded};
 
@@ -55,8 +58,9 @@ impl Isa for Vc4 {
 #[derive(Default)]
 pub struct State {
     pub deferred: Option<DeferredRows>,
-    /// How many runs of words the function loads for all lanes, once that has been counted.
-    pub streams: Option<usize>,
+    /// Whether the function is better off without short runs in the uniform stream.
+    pub spares_stream: OnceCell<bool>,
+    pub poll: OnceCell<Option<Rc<Poll>>>,
     /// VPM rows that one block has read since the last write, by set-up word.
     pub row_cache: FxHashMap<(Block, Operand, u32), Operand>,
 }
@@ -153,6 +157,10 @@ impl Chip for Plan {
         }
     }
 
+    fn arrive(l: &mut Lowerer, barrier: Value) {
+        memory::close_poll(l, Some(barrier));
+    }
+
     fn publish(l: &mut Lowerer) {
         if l.plan.has_local_window() {
             let row = l.context_word(ContextWord::LocalBase);
@@ -193,10 +201,11 @@ impl Chip for Plan {
     }
 
     fn finish(l: &mut Lowerer) {
+        memory::close_poll(l, None);
         call_rare_routine(l, FINISH_ROUTINE);
     }
 
     fn abandon(l: &mut Lowerer) {
-        Self::finish(l);
+        call_rare_routine(l, FINISH_ROUTINE);
     }
 }

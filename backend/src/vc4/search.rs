@@ -138,6 +138,9 @@ impl search::Planner for Planner {
     type Code = Code;
 
     const CACHED_SIZE: usize = 600;
+    const ABREAST: u32 = 4;
+    /// It stores run by run.
+    const EDGE_COST: f64 = 3.0;
 
     fn unspilled_values(&self) -> u32 {
         UNSPILLED_VALUES

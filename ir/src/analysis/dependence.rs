@@ -8,7 +8,7 @@
 use cranelift_entity::{EntityRef, SecondaryMap};
 
 use super::accesses::{Body, Touch};
-use super::{CallGraph, Classes, Decomposer, Effects, Homes, Linear, Loop, Object, Range, Term, steps};
+use super::{CallGraph, Classes, Effects, Linear, Loop, Object, Range, Rounds, Term};
 use crate::{Block, FuncId, Op, Query, Value};
 
 /// A read is taken to see a store if the kernel has more stores than this, or it may alias more than this.
@@ -115,57 +115,14 @@ fn histories(body: &Body, sites: &[Site], graph: &CallGraph, stored: &SecondaryM
 struct Comparer<'a> {
     body: &'a Body<'a>,
     sites: &'a [Site],
-    homes: Homes,
+    rounds: Rounds<'a>,
     addresses: Vec<Linear>,
 }
 
 impl<'a> Comparer<'a> {
     fn new(body: &'a Body<'a>, sites: &'a [Site]) -> Self {
-        let mut this = Self { body, sites, homes: Homes::new(body.function, &body.flow.cfg), addresses: Vec::new() };
-        this.addresses = sites.iter().map(|site| this.in_rounds(site.pointer, 4)).collect();
-        this
-    }
-
-    fn decompose(&self, value: Value) -> Linear {
-        let Body { function, pointer_bits, ranges, .. } = self.body;
-        Decomposer { function, pointer_bits: *pointer_bits, ranges: Some(ranges), opens: &|_| true }.decompose(value)
-    }
-
-    /// The value as a sum in which each counter with a constant step is its first value plus so many rounds.
-    fn in_rounds(&self, value: Value, depth: u32) -> Linear {
-        let mut sum = self.decompose(value);
-        for (term, factor) in sum.terms.clone() {
-            if let Term::Value(param) = term
-                && depth > 0
-                && let Some((initial, step)) = self.counter(param).filter(|(_, step)| step.terms.is_empty())
-            {
-                sum.add_term(term, factor.wrapping_neg());
-                sum.add_multiple(&self.in_rounds(initial, depth - 1), factor);
-                sum.add_term(Term::Round(self.homes.of(param)), factor.wrapping_mul(step.constant));
-            }
-        }
-        sum.normalize(self.body.pointer_bits);
-        sum
-    }
-
-    /// The first value of a loop parameter as wide as a pointer, and what each round adds.
-    fn counter(&self, param: Value) -> Option<(Value, Linear)> {
-        let Body { function, flow, pointer_bits, .. } = self.body;
-        let header = self.homes.of(param);
-        let id = flow.loops.headed_by(header).filter(|_| function.values[param].op == Op::Param)?;
-        let is_simple = flow.cfg.predecessors(header).len() == 2 && flow.loops[id].latches.len() == 1;
-        if !is_simple || function.type_of(param).scalar.bits(*pointer_bits) != *pointer_bits {
-            return None;
-        }
-        let index = function.blocks[header].params.iter().position(|&other| other == param)?;
-        let edges = flow.edges_to(function, header);
-        let arg = |(block, edge): (Block, usize)| function.blocks[block].terminator.edges()[edge].args[index];
-        let mut total = Linear::default();
-        for step in steps(function, param, arg(edges[1]))? {
-            total.add_multiple(&self.decompose(step.amount), if step.is_subtracted { -1 } else { 1 });
-        }
-        total.normalize(*pointer_bits);
-        Some((arg(edges[0]), total))
+        let rounds = Rounds::new(body.function, &body.flow, &body.ranges, body.pointer_bits);
+        Self { body, sites, addresses: sites.iter().map(|site| rounds.sum(site.pointer)).collect(), rounds }
     }
 
     fn may_see(&self, load: usize, store: usize) -> bool {
@@ -206,7 +163,7 @@ impl<'a> Comparer<'a> {
 
     fn changes_in(&self, term: Term, id: Loop) -> bool {
         let block = match term {
-            Term::Value(value) => self.homes.of(value),
+            Term::Value(value) => self.rounds.homes.of(value),
             Term::Round(header) => header,
         };
         self.body.flow.loops.contains(id, block)
@@ -285,9 +242,9 @@ impl<'a> Comparer<'a> {
         let header = self.body.flow.loops[id].header;
         let param = match term {
             Term::Round(of) => return (of == header).then_some((1, 1)),
-            Term::Value(param) => Some(param).filter(|&param| self.homes.of(param) == header)?,
+            Term::Value(param) => Some(param).filter(|&param| self.rounds.homes.of(param) == header)?,
         };
-        let (_, step) = self.counter(param)?;
+        let (_, step) = self.rounds.counter(param)?;
         let (&[(Term::Value(amount), factor)], 0) = (&step.terms[..], step.constant) else { return None };
         let range = self.body.ranges.near(self.body.function, amount, header);
         let is_size =

@@ -27,7 +27,7 @@ pub use dominators::Dominators;
 pub use effects::{CallGraph, Effects, instructions};
 pub use floats::{FloatRange, Floats, Rounding};
 pub use flow::{Flow, Homes};
-pub(crate) use induction::steps;
+pub(crate) use induction::{Rounds, steps};
 pub(crate) use linear::{Decomposer, Linear, Term, strip_offset};
 pub use loops::{Loop, LoopData, Loops};
 pub(crate) use provenance::{Aliases, Classes, PRIVATE_CLASSES, Provenance, SHARED_CLASSES};

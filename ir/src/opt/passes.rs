@@ -46,6 +46,7 @@ passes! {
     "count-pointers": loops::count_pointer_loops(scope: &Scope = known) -> bool;
     "unroll": loops::unroll_fully(scope: &Scope = known, budget: &mut u32 = &mut { u32::MAX }) -> bool;
     "forward-memory": memory::forward_memory(scope: &Scope = known) -> bool;
+    "pack-counters": slots::pack_counters(scope: &Scope = known) -> bool;
     "index-by-selects": slots::index_by_selects(scope: &Scope = known) -> bool;
     "narrow": loops::narrow_params(scope: &Scope = known);
     "unused-loops": loops::remove_unused_loops(scope: &Scope = known);

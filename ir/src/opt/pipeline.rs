@@ -13,7 +13,7 @@ use super::sub_groups::drop_settled_collectives;
 use super::tiles::may_have_tiles;
 use super::{Context, Error};
 use crate::analysis::{Aliases, CallGraph, Cfg, Flow};
-use crate::{FuncId, Function, Module, Type, link};
+use crate::{FuncId, Function, Module, Op, Type, link};
 
 /// The most times that passes which feed one another are repeated.
 const ROUNDS: usize = 6;
@@ -50,7 +50,18 @@ pub fn tidy(module: &mut Module) {
 
 /// Optimizes a kernel, which should be scalarized, and all that it calls. Everything else is dropped.
 pub fn optimize(module: &mut Module, context: &mut Context) -> Result<(), Error> {
-    let graph = flatten(module, context, false)?;
+    // The ranges of the global ids would fold each store of a tile in its own way, so that none is like another.
+    let mut early = context.clone();
+    if context.tuning.forwards_tiles && has_barriers(module) {
+        for (global, local) in early.facts.global_size.iter_mut().zip(context.facts.local_size) {
+            global.take_if(|global| local.is_some_and(|local| *global > local.into()));
+        }
+    }
+    let graph = flatten(module, &early, false)?;
+    for_each_function(module, &graph.order, &early, &graph, false, &mut open_loops);
+    if early.facts.global_size != context.facts.global_size {
+        for_each_function(module, &graph.order, context, &graph, false, &mut refold);
+    }
     for_each_function(module, &graph.order, context, &graph, false, &mut open_up);
     regroup(module, context, &graph);
     quadrille_dump::after("regroup", || &*module);
@@ -156,8 +167,12 @@ fn has_loops(function: &Function) -> bool {
     Cfg::new(function).has_cycles()
 }
 
-/// Removes the loops and arrays that hide what a kernel does.
-fn open_up(function: &mut Function, scope: &Scope) {
+pub fn has_barriers(module: &Module) -> bool {
+    module.functions.values().any(|function| function.values.values().any(|inst| matches!(inst.op, Op::Barrier(_))))
+}
+
+/// Rotates loops, and removes the tiles that need nothing more.
+fn open_loops(function: &mut Function, scope: &Scope) {
     if drop_settled_collectives(function, scope) {
         fold(function, scope, Effort::Quick);
         fold(function, scope, Effort::Quick);
@@ -168,10 +183,13 @@ fn open_up(function: &mut Function, scope: &Scope) {
             fold(function, scope, Effort::Quick);
         }
     }
-    // Ranges may make the stores of a tile differ, or show that they are alike.
     if may_have_tiles(function, scope) {
         remove_tiles(function, scope);
     }
+}
+
+/// Removes the loops and arrays that hide what a kernel does.
+fn open_up(function: &mut Function, scope: &Scope) {
     if may_have_tiles(function, scope) {
         fold(function, scope, Effort::Thorough);
         remove_tiles(function, scope);
@@ -189,6 +207,9 @@ fn optimize_function(function: &mut Function, scope: &Scope) {
     // A forwarded pointer or index may be all that kept a slot in memory.
     if forward_memory(function, scope) && !function.slots.is_empty() {
         refold(function, scope);
+    }
+    if pack_counters(function, scope) {
+        settle(function, scope);
     }
     if index_by_selects(function, scope) {
         settle(function, scope);

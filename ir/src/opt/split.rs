@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::context::Scope;
 use super::edit::{Emit, Substitution, align_at, int_type, rewrite};
 use super::memory::{Action, Location, Memory, build_address};
-use super::pipeline::{flatten, for_each_function};
+use super::pipeline::{flatten, for_each_function, has_barriers};
 use super::{Context, Error};
 use crate::analysis::{CallGraph, Decomposer, Flow, Linear, Term, instructions};
 use crate::{BinaryOp, Builder, Cast, Comparison, Function, Inst, Module, Op, Query, Type, Value};
@@ -23,7 +23,7 @@ const MOST_PACKED_BYTES: u32 = 8;
 pub fn split_elements(module: &mut Module, context: &mut Context) -> Result<u32, Error> {
     let is_wide = |function: &Function| function.values.values().any(|inst| inst.ty.width >= 4);
     let Some((size, offset)) = context.facts.global_size[0].zip(context.facts.offset[0]) else { return Ok(1) };
-    if !is_wide(&module.functions[context.kernel]) || size.saturating_add(offset) >= 1 << 27 {
+    if !is_wide(&module.functions[context.kernel]) || has_barriers(module) || size.saturating_add(offset) >= 1 << 27 {
         return Ok(1);
     }
     let graph = flatten(module, context, true)?;

@@ -157,7 +157,7 @@ impl<I: Isa> Emitter<I> {
     pub fn begin_loop(&mut self, mut initial: Vec<(Operand, Spread)>) -> OpenLoop {
         initial.extend(self.clock.words().map(|word| (word, Spread::Uniform)));
         let entry = self.block;
-        self.loops.push(LoopEntry { block: entry, scope: self.scope, changes: [false; 2] });
+        self.loops.push(LoopEntry { block: entry, scope: self.scope, changes: [false; 3] });
         let header = self.start_block();
         let mut params = initial.iter().map(|&(_, spread)| self.param(header, spread)).collect();
         let args = initial.into_iter().map(|(value, _)| value).collect();
@@ -181,7 +181,7 @@ impl<I: Isa> Emitter<I> {
     pub fn end_by_repeating(&mut self, fork: Fork, open: &OpenLoop, next: &[Operand]) {
         let (clock, start) = (self.clock.words(), open.clocks[1].words());
         if let Some(entry) = self.loops.last_mut() {
-            entry.changes = [0, 1].map(|index| entry.changes[index] || clock[index] != start[index]);
+            entry.changes = [0, 1, 2].map(|index| entry.changes[index] || clock[index] != start[index]);
         }
         self.terminate(self.block, Terminator::Jump { target: open.header, args: [next, &clock].concat() });
         self.meter.close(self.block.index() + 1, u64::from(!fork.yields), false, &I::TARIFF);
@@ -192,9 +192,9 @@ impl<I: Isa> Emitter<I> {
 
     /// `times` is the most rounds that run without a check of the fuel.
     pub fn end_loop(&mut self, open: OpenLoop, times: u64) {
-        let changes = self.loops.pop().map_or([true; 2], |entry| entry.changes);
+        let changes = self.loops.pop().map_or([true; 3], |entry| entry.changes);
         let ([before, start], mut clock) = (open.clocks.map(Clock::words), self.clock.words().to_vec());
-        for index in (0..2).filter(|&index| !changes[index]) {
+        for index in (0..3).filter(|&index| !changes[index]) {
             if let Operand::Reg(param) = start[index] {
                 self.aliases.insert(param, before[index]);
             }

@@ -25,20 +25,22 @@ pub struct Clock {
     pub fuel: Operand,
     /// The number of the team's next meeting.
     pub epoch: Operand,
+    /// For the chip's own use in the kernel. Callees do not get it.
+    pub own: Operand,
 }
 
 impl Clock {
     /// Control words start as zero, which is no epoch.
-    pub const START: Self = Self { fuel: TANK, epoch: Operand::Const(1) };
+    pub const START: Self = Self { fuel: TANK, epoch: Operand::Const(1), own: ZERO };
 
-    pub fn words(self) -> [Operand; 2] {
-        [self.fuel, self.epoch]
+    pub fn words(self) -> [Operand; 3] {
+        [self.fuel, self.epoch, self.own]
     }
 
     /// Takes the clock off the end of a list.
     pub fn take(words: &mut Vec<Operand>) -> Self {
-        let (epoch, fuel) = (words.pop().unwrap_or(ZERO), words.pop().unwrap_or(ZERO));
-        Self { fuel, epoch }
+        let [own, epoch, fuel] = [(); 3].map(|()| words.pop().unwrap_or(ZERO));
+        Self { fuel, epoch, own }
     }
 }
 

@@ -76,7 +76,7 @@ struct LoopEntry {
     block: Block,
     scope: usize,
     /// Which words of the clock some round changes.
-    changes: [bool; 2],
+    changes: [bool; 3],
 }
 
 pub struct Emitter<I: Isa> {

@@ -46,7 +46,7 @@ impl<C: Chip> Lowerer<'_, '_, C> {
         let [mask, occupied] = [(); 2].map(|()| self.e.input(spread));
         let [global_id, local_id, group_id] = [(); 3].map(|()| [(); 3].map(|()| self.e.input(spread)));
         self.items = vec![Item { global_id, local_id, group_id, private_base: self.e.input(spread) }];
-        (self.context, self.e.clock) = (context, Clock { fuel, epoch });
+        (self.context, self.e.clock) = (context, Clock { fuel, epoch, ..Clock::START });
         (self.active.masks, self.occupied) = (vec![mask], vec![occupied]);
         for &param in &self.function.blocks[Function::ENTRY].params {
             let words = (0..words_in(self.function.type_of(param))).map(|_| self.e.input(spread)).collect();
@@ -61,7 +61,7 @@ impl<C: Chip> Lowerer<'_, '_, C> {
         let bill = self.e.bill();
         let spends_fuel = bill.has_check() || bill.paid > MAX_WAIVED;
         if spends_fuel {
-            results.extend(self.e.clock.words());
+            results.extend([self.e.clock.fuel, self.e.clock.epoch]);
         }
         let (id, takes) = self.program.add_function(self.e, results, spends_fuel);
         Signature { id, takes, spends_fuel, bill: bill.of_call(spends_fuel, &C::Isa::TARIFF) }
@@ -92,6 +92,7 @@ impl<C: Chip> Lowerer<'_, '_, C> {
             let mut results = self.e.effect_with(Op::Call { callee: signature.id, args }, &spreads);
             self.e.charge_call(signature.bill);
             if signature.spends_fuel {
+                results.push(self.e.clock.own);
                 self.e.clock = Clock::take(&mut results);
             }
             if let Some(fork) = skip {

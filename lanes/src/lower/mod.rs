@@ -272,7 +272,10 @@ impl<'a, 'p, C: Chip> Lowerer<'a, 'p, C> {
                 let found = found.into_iter().map(|word| smallvec![self.mirrored(word)]).collect();
                 self.bind(value, found);
             }
-            Op::Barrier(_) => self.barrier(),
+            Op::Barrier(_) => {
+                C::arrive(self, value);
+                self.barrier();
+            }
             Op::SubGroup(op) => self.collective(value, op),
             Op::Fence(Fence::CACHES) if self.source.arena.is_some() => self.stop_team(),
             Op::Fence(_) => C::fence(self),

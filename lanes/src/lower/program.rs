@@ -59,6 +59,8 @@ pub struct Findings {
     pub yields: bool,
     /// What each team needs for its arenas.
     pub arena_bytes: u32,
+    /// What each runner needs after its private memory.
+    pub scratch_bytes: u32,
     pub needs_barrier_checks: bool,
     pub reports_faults: bool,
     /// An estimate of the fuel that can be used after a check has passed.

@@ -79,6 +79,13 @@ impl<C: Chip> Lowerer<'_, '_, C> {
         self.e.end_loop(open, short.unwrap_or(1));
     }
 
+    /// Ends a loop of the chip's, which may be long, and which each runner of a team runs for itself.
+    pub fn end_own_round(&mut self, open: OpenLoop, again: Operand, next: &[Operand]) {
+        let whole_group = std::mem::replace(&mut self.active.whole_group, false);
+        self.end_round(open, again, next, None, false);
+        self.active.whole_group = whole_group;
+    }
+
     /// Ends the loop over a team's tiles. After the last one there is nobody left to yield with.
     pub(super) fn end_walk(&mut self, open: OpenLoop, again: Operand, next: &[Operand], trips: Option<u64>) {
         let shares = if self.program.findings.yields { 1 } else { LAUNCH_SHARES };

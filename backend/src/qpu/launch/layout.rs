@@ -97,7 +97,8 @@ impl Layout {
         let harmless = cursor.place(HARMLESS_BYTES) + BUFFER_ALIGNMENT;
         let code = cursor.place(needs.code);
         let spills = cursor.areas(runners, kernel.spill_bytes.into());
-        let private = cursor.areas(runners, u64::from(kernel.private_bytes) * u64::from(LANES * tiling.batches));
+        let private_bytes = u64::from(kernel.private_bytes) * u64::from(LANES * tiling.batches);
+        let private = cursor.areas(runners, private_bytes + u64::from(kernel.scratch_bytes));
         // A misaligned private pointer reaches into the row after its own.
         cursor.place(ROW_BYTES.into());
         let local = cursor.areas(teams, if needs.has_local_window { 0 } else { local_bytes });

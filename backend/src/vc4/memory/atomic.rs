@@ -8,7 +8,7 @@ use quadrille_qpu_asm::setup::Width;
 
 use super::tally::tally;
 use super::window::{update_window, update_word};
-use super::{Routine, dma};
+use super::{Routine, dma, poll};
 use crate::vc4::chip::{Access, Emitter, Lowerer, STAGING_ROW};
 
 /// A change to one word of memory.
@@ -53,7 +53,11 @@ pub fn atomic(l: &mut Lowerer, value: Value, op: AtomicOp) -> Vec<Operand> {
     let combined = l.combined(&atomic, |l, batch, anyone, total| update_once(l, access, batch, op, anyone, total));
     combined.unwrap_or_else(|| {
         let votes: Vec<_> = access.pointers.iter().copied().zip(atomic.masks.iter().copied()).collect();
-        if matches!(access.area, Area::Window(window) if tally(l, value, window, &votes, atomic.operands[0][0])) {
+        let is_made = match access.area {
+            Area::Window(window) => tally(l, value, window, &votes, atomic.operands[0][0]),
+            _ => poll::log(l, value, &votes),
+        };
+        if is_made {
             return vec![ZERO; votes.len()];
         }
         let each = |batch| one_by_one(l, access, batch, op, atomic.masks[batch], &atomic.operands[batch], reads);

@@ -6,6 +6,7 @@
 use quadrille_codegen_vc4::mir::{Alu, Operand, Spread, Vc4Op};
 use quadrille_lanes::abi::{Parameter, ROW_BYTES};
 use quadrille_lanes::emit::{LANES, TRUE, lanes_where};
+use quadrille_lanes::is_rounded;
 use quadrille_lanes::memory::lines_of;
 
 use crate::vc4::chip::{Access, Emitter, Lowerer};
@@ -92,17 +93,18 @@ fn gather_if_active(l: &mut Lowerer, access: &Access, batch: usize, mask: Operan
 }
 
 /// Whether a loop streams from so many places that their lines do not last from one round to the next.
-fn would_thrash(l: &mut Lowerer, access: &Access) -> bool {
-    let streams = l.own.streams.unwrap_or_else(|| {
-        let mut streams = 0;
-        l.source.for_each_inst(|id, value, _| {
+/// One that rounds its sums has no time for broadcasts, and enough for the misses.
+fn would_thrash(l: &Lowerer, access: &Access) -> bool {
+    let spares_stream = || {
+        let (mut streams, mut rounds) = (0, false);
+        l.source.for_each_inst(|id, value, inst| {
             let is_counted = id == l.id && l.is_streamed(value) && l.is_unordered_load(value);
             streams += if is_counted { l.distinct_batches(l.shape(value)) } else { 0 };
+            rounds |= is_rounded(inst.op);
         });
-        streams
-    });
-    l.own.streams = Some(streams);
-    l.e.loop_depth() > 1 && streams > MAX_STREAMS && !is_table(l, access)
+        streams > MAX_STREAMS && !rounds
+    };
+    l.e.loop_depth() > 1 && *l.own.spares_stream.get_or_init(spares_stream) && !is_table(l, access)
 }
 
 /// Consecutive words that all lanes want, with a lane for each.

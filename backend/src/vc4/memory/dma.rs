@@ -4,6 +4,7 @@
 //! because unlocked loads have been seen to give wrong data.
 
 use quadrille_codegen_vc4::mir::{Alu, Operand, Spread, Vc4Op};
+use quadrille_lanes::abi::ROW_BYTES;
 use quadrille_lanes::emit::{FALSE, LANES, Quantifier, ZERO};
 use quadrille_qpu_asm::setup::{DmaLoad, DmaStore, DmaStoreStride, Width};
 
@@ -107,8 +108,13 @@ fn load_rows(e: &mut Emitter, staging: Operand, address: Operand, count: u32, le
     e.charge(cost::of_dma(count, 4 * length));
 }
 
-pub(super) fn fetch(e: &mut Emitter, staging: Operand, address: Operand, count: u32, length: u32) -> Vec<Operand> {
+/// The same, under the mutex.
+pub(super) fn stage(e: &mut Emitter, staging: Operand, address: Operand, count: u32, length: u32) {
     locked(e, |e| load_rows(e, staging, address, count, length));
+}
+
+pub(super) fn fetch(e: &mut Emitter, staging: Operand, address: Operand, count: u32, length: u32) -> Vec<Operand> {
+    stage(e, staging, address, count, length);
     rows::read(e, staging, count as usize, Spread::Varying)
 }
 
@@ -215,6 +221,23 @@ pub(super) fn update_one(
         e.effect(Vc4Op::DmaStoreWait);
         old
     })
+}
+
+/// Replaces `count` whole rows of memory by `update` of them.
+pub(super) fn update_rows(
+    e: &mut Emitter,
+    staging: Operand,
+    address: Operand,
+    count: u32,
+    update: impl FnOnce(&mut Emitter, Vec<Operand>) -> Vec<Operand>,
+) {
+    locked(e, |e| {
+        load_rows(e, staging, address, count, LANES);
+        let old = rows::read(e, staging, count as usize, Spread::Varying);
+        let new = Run { values: update(e, old), width: Width::Word, bytes: ROW_BYTES };
+        store(e, staging, &Block::rows(address, new, Packing::WORDS, ROW_BYTES));
+        e.effect(Vc4Op::DmaStoreWait);
+    });
 }
 
 /// The lanes of a mask that no earlier one shares an address with. A few more may be left out, but never all.

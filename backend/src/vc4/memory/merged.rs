@@ -1,7 +1,7 @@
 //! Stores that would leave holes in a row, because of a mask or a stride, and that fill them with the old contents.
 //!
 //! A row takes one DMA, and a row with holes takes up to sixteen. It is right only where no other work-item stores to
-//! a lane's *cell*, and the lane itself only here. Its old contents are then the same in every cache.
+//! a lane's *cell*, and the lane itself only this once. Its old contents are then the same in every cache.
 
 use quadrille_codegen_vc4::mir::{Alu, Operand};
 use quadrille_ir::Value;

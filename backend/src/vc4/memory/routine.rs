@@ -2,6 +2,7 @@
 
 use quadrille_codegen_vc4::mir::{Operand, Spread};
 use quadrille_lanes::abi::ContextWord;
+use quadrille_lanes::emit::ZERO;
 use quadrille_qpu_asm::setup::Width;
 
 use super::atomic::Update;
@@ -79,7 +80,7 @@ impl quadrille_lanes::Routine<Vc4> for Routine {
                 let update = |e: &mut Emitter, old| update.apply(e, old, &inputs[3..]);
                 vec![dma::update_each(e, inputs[0], inputs[1], inputs[2], update)]
             }
-            Self::Count { rows } => tally::count(e, inputs[0], rows),
+            Self::Count { rows } => tally::count(e, inputs[0], &vec![ZERO; tally::words_for(rows)]),
             Self::AddCounts { rows, amount, is_shared } => {
                 tally::add_counts(e, inputs, rows, amount, is_shared);
                 Vec::new()

@@ -4,6 +4,8 @@
 //! Each rotation of the votes brings some of them to their columns, and sixteen bring all. Only then does it take the
 //! mutex, and add to every row of the window. So nobody may write such a window without the mutex.
 
+use std::ops::Range;
+
 use quadrille_codegen_vc4::mir::{Alu, Operand, Spread};
 use quadrille_ir::{AtomicOp, Op, Value};
 use quadrille_lanes::Analysed;
@@ -17,11 +19,11 @@ use Operand::{Const, Lane};
 /// Adding to more rows takes as long as the lanes of a batch do one by one. Two batches may have twice as many.
 const MAX_ROWS: u32 = 24;
 /// The rows that a register counts for, in bytes.
-const ROWS_A_WORD: u32 = 4;
+pub(super) const ROWS_A_WORD: u32 = 4;
 /// A byte cannot count the votes of more.
 const MAX_BATCHES: usize = 8;
 
-fn is_vote(source: &Analysed, id: quadrille_ir::FuncId, value: Value) -> bool {
+pub(super) fn is_vote(source: &Analysed, id: quadrille_ir::FuncId, value: Value) -> bool {
     let function = &source.module.functions[id];
     let inst = &function.values[value];
     inst.op == Op::Atomic(AtomicOp::Add)
@@ -76,39 +78,48 @@ pub(super) fn words_for(rows: u32) -> usize {
     rows.div_ceil(ROWS_A_WORD) as usize
 }
 
-/// How many lanes have each word's offset. Word `2n` has the first four of eight rows, and word `2n + 1` the others.
-pub(super) fn count(e: &mut Emitter, offset: Operand, rows: u32) -> Vec<Operand> {
+/// Adds to the counts how many lanes have each word's offset. A byte must have room for 16 more.
+pub(super) fn count(e: &mut Emitter, offset: Operand, counts: &[Operand]) -> Vec<Operand> {
     let bits = |e: &mut Emitter, first: u32, mask: u32| {
         let shifted = e.alu_const(Alu::Shr, offset, first);
         e.alu_const(Alu::And, shifted, mask)
     };
-    let (column, byte, half, eight) = (bits(e, 2, LANES - 1), bits(e, 3, 0x18), bits(e, 6, 4), bits(e, 9, u32::MAX));
-    let place = e.add(byte, half);
+    let (column, byte, half) = (bits(e, 2, LANES - 1), bits(e, 3, 0x18), bits(e, 6, 4));
+    // Two words share a register of four-bit counts. These reach 15, so the votes that need no rotation go straight in.
+    let (mut counts, word, one) = (counts.to_vec(), bits(e, 8, u32::MAX), e.alu(Alu::Shl, Const(1), byte));
+    deliver(e, &mut counts, [column, word, one], 0..1);
+    let (mut pairs, pair, place) = (vec![ZERO; counts.len().div_ceil(2)], bits(e, 9, u32::MAX), e.add(byte, half));
     let one = e.alu(Alu::Shl, Const(1), place);
-    let of_eight = |index| {
-        let is_own = e.equal(eight, Const(index));
-        e.select(is_own, one, ZERO)
+    deliver(e, &mut pairs, [column, pair, one], 1..LANES);
+    let widen = |(word, count): (usize, Operand)| {
+        let shifted = e.alu_const(Alu::Shr, pairs[word / 2], 4 * (word as u32 % 2));
+        let bytes = e.alu_const(Alu::And, shifted, 0x0f0f_0f0f);
+        e.alu(Alu::V8AddSat, count, bytes)
     };
-    let ones: Vec<Operand> = (0..rows.div_ceil(2 * ROWS_A_WORD)).map(of_eight).collect();
-    // Four bits count to 15, so the votes that need no rotation stay apart.
-    let mut nibbles = [vec![ZERO; ones.len()], vec![ZERO; ones.len()]];
-    for by in 0..LANES {
-        let columns = e.rotate(column, Const(by));
-        let has_arrived = e.equal(columns, Lane);
-        for (count, &ones) in nibbles[usize::from(by > 0)].iter_mut().zip(&ones) {
-            let moved = e.rotate(ones, Const(by));
-            let more = e.add(*count, moved);
-            *count = e.select(has_arrived, more, *count);
+    counts.into_iter().enumerate().map(widen).collect()
+}
+
+/// Adds each lane's `one` to the register with its `index`, if one of the rotations brings it to its `column`.
+fn deliver(e: &mut Emitter, registers: &mut [Operand], [column, index, one]: [Operand; 3], rotations: Range<u32>) {
+    // One comparison serves two registers, whose sums can then be paired. With the column on top, it finds the lane too.
+    let parity = e.alu_const(Alu::And, index, 1);
+    let is_even = e.equal(parity, ZERO);
+    let ones = [e.select(is_even, one, ZERO), e.select(is_even, ZERO, one)];
+    let ([own_column, top], couple) =
+        ([Lane, column].map(|it| e.alu_const(Alu::Shl, it, 28)), e.alu_const(Alu::Shr, index, 1));
+    let (key, is_single) = (e.alu(Alu::Or, top, couple), registers.len() <= 2);
+    for by in rotations {
+        let key = e.rotate(key, Const(by));
+        let couple = e.alu(Alu::Xor, key, own_column);
+        for (own, registers) in (0..).zip(registers.chunks_mut(2)) {
+            let is_own = if is_single { e.equal(key, own_column) } else { e.equal(couple, Const(own)) };
+            for (register, &one) in registers.iter_mut().zip(&ones) {
+                let one = e.rotate(one, Const(by));
+                let more = e.alu(Alu::V8AddSat, *register, one);
+                *register = e.select(is_own, more, *register);
+            }
         }
     }
-    let bytes = |word: usize| {
-        let [a, b] = [0, 1].map(|part| {
-            let shifted = e.alu_const(Alu::Shr, nibbles[part][word / 2], 4 * (word as u32 % 2));
-            e.alu_const(Alu::And, shifted, 0x0f0f_0f0f)
-        });
-        e.add(a, b)
-    };
-    (0..words_for(rows)).map(bytes).collect()
 }
 
 pub(super) fn add_counts(e: &mut Emitter, inputs: &[Operand], count: u32, amount: u32, is_shared: bool) {
@@ -117,13 +128,24 @@ pub(super) fn add_counts(e: &mut Emitter, inputs: &[Operand], count: u32, amount
         for (done, &counts) in (0..count).step_by(ROWS_A_WORD as usize).zip(&inputs[1..]) {
             let row = e.add_const(first_row, done);
             let old = rows::read(e, row, (count - done).min(ROWS_A_WORD) as usize, Spread::Varying);
-            let add = |(byte, old): (u8, Operand)| {
-                let votes = e.unary(Alu::Byte(byte), counts);
-                let gain = e.multiply(votes, Const(amount));
-                e.add(old, gain)
-            };
-            let new: Vec<Operand> = (0..).zip(old).map(add).collect();
+            let new = plus_counts(e, old, counts, 0, amount);
             rows::write(e, row, &new);
         }
     });
+}
+
+/// Rows with `amount` added for each vote in the bytes of `counts`, from the `first` on.
+pub(super) fn plus_counts(
+    e: &mut Emitter,
+    rows: Vec<Operand>,
+    counts: Operand,
+    first: u8,
+    amount: u32,
+) -> Vec<Operand> {
+    let add = |(byte, old): (u8, Operand)| {
+        let votes = e.unary(Alu::Byte(byte), counts);
+        let gain = e.multiply(votes, Const(amount));
+        e.add(old, gain)
+    };
+    (first..).zip(rows).map(add).collect()
 }

@@ -113,11 +113,12 @@ impl Writer {
     }
 
     fn section(&mut self, cooperates: bool) -> Node {
-        let section = match self.rng.u32(..12) {
+        let section = match self.rng.u32(..14) {
             0 => Some(self.private_counters()),
             _ if !cooperates => None,
             1..=7 => self.exchange(),
             8..=10 => self.tile(),
+            11 | 12 => self.neighbours(),
             _ => self.local_counters(),
         };
         section.unwrap_or_else(|| self.global_loads())
@@ -243,6 +244,34 @@ impl Writer {
         Some(self.together(sealed(parts)))
     }
 
+    /// Work-items read their near neighbours' cells, or parts of them. What they store is passed on only in a near miss.
+    fn neighbours(&mut self) -> Option<Node> {
+        let (cell, items) = (self.rng.usize(..CELLS.len()), self.items);
+        let array = self.array(cell, items)?;
+        let (source, stays_in_batch) = (self.pick(&["t", "t", "t", "h"]), items.is_multiple_of(16) && self.rng.bool());
+        let store = format!("{{ t = t * 9 + in[t % {INPUT_WORDS}]; uint u = {source}, h = u; {} }}", array.store("i"));
+        let tap = |writer: &mut Self| {
+            let distance = writer.rng.i32(-3..=4);
+            let (guard, index) = match writer.rng.u32(..3) {
+                _ if stays_in_batch => (String::from("1"), format!("(i & ~15 | i + {distance} & 15)")),
+                0 => (format!("i + {distance} >= 0 && i + {distance} < {items}"), format!("i + {distance}")),
+                _ => ("1".into(), format!("clamp(i + {distance}, 0, {})", items - 1)),
+            };
+            let load = match writer.rng.u32(..5) {
+                0 if cell < 3 => format!("h += ((local uchar *)&{}[{index}])[{}];", array.name, writer.rng.u32(..4)),
+                1 if cell < 3 => {
+                    let start = format!("(local uchar *)&{}[{index}] + {}", array.name, writer.rng.u32(..4));
+                    format!("if ({index} < {}) h += as_uint(vload4(0, {start}));", items - 1)
+                }
+                _ => array.load(&index),
+            };
+            optional(writer.perhaps(format!("if ({guard}) {{ {load} }}")))
+        };
+        let taps = Node::block((0..self.rng.u32(1..5)).map(|_| tap(self)).collect());
+        let round = self.together(sealed(vec![needed(store), needed(BARRIER.into()), taps, needed(BARRIER.into())]));
+        Some(Node::statement("{\nuint t = h;\n$}", vec![round]))
+    }
+
     /// A table, or a tile with a halo, that is filled from the input. Or, as a near miss, from `h`.
     fn tile(&mut self) -> Option<Node> {
         let sides: Vec<usize> = self.launch.local_axes().iter().map(|axis| axis.size).chain([1]).collect();
@@ -299,9 +328,11 @@ impl Writer {
     }
 
     fn private_counters(&mut self) -> Node {
-        let (count, ty) = (self.pick(&[5, 16, 64, 70]), self.pick(&["uint", "uchar", "ushort"]));
+        let (count, ty) = (self.pick(&[5, 16, 32, 64, 70]), self.pick(&["uint", "uint", "uchar", "ushort"]));
+        let (rounds, bin) = (self.pick(&["n + 3", "15", "16", "40"]), self.pick(&["", "", " & 0"]));
+        let gain = self.pick(&["++", "++", " += j + 1", " += h & 63", " -= 1"]);
         optional(format!(
-            "{{\n{ty} c[{count}] = {{0}};\nfor (int j = 0; j < n + 3; j++) c[in[(h + j) % {INPUT_WORDS}] % {count}] += j + 1;\n\
+            "{{\n{ty} c[{count}] = {{0}};\nfor (int j = 0; j < {rounds}; j++) c[(in[(h + j) % {INPUT_WORDS}]{bin} ^ h) % {count}]{gain};\n\
              for (int j = 0; j < {count}; j++) h = h * 3 + c[j];\n}}"
         ))
     }
@@ -342,11 +373,37 @@ impl Writer {
 
     /// Stores of words or bytes, side by side or with gaps, and perhaps under a condition.
     fn results(&mut self) -> Node {
+        match self.rng.u32(..10) {
+            0 => return self.global_votes(),
+            1 | 2 => return self.stores_in_rounds(),
+            _ => {}
+        }
         let (number, count) = (self.renumbered(), self.pick(&[1, 1, 2, 3, 4]));
         let (ty, pitch) = (self.pick(&["uint", "uint", "uchar", "ushort"]), count + self.pick(&[0, 0, 1, 3]));
         let stores = (0..count)
             .map(|at| format!("((global {ty} *)out)[{} * {pitch} + {at}] = h + (h >> {}); ", number.text, 13 + at));
         let stores = stores.collect();
         needed(if self.rng.u32(..3) == 0 { self.perhaps(stores) } else { stores })
+    }
+
+    /// A histogram of the whole launch.
+    fn global_votes(&mut self) -> Node {
+        let (bins, rounds) = (OUTPUT_WORDS * self.launch.items(), self.pick(&["1", "n", "(i & 7)", "30"]));
+        let bin = self.pick(&["h >> 7", "h >> 7", "h >> 9 & 3", "~(h >> 28)"]);
+        let vote = format!("atomic_add(out + ({bin}) % {bins}, {});", self.pick(&[1, 1, -3]));
+        needed(format!("for (int j = 0; j < {rounds}; j++) {{ h = h * 1664525 + 1; {} }}", self.perhaps(vote)))
+    }
+
+    /// Each round stores under a condition, further on than the last.
+    fn stores_in_rounds(&mut self) -> Node {
+        let (number, ty, rounds) =
+            (self.renumbered(), self.pick(&["uint", "uchar"]), self.pick(&["2", "4", "(n & 3)"]));
+        let (size, text, pitch) = (number.size, number.text, self.pick(&[1, 1, 2]));
+        let index = if self.rng.u32(..4) == 0 { format!("{text} * 4 + j") } else { format!("j * {size} + {text}") };
+        needed(format!(
+            "{}for (int j = 0; j < {rounds}; j++) {{ h = h * 1664525 + 1; if ({}) ((global {ty} *)out)[({index}) * {pitch}] = h >> 5; }}",
+            self.pick(&["", "_Pragma(\"unroll 1\") "]),
+            self.condition(),
+        ))
     }
 }

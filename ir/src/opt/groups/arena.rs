@@ -10,6 +10,7 @@
 use rustc_hash::FxHashSet;
 
 use super::columns::Columns;
+use super::strips::{LARGEST_WHOLE, cut_strips};
 use super::trace::{Array, Trace, trace};
 use super::{LANES, LINE_BYTES, at_entry, digit_of, mailboxes, plain_sizes, query};
 use crate::analysis::{CallGraph, Cfg, Flow, Object};
@@ -83,10 +84,6 @@ impl Arena {
     }
 
     fn add_to(self, module: &mut Module) {
-        let variable = |name: &str, space, linkage, bytes, contents| {
-            let (name, align) = (name.into(), LINE_BYTES as u16);
-            GlobalData { name, space, bytes, align, linkage, contents, relocations: Vec::new() }
-        };
         let bytes = u32::try_from(self.bytes).unwrap_or(u32::MAX);
         module.globals.push(variable(NAME, Space::Local, Linkage::Exported, bytes, None));
         for table in self.tables {
@@ -101,21 +98,85 @@ impl Arena {
     }
 }
 
+fn variable(name: &str, space: Space, linkage: Linkage, bytes: u32, contents: Option<Vec<u8>>) -> GlobalData {
+    GlobalData { name: name.into(), space, bytes, align: LINE_BYTES as u16, linkage, contents, relocations: Vec::new() }
+}
+
 /// What to do with one array.
 enum Move {
+    /// It has been traced, but is better left on the chip.
+    Stay(Box<Trace>),
     Mailboxes(Box<Trace>),
     Whole(Object, Vec<Value>),
 }
 
-/// Returns whether any array moved.
-pub fn stage(module: &mut Module, context: &mut Context, graph: &CallGraph, may_renumber: bool) -> bool {
+#[derive(Default)]
+struct Plan {
+    moves: Vec<Move>,
+    /// Whether each array has one.
+    is_complete: bool,
+    /// The headers of the loops around the accesses to arrays that could not be traced.
+    stuck: Vec<crate::Block>,
+    /// Whether one of those arrays would be better off as mailboxes.
+    wants_unrolling: bool,
+}
+
+impl Plan {
+    fn merit(&self) -> usize {
+        let merit = |own: &Move| match own {
+            Move::Stay(_) => 0,
+            Move::Whole(..) => 1,
+            Move::Mailboxes(_) => 2,
+        };
+        self.moves.iter().map(merit).sum()
+    }
+
+    /// Those of all arrays.
+    fn traces(&self) -> Option<Vec<&Trace>> {
+        let each = self.moves.iter().map(|own| match own {
+            Move::Stay(trace) | Move::Mailboxes(trace) => Some(&**trace),
+            Move::Whole(..) => None,
+        });
+        each.collect::<Option<_>>().filter(|_| self.is_complete)
+    }
+}
+
+/// Returns whether any array moved, to the arena or into [strips](super::strips).
+pub fn stage(
+    module: &mut Module,
+    context: &mut Context,
+    graph: &CallGraph,
+    may_renumber: bool,
+    may_reorder: bool,
+) -> bool {
     let ([Some(x), Some(y), Some(z)], None) = (context.facts.local_size, arena_of(module)) else { return false };
     let (id, bits, kernel) = (module.globals.next_key(), module.pointer_bits, [context.kernel]);
     let mut arena = Arena { id, bytes: 0, tables: Vec::new(), local_size: [x, y, z], pointer_bits: bits };
-    let mut has_moved = false;
+    let (mut has_moved, mut strips) = (false, None);
     for_each_function(module, &kernel, context, graph, false, &mut |function, scope| {
-        has_moved = move_arrays(function, scope, &mut arena);
+        let cut =
+            |function: &mut Function, plan: &Plan| cut_strips(function, scope, &plan.traces().filter(|_| may_reorder)?);
+        let mut plan = plan_of(function, scope, &arena);
+        strips = cut(function, &plan);
+        // Unrolling may make more addresses follow from the local id.
+        if strips.is_none() && !plan.stuck.is_empty() && (plan.wants_unrolling || arena.items() as u64 > LARGEST_WHOLE)
+        {
+            let mut unrolled = function.clone();
+            plan.stuck.iter().for_each(|&header| unrolled.blocks[header].unroll = Unroll::Full);
+            unroll_and_promote(&mut unrolled, scope);
+            let other = plan_of(&unrolled, scope, &arena);
+            strips = cut(&mut unrolled, &other);
+            if strips.is_some() || plan.wants_unrolling && other.merit() > plan.merit() {
+                (*function, plan) = (unrolled, other);
+            }
+        }
+        has_moved = strips.is_none() && move_arrays(function, scope, &mut arena, &plan.moves);
     });
+    if let Some((global, local)) = strips {
+        (context.facts.global_size, context.facts.local_size) = (global.map(Some), local.map(Some));
+        context.facts.dimensions = Some(3);
+        return true;
+    }
     if !has_moved {
         return false;
     }
@@ -152,21 +213,8 @@ fn flatten_groups(function: &mut Function, local: [u64; 3], bits: u32) {
     });
 }
 
-fn move_arrays(function: &mut Function, scope: &Scope, arena: &mut Arena) -> bool {
-    let (mut moves, stuck) = plan(function, scope, arena);
-    let merit =
-        |moves: &[Move]| moves.iter().map(|it| 1 + usize::from(matches!(it, Move::Mailboxes(_)))).sum::<usize>();
-    // Unrolling may make the other arrays' addresses follow from the local id.
-    if !stuck.is_empty() {
-        let mut unrolled = function.clone();
-        stuck.into_iter().for_each(|header| unrolled.blocks[header].unroll = Unroll::Full);
-        unroll_and_promote(&mut unrolled, scope);
-        let more = plan(&unrolled, scope, arena).0;
-        if merit(&more) > merit(&moves) {
-            (*function, moves) = (unrolled, more);
-        }
-    }
-    for own in &moves {
+fn move_arrays(function: &mut Function, scope: &Scope, arena: &mut Arena, moves: &[Move]) -> bool {
+    for own in moves {
         let flow = Flow::new(function);
         match own {
             Move::Mailboxes(trace) if arena.bytes < FULL_BYTES => {
@@ -174,14 +222,13 @@ fn move_arrays(function: &mut Function, scope: &Scope, arena: &mut Arena) -> boo
                 mailboxes::use_mailboxes(function, trace, &ranges, arena, scope.pointer_bits());
             }
             Move::Whole(object, loads) => move_whole(function, &flow, scope, arena, *object, loads),
-            Move::Mailboxes(_) => {}
+            Move::Mailboxes(_) | Move::Stay(_) => {}
         }
     }
-    !moves.is_empty()
+    moves.iter().any(|own| !matches!(own, Move::Stay(_)))
 }
 
-/// Also returns the headers of the loops around the accesses to arrays that could not be traced.
-fn plan(function: &Function, scope: &Scope, arena: &Arena) -> (Vec<Move>, Vec<crate::Block>) {
+fn plan_of(function: &Function, scope: &Scope, arena: &Arena) -> Plan {
     let flow = Flow::new(function);
     let memory = Memory::new(function, &flow, scope);
     let Some((tiles, barriers)) = find_tiles(function, &flow, &memory, scope) else { return Default::default() };
@@ -191,7 +238,7 @@ fn plan(function: &Function, scope: &Scope, arena: &Arena) -> (Vec<Move>, Vec<cr
     let rows = tiles.keys().map(|&it| bytes_of(it, scope).map_or(CHIP_ROWS, |it| it.div_ceil(LINE_BYTES.into())));
     let team = (arena.items().div_ceil(LANES) as u64).min(BUSY);
     let fits_on_chip = rows.sum::<u64>() + 2 * team <= CHIP_ROWS / BUSY.div_ceil(team);
-    let (mut moves, mut stuck) = (Vec::new(), Vec::new());
+    let (mut moves, mut stuck, mut wants_unrolling) = (Vec::new(), Vec::new(), false);
     for (&object, tile) in tiles.iter().filter(|(_, tile)| !tile.is_opaque) {
         let Some(bytes) = bytes_of(object, scope).filter(|&bytes| bytes <= MOST_TRACED_BYTES) else { continue };
         let sites = || tile.loads.iter().chain(&tile.stores);
@@ -207,9 +254,8 @@ fn plan(function: &Function, scope: &Scope, arena: &Arena) -> (Vec<Move>, Vec<cr
                 .iter()
                 .all(|load| u64::from(function.type_of(load.inst).bytes(scope.pointer_bits())) <= bytes);
         if let Some(trace) = traced {
-            if !fits_on_chip || trace.row_costs.values().sum::<u32>() > mailboxes::cost(&trace, arena.items()) {
-                moves.push(Move::Mailboxes(Box::new(trace)));
-            }
+            let stays = fits_on_chip && trace.row_costs.values().sum::<u32>() <= mailboxes::cost(&trace, arena.items());
+            moves.push(if stays { Move::Stay } else { Move::Mailboxes }(Box::new(trace)));
             continue;
         }
         if is_filled_once {
@@ -218,21 +264,22 @@ fn plan(function: &Function, scope: &Scope, arena: &Arena) -> (Vec<Move>, Vec<cr
         // Single words are stored well enough as they lie.
         let is_word = |value: Value| function.type_of(value).bytes(scope.pointer_bits()) == 4;
         let stores_words = tile.stores.iter().all(|store| is_word(function.values[store.inst].args[1]));
-        if cell_bytes.is_some() && !(is_filled_once && stores_words) {
+        if cell_bytes.is_some() {
+            wants_unrolling |= !(is_filled_once && stores_words);
             let unknown = sites().filter(|site| columns.of(structured.values[site.inst].args[0]).is_none());
             stuck.extend(unknown.flat_map(|site| flow.loops.enclosing(site.block)).map(|id| flow.loops[id].header));
         }
     }
     stuck.retain(|&header| function.blocks[header].unroll == Unroll::Auto);
-    (moves, stuck)
+    Plan { is_complete: moves.len() == tiles.len() && !moves.is_empty(), moves, stuck, wants_unrolling }
 }
 
-/// A word if every access is whole words, or else the size of the one small type that they all have.
+/// A word if every store is whole words, or else the size of the one small type that all accesses have.
 fn cell_bytes(function: &Function, tile: &Tile, pointer_bits: u32) -> Option<u32> {
     let loaded = tile.loads.iter().map(|site| site.inst);
     let stored = tile.stores.iter().map(|site| function.values[site.inst].args[1]);
-    let sizes: Vec<u32> = loaded.chain(stored).map(|value| function.type_of(value).bytes(pointer_bits)).collect();
-    if sizes.iter().all(|size| size % 4 == 0) {
+    let sizes: Vec<u32> = stored.chain(loaded).map(|value| function.type_of(value).bytes(pointer_bits)).collect();
+    if sizes[..tile.stores.len()].iter().all(|size| size % 4 == 0) {
         return Some(4);
     }
     (sizes[0] < 4 && sizes.iter().all(|&size| size == sizes[0])).then(|| sizes[0].next_power_of_two())

@@ -9,7 +9,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::mailboxes::{from_words, to_words};
+use super::variables::{from_words, to_words};
 use super::{LANES, LINE_BYTES, plain_sizes, query};
 use crate::analysis::{Flow, Homes, instructions, strip_offset};
 use crate::opt::Context;

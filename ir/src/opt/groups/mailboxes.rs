@@ -1,4 +1,4 @@
-//! Replaces a traced local array with variables, and with mailboxes in the arena.
+//! Carries the variables of a traced local array through mailboxes in the arena.
 //!
 //! Variables that are published at the same barriers make a *family*. Its mailbox has a word for each of them and
 //! each work-item, in the order of the work-items, so the stores fill whole rows and the loads do the shuffling. Every
@@ -7,17 +7,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::arena::Arena;
-use super::trace::{Pending, Read, Source, Trace, Variable};
-use super::{LANES, LINE_BYTES, at_entry};
+use super::trace::{Read, Source, Trace, Variable};
+use super::variables::{Carrier, branch_around, is_between, use_variables};
+use super::{LANES, LINE_BYTES};
 use crate::analysis::{Flow, Homes, Linear, Ranges, Term};
-use crate::opt::edit::{Emit, int_type, rewrite};
+use crate::opt::edit::{Emit, int_type};
 use crate::opt::memory::build_sum;
 use crate::opt::ssa::Variables;
 use crate::opt::tiles::{Cell, Formula};
-use crate::{BinaryOp, Block, Builder, Comparison, Fence, Function, Op, Query, Terminator, Type, Value};
+use crate::{BinaryOp, Builder, Comparison, Fence, Function, Op, Query, Type, Value};
 
 /// What the rings of one array may take for each work-item, of at least 64.
 const RING_BYTES: u64 = 1 << 12;
@@ -57,7 +57,7 @@ fn best_layout(trace: &Trace, variables: &[Variable], barriers: usize, arena: &A
         };
         let lines = |batch: &[Option<Source>]| BTreeSet::from_iter(batch.iter().flatten().filter_map(line)).len();
         let rows = if together > 1 { variables.len() * barriers * arena.items().div_ceil(LANES) } else { 0 };
-        trace.loads.values().flat_map(|load| &load.0).flat_map(|read| read.chunks(LANES)).map(lines).sum::<usize>()
+        trace.loads.values().flat_map(|load| &load.reads).flat_map(|read| read.chunks(LANES)).map(lines).sum::<usize>()
             + rows * INTERLEAVING_COST
     };
     let divides = |together: &u32| variables.len().is_multiple_of(*together as usize);
@@ -83,7 +83,7 @@ pub fn cost(trace: &Trace, items: usize) -> u32 {
         (end - first) / LANES * demand.barriers.iter().flatten().count()
     });
     let barriers = BTreeSet::from_iter(trace.demands.values().flat_map(|demand| &demand.barriers));
-    let reads = trace.loads.values().flat_map(|load| &load.0).flat_map(|read| read.chunks(LANES.min(items)));
+    let reads = trace.loads.values().flat_map(|load| &load.reads).flat_map(|read| read.chunks(LANES.min(items)));
     let gathers = reads.filter(|batch| batch.iter().flatten().any(|source| source.is_published)).count();
     rows.sum::<usize>() as u32 * ROW_COST + barriers.len() as u32 * WAIT_COST + gathers as u32 * GATHER_COST
 }
@@ -114,16 +114,15 @@ fn families(trace: &Trace, function: &Function, flow: &Flow, ranges: &Ranges, ar
     by_barriers.into_iter().map(family).collect()
 }
 
-struct Rewriter<'a> {
+struct Mailboxes<'a> {
     trace: &'a Trace,
     families: &'a [Family],
     arena: &'a mut Arena,
     bits: u32,
-    /// The trace's variables, then whether each was written since the last barrier, then each family's mailbox.
-    variables: Variables,
+    /// For each family, the variable that has the number of its mailbox.
+    numbers: Vec<usize>,
     /// The family and the row of each published variable.
     places: FxHashMap<Variable, (usize, u32)>,
-    ever_pending: BTreeSet<Variable>,
     /// Instructions that are to run only if a condition holds.
     conditions: FxHashMap<Value, Value>,
 }
@@ -131,137 +130,71 @@ struct Rewriter<'a> {
 pub fn use_mailboxes(function: &mut Function, trace: &Trace, ranges: &Ranges, arena: &mut Arena, bits: u32) {
     let flow = Flow::new(function);
     let families = &families(trace, function, &flow, ranges, arena);
-    let mut variables = Variables::default();
-    for (ty, count) in [(Type::I32, trace.variables), (Type::BOOL, trace.variables), (int_type(bits), families.len())] {
-        (0..count).for_each(|_| _ = variables.declare(ty));
-    }
     let rows = |(index, family): (usize, &Family)| {
         Vec::from_iter(family.variables.iter().zip(0..).map(|(&variable, row)| (variable, (index, row))))
     };
-    let pending = trace.barriers.values().chain(trace.loads.values().map(|load| &load.1));
-    let mut rewriter = Rewriter {
-        trace,
-        families,
-        arena,
-        bits,
-        variables,
-        places: families.iter().enumerate().flat_map(rows).collect(),
-        ever_pending: pending.flat_map(|pending| pending.keys().copied()).collect(),
-        conditions: FxHashMap::default(),
-    };
-    at_entry(function, |builder| rewriter.start(builder));
-    rewrite(function, flow.cfg.order(), &mut |builder, value| rewriter.visit(builder, value));
-    rewriter.variables.finish(function, &flow);
-    flow.cfg.order().iter().for_each(|&block| branch_around(function, block, &rewriter.conditions));
+    let (places, conditions) = (families.iter().enumerate().flat_map(rows).collect(), FxHashMap::default());
+    let mut mailboxes = Mailboxes { trace, families, arena, bits, numbers: Vec::new(), places, conditions };
+    use_variables(function, &flow, trace, &mut mailboxes, bits);
+    flow.cfg.order().iter().for_each(|&block| branch_around(function, block, &mailboxes.conditions));
 }
 
-impl Rewriter<'_> {
-    fn flag_of(&self, variable: Variable) -> usize {
-        self.trace.variables + variable
-    }
-
-    fn mailbox_of(&self, family: usize) -> usize {
-        2 * self.trace.variables + family
-    }
-
-    fn get(&mut self, builder: &mut Builder, variable: usize) -> Value {
-        self.variables.read(builder.function, variable, builder.block)
-    }
-
-    fn set(&mut self, builder: &mut Builder, variable: usize, ty: Type, bits: u64) {
-        self.variables.write(variable, builder.block, builder.constant(ty, bits));
-    }
-
-    fn clear_flags(&mut self, builder: &mut Builder) {
-        self.ever_pending.clone().into_iter().for_each(|it| self.set(builder, self.flag_of(it), Type::BOOL, 0));
-    }
-
-    fn start(&mut self, builder: &mut Builder) {
-        self.clear_flags(builder);
-        (0..self.families.len()).for_each(|family| self.set(builder, self.mailbox_of(family), int_type(self.bits), 0));
-    }
-
-    fn visit(&mut self, builder: &mut Builder, value: Value) -> Option<Value> {
-        let (trace, ty) = (self.trace, builder.function.type_of(value));
-        if let Some(variables) = trace.stores.get(&value) {
-            for (&variable, word) in
-                variables.iter().zip(to_words(builder, builder.function.values[value].args[1], self.bits))
-            {
-                self.variables.write(variable, builder.block, word);
-                self.set(builder, self.flag_of(variable), Type::BOOL, 1);
-            }
-            return Some(builder.function.undef(ty));
+impl Carrier for Mailboxes<'_> {
+    fn start(&mut self, builder: &mut Builder, variables: &mut Variables) {
+        for _ in self.families {
+            let number = variables.declare(int_type(self.bits));
+            variables.write(number, builder.block, builder.constant(int_type(self.bits), 0));
+            self.numbers.push(number);
         }
-        if let Some((reads, pending)) = trace.loads.get(&value) {
-            let words: Vec<Value> = reads.iter().map(|read| self.read(builder, read, pending)).collect();
-            return Some(from_words(builder, &words, ty, self.bits));
-        }
-        let pending = trace.barriers.get(&value)?;
-        let settled: Vec<Value> = pending.keys().map(|&variable| self.own(builder, variable, pending)).collect();
-        pending.keys().zip(settled).for_each(|(&variable, word)| self.variables.write(variable, builder.block, word));
-        self.clear_flags(builder);
+    }
+
+    fn origin(&self, _: usize, source: Source) -> usize {
+        self.places[&source.variable].0
+    }
+
+    fn publish(&mut self, builder: &mut Builder, variables: &mut Variables, barrier: Value) {
         for (index, family) in self.families.iter().enumerate() {
-            if let Some(number) = family.barriers.iter().position(|&barrier| barrier == value) {
-                self.advance(builder, index, number);
-                self.publish(builder, index);
-                if let Op::Barrier(fence) = &mut builder.function.values[value].op {
+            if let Some(number) = family.barriers.iter().position(|&own| own == barrier) {
+                self.advance(builder, variables, index, number);
+                self.fill(builder, variables, index);
+                if let Op::Barrier(fence) = &mut builder.function.values[barrier].op {
                     *fence |= Fence::LOCAL;
                 }
             }
         }
-        for &variable in trace.spent.get(&value).into_iter().flatten().filter(|it| !trace.lasting.contains(it)) {
-            self.variables.write(variable, builder.block, builder.function.undef(Type::I32));
+    }
+
+    fn holds_for(&mut self, builder: &mut Builder, wanted: &[Option<bool>]) -> Value {
+        let ty = int_type(self.bits);
+        for inside in [true, false] {
+            let first = wanted.iter().position(|&it| it == Some(inside)).unwrap_or(0);
+            let last = wanted.iter().rposition(|&it| it == Some(inside)).unwrap_or(0);
+            if !wanted[first..=last].contains(&Some(!inside)) {
+                let item = self.item(builder);
+                let is_between = is_between(builder, item, first, last);
+                return if inside { is_between } else { builder.with_constant(BinaryOp::Xor, is_between, 1) };
+            }
         }
-        None
+        let numbers: Vec<_> = wanted.iter().map(|wanted| wanted.map(u32::from)).collect();
+        let (number, zero) = (self.by_item(builder, &numbers, 1), builder.constant(ty, 0));
+        builder.compare(Comparison::Ne, number, zero)
     }
 
-    fn own(&mut self, builder: &mut Builder, variable: Variable, pending: &Pending) -> Value {
-        let word = self.get(builder, variable);
-        let Some(earlier) = pending.get(&variable) else { return word };
-        let others =
-            pending.iter().filter(|other| *other.0 != variable).map(|(&it, read)| (it, read.clone())).collect();
-        let (is_written, earlier) = (self.get(builder, self.flag_of(variable)), self.read(builder, earlier, &others));
-        builder.select(is_written, word, earlier)
-    }
-
-    fn read(&mut self, builder: &mut Builder, read: &Read, pending: &Pending) -> Value {
-        // A family, or a work-item's own variable.
-        let origin = |source: &Source| {
-            if source.is_published { Ok(self.places[&source.variable].0) } else { Err(source.variable) }
-        };
-        let origins: Vec<_> = read.iter().map(|source| source.as_ref().map(origin)).collect();
-        let mut result = None;
-        for own in BTreeSet::from_iter(origins.iter().flatten().copied()) {
-            let is_chosen: Vec<Option<bool>> =
-                origins.iter().map(|origin| origin.map(|origin| origin == own)).collect();
-            let word = match own {
-                Ok(family) => {
-                    let sources = read.iter().zip(&is_chosen).map(|(source, &it)| source.filter(|_| it == Some(true)));
-                    self.gather(builder, family, &sources.collect())
-                }
-                Err(variable) => self.own(builder, variable, pending),
-            };
-            result = Some(result.map_or(word, |others| {
-                let is_chosen = self.holds_for(builder, &is_chosen);
-                builder.select(is_chosen, word, others)
-            }));
-        }
-        result.unwrap_or_else(|| builder.constant(Type::I32, 0))
-    }
-
-    fn gather(&mut self, builder: &mut Builder, family: usize, read: &Read) -> Value {
+    fn fetch(&mut self, builder: &mut Builder, variables: &mut Variables, family: usize, read: &Read) -> Value {
         let (together, row_bytes) = (self.families[family].together, self.arena.row_bytes());
         let offset = |source: Source| place(self.places[&source.variable].1, source.item, together, row_bytes);
         let offsets: Vec<_> = read.iter().map(|source| source.map(offset)).collect();
         let offset = self.by_item(builder, &offsets, self.families[family].bytes - 4);
-        let mailbox = self.mailbox(builder, family);
+        let mailbox = self.mailbox(builder, variables, family);
         let pointer = builder.ptr_add(mailbox, offset);
         builder.load(Type::I32, pointer, 4)
     }
+}
 
-    fn mailbox(&mut self, builder: &mut Builder, family: usize) -> Value {
+impl Mailboxes<'_> {
+    fn mailbox(&self, builder: &mut Builder, variables: &mut Variables, family: usize) -> Value {
         let (&Family { start, bytes, ring, .. }, number) =
-            (&self.families[family], self.get(builder, self.mailbox_of(family)));
+            (&self.families[family], variables.read(builder.function, self.numbers[family], builder.block));
         let number =
             ring.map_or(number, |(length, _)| builder.with_constant(BinaryOp::And, number, (length - 1).into()));
         let (first, offset) =
@@ -270,14 +203,14 @@ impl Rewriter<'_> {
     }
 
     /// Moves on to the next mailbox, at the family's barrier with this number.
-    fn advance(&mut self, builder: &mut Builder, family: usize, number: usize) {
-        let (variable, ty) = (self.mailbox_of(family), int_type(self.bits));
+    fn advance(&mut self, builder: &mut Builder, variables: &mut Variables, family: usize, number: usize) {
+        let (variable, ty) = (self.numbers[family], int_type(self.bits));
         let Some((length, comes_round)) = self.families[family].ring else {
-            return self.set(builder, variable, ty, number as u64);
+            return variables.write(variable, builder.block, builder.constant(ty, number as u64));
         };
-        let last = self.get(builder, variable);
+        let last = variables.read(builder.function, variable, builder.block);
         let next = builder.with_constant(BinaryOp::Add, last, 1);
-        self.variables.write(variable, builder.block, next);
+        variables.write(variable, builder.block, next);
         if comes_round {
             let (place, zero) =
                 (builder.with_constant(BinaryOp::And, next, (length - 1).into()), builder.constant(ty, 0));
@@ -286,8 +219,8 @@ impl Rewriter<'_> {
         }
     }
 
-    fn publish(&mut self, builder: &mut Builder, family: usize) {
-        let (mailbox, item) = (self.mailbox(builder, family), self.item(builder));
+    fn fill(&mut self, builder: &mut Builder, variables: &mut Variables, family: usize) {
+        let (mailbox, item) = (self.mailbox(builder, variables, family), self.item(builder));
         let together = self.families[family].together;
         let offset = builder.with_constant(BinaryOp::Mul, item, (4 * together).into());
         let (own, items) = (builder.ptr_add(mailbox, offset), self.arena.items());
@@ -296,7 +229,7 @@ impl Rewriter<'_> {
             let sends = Vec::from_iter((0..items).map(|item| Some((first..end).contains(&item))));
             let condition = is_rare((first, end), items).then(|| self.holds_for(builder, &sends));
             let pointer = builder.offset(own, place(row, 0, together, self.arena.row_bytes()).into(), self.bits);
-            let word = self.get(builder, variable);
+            let word = variables.read(builder.function, variable, builder.block);
             let store = builder.push(Op::Store { align: 4 }, Type::VOID, &[pointer, word]);
             self.conditions.extend(condition.map(|condition| (store, condition)));
         }
@@ -339,78 +272,4 @@ impl Rewriter<'_> {
         let bounded = builder.with_constant(BinaryOp::UMin, entry, largest.into());
         builder.with_constant(BinaryOp::Add, bounded, least.into())
     }
-
-    fn holds_for(&mut self, builder: &mut Builder, wanted: &[Option<bool>]) -> Value {
-        let ty = int_type(self.bits);
-        for inside in [true, false] {
-            let first = wanted.iter().position(|&it| it == Some(inside)).unwrap_or(0);
-            let last = wanted.iter().rposition(|&it| it == Some(inside)).unwrap_or(0);
-            if !wanted[first..=last].contains(&Some(!inside)) {
-                let item = self.item(builder);
-                let past = builder.with_constant(BinaryOp::Add, item, (first as u64).wrapping_neg());
-                let length = builder.constant(ty, (last - first) as u64);
-                return match inside {
-                    true => builder.compare(Comparison::ULe, past, length),
-                    false => builder.compare(Comparison::ULt, length, past),
-                };
-            }
-        }
-        let numbers: Vec<_> = wanted.iter().map(|wanted| wanted.map(u32::from)).collect();
-        let (number, zero) = (self.by_item(builder, &numbers, 1), builder.constant(ty, 0));
-        builder.compare(Comparison::Ne, number, zero)
-    }
-}
-
-/// A value's bytes, four to a word.
-pub fn to_words(builder: &mut Builder, value: Value, pointer_bits: u32) -> SmallVec<[Value; 4]> {
-    let ty = builder.function.type_of(value);
-    let (bits, mut words) = (ty.scalar.bits(pointer_bits), SmallVec::<[Value; 4]>::new());
-    for index in 0..ty.width {
-        let element = builder.element(value, index);
-        let element = builder.reinterpret(element, int_type(bits), pointer_bits);
-        for part in (0..bits).step_by(32) {
-            let shifted = builder.with_constant(BinaryOp::LShr, element, part.into());
-            let (word, shift) = (builder.resize(shifted, 32), u32::from(index) * bits % 32);
-            let placed = builder.with_constant(BinaryOp::Shl, word, shift.into());
-            match words.last_mut().filter(|_| shift > 0) {
-                Some(last) => *last = builder.binary(BinaryOp::Or, *last, placed),
-                None => words.push(placed),
-            }
-        }
-    }
-    words
-}
-
-pub fn from_words(builder: &mut Builder, words: &[Value], ty: Type, pointer_bits: u32) -> Value {
-    let bits = ty.scalar.bits(pointer_bits);
-    let element = |index: u32| {
-        let (word, shift) = ((index * bits / 32) as usize, index * bits % 32);
-        let shifted = builder.with_constant(BinaryOp::LShr, words[word], shift.into());
-        let mut element = builder.resize(shifted, bits);
-        if bits == 64 {
-            let high = builder.resize(words[word + 1], bits);
-            let placed = builder.with_constant(BinaryOp::Shl, high, 32);
-            element = builder.binary(BinaryOp::Or, element, placed);
-        }
-        builder.reinterpret(element, ty.element(), pointer_bits)
-    };
-    let elements: Vec<Value> = (0..ty.width.into()).map(element).collect();
-    builder.gather(&elements)
-}
-
-/// Puts each of a block's instructions that has a condition into a block of its own. They must have no results.
-fn branch_around(function: &mut Function, mut block: Block, conditions: &FxHashMap<Value, Value>) {
-    let (body, last) = (std::mem::take(&mut function.blocks[block].body), function.blocks[block].terminator.clone());
-    for value in body {
-        let Some(&condition) = conditions.get(&value) else {
-            function.blocks[block].body.push(value);
-            continue;
-        };
-        let [arm, rest] = [(); 2].map(|()| function.add_block());
-        function.blocks[block].terminator = Terminator::Branch(condition, [arm.into(), rest.into()]);
-        function.blocks[arm].body.push(value);
-        function.blocks[arm].terminator = Terminator::Jump(rest.into());
-        block = rest;
-    }
-    function.blocks[block].terminator = last;
 }

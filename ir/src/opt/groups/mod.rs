@@ -1,7 +1,7 @@
 //! Passes that treat a launch as a whole, for targets that run work-items in lanes.
 //!
-//! Work-items that cooperate get their local memory rearranged (`arena`), and smaller groups (`fold`). The others leave
-//! their groups and their padding (`trim`), and are numbered so that neighbouring lanes touch neighbouring memory
+//! Work-items that cooperate get their local memory rearranged (`arena`), and smaller groups (`fold`, `strips`). The
+//! others leave their groups and their padding (`trim`), and are numbered so that neighbouring lanes touch neighbouring memory
 //! (`order`). Each of these may change the launch's sizes in the facts, and the target must then launch those.
 
 mod arena;
@@ -11,8 +11,10 @@ mod mailboxes;
 mod order;
 mod owners;
 mod strides;
+mod strips;
 mod trace;
 mod trim;
+mod variables;
 
 pub use arena::arena_of;
 pub use owners::sole_stores;
@@ -40,7 +42,7 @@ pub fn regroup(module: &mut Module, context: &mut Context, graph: &CallGraph) {
     let may_reorder = may_renumber && !has_any(module, all, may_wait);
     if context.tuning.has_arena
         && has_any(module, all, needs_group)
-        && arena::stage(module, context, graph, may_renumber)
+        && arena::stage(module, context, graph, may_renumber, may_reorder)
     {
         // A new branch may have come between a vector and its use.
         super::scalarize(module);

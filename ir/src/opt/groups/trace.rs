@@ -88,13 +88,21 @@ pub struct Demand {
     pub items: BTreeSet<usize>,
 }
 
+pub struct Load {
+    /// One for each word that it touches.
+    pub reads: Vec<Read>,
+    /// Of the first word.
+    pub skipped_bytes: u64,
+    /// Empty unless it matters.
+    pub pending: Pending,
+}
+
 #[derive(Default)]
 pub struct Trace {
     pub variables: usize,
     /// The variable of each word.
     pub stores: FxHashMap<Value, Vec<Variable>>,
-    /// The read of each word, and what is pending if that matters.
-    pub loads: FxHashMap<Value, (Vec<Read>, Pending)>,
+    pub loads: FxHashMap<Value, Load>,
     pub barriers: FxHashMap<Value, Pending>,
     /// The variables that had changed at each barrier. Their values are not needed after it, unless they are `lasting`.
     pub spent: FxHashMap<Value, BTreeSet<Variable>>,
@@ -102,6 +110,20 @@ pub struct Trace {
     pub demands: BTreeMap<Variable, Demand>,
     /// What each access costs if the array stays where rows of 16 words are read and written whole.
     pub row_costs: FxHashMap<Value, u32>,
+}
+
+impl Trace {
+    pub fn pending(&self) -> impl Iterator<Item = &Pending> {
+        self.barriers.values().chain(self.loads.values().map(|load| &load.pending))
+    }
+
+    /// Each with the work-item that reads it.
+    pub fn published_sources(&self) -> impl Iterator<Item = (usize, Source)> {
+        let reads = self.loads.values().flat_map(|load| &load.reads).chain(self.pending().flat_map(Pending::values));
+        let sources =
+            reads.flat_map(|read| read.iter().enumerate().filter_map(|(item, &source)| Some((item, source?))));
+        sources.filter(|it| it.1.is_published)
+    }
 }
 
 /// A local array whose accesses are all whole cells.
@@ -204,9 +226,11 @@ impl Tracer<'_, '_> {
         }
         let (offsets, unit) = (self.columns.of(inst.args[0])?, u64::from(self.array.cell_bytes));
         let stored = inst.args.get(1).map(|&stored| self.function.type_of(stored));
-        let words = stored.unwrap_or(inst.ty).bytes(self.pointer_bits).div_ceil(4);
+        let first = offsets.iter().zip(active).find(|it| *it.1 != Truth::No);
+        let skipped_bytes = first.filter(|_| stored.is_none() && unit == 4).map_or(0, |it| it.0 % unit);
+        let words = (stored.unwrap_or(inst.ty).bytes(self.pointer_bits) + skipped_bytes as u32).div_ceil(4);
         self.fuel = self.fuel.checked_sub(words)?;
-        let is_aligned = |(offset, &active): (&u64, &Truth)| active == Truth::No || offset % unit == 0;
+        let is_aligned = |(offset, &active): (&u64, &Truth)| active == Truth::No || offset % unit == skipped_bytes;
         offsets.iter().zip(active).all(is_aligned).then_some(())?;
         let cells = |word: u32| -> Column { offsets.iter().map(|offset| offset / unit + u64::from(word)).collect() };
         self.trace.row_costs.insert(value, words * row_cost(&cells(0), active, stored.is_some(), unit == 4));
@@ -218,7 +242,7 @@ impl Tracer<'_, '_> {
         let reads = (0..words).map(|word| self.read(&cells(word), active, state)).collect::<Option<Vec<_>>>()?;
         let is_pending = state.pending.keys().any(|&variable| reads.iter().any(|read| reads_own(read, variable)));
         let pending = if is_pending { state.pending.clone() } else { Pending::new() };
-        self.trace.loads.insert(value, (reads, pending));
+        self.trace.loads.insert(value, Load { reads, skipped_bytes, pending });
         Some(())
     }
 

@@ -22,7 +22,7 @@ pub fn unroll_fully(function: &mut Function, scope: &Scope, budget: &mut u32) ->
     let frees_array = loops_that_free_arrays(function, &flow, &shapes, scope);
     let mut simulator = Simulator::new(function, &flow, scope);
     let mut holds_planned = SecondaryMap::<Loop, bool>::new();
-    let mut plans = Vec::new();
+    let (mut plans, mut bounded, mut ranges) = (Vec::new(), Vec::new(), None);
     for shape in shapes {
         let (data, tuning) = (&flow.loops[shape.id], scope.tuning());
         let hint = function.blocks[shape.header].unroll;
@@ -43,6 +43,16 @@ pub fn unroll_fully(function: &mut Function, scope: &Scope, budget: &mut u32) ->
             *budget = budget.saturating_sub(outcome.size.max((outcome.copied / COPIES_PER_SIZE) as u32));
             holds_planned[shape.id] = true;
             plans.push((shape, outcome.trips));
+        } else if hint == Unroll::Full && tuning.regroups && is_shared_out(function, &flow, &shape) {
+            // It may start at an id, and then only ranges can count its rounds.
+            let most = ranges.get_or_insert_with(|| scope.ranges(function, &flow)).max_trips(shape.header);
+            let size = most.map(|trips| trips.saturating_mul(scope.context.size(function, &data.blocks).into()));
+            if let Some((trips, size)) = most.zip(size).filter(|it| it.0 > 0 && it.1 <= limit.min(*budget).into()) {
+                *budget -= size as u32;
+                holds_planned[shape.id] = true;
+                plans.push((shape, trips as u32));
+                bounded.push(shape.header);
+            }
         }
         if let Some(parent) = data.parent {
             holds_planned[parent] |= holds_planned[shape.id];
@@ -62,8 +72,23 @@ pub fn unroll_fully(function: &mut Function, scope: &Scope, budget: &mut u32) ->
             function.blocks[duplicator.block(shape.header)].unroll = Unroll::Auto;
             way_in = (duplicator.block(shape.latch()), shape.back.1);
         }
+        if bounded.contains(&shape.header) {
+            let way_out = edge(function, (way_in.0, 1 - way_in.1)).clone();
+            function.blocks[way_in.0].terminator = Terminator::Jump(way_out);
+        }
     }
     duplicator.finish(function)
+}
+
+/// Whether it is a loop of the kind whose rounds the work-items of a group share out.
+fn is_shared_out(function: &Function, flow: &Flow, shape: &Shape) -> bool {
+    let ends_at_latch = flow.loops.exits(function, shape.id).iter().any(|exit| exit.0 == shape.latch());
+    ends_at_latch && !has_barrier(function, flow, shape)
+}
+
+fn has_barrier(function: &Function, flow: &Flow, shape: &Shape) -> bool {
+    let mut insts = flow.loops[shape.id].blocks.iter().flat_map(|&block| &function.blocks[block].body);
+    insts.any(|&value| matches!(function.values[value].op, Op::Barrier(_)))
 }
 
 /// Whether the loop has a barrier and a counter that doubles or halves. Reductions, scans and sorting networks do,
@@ -74,9 +99,7 @@ fn is_group_tree(function: &Function, flow: &Flow, shape: &Shape) -> bool {
         matches!(inst.op, Op::Binary(Shl | LShr | AShr | Mul | SDiv | UDiv))
             && function.as_constant(inst.args[1]).is_some()
     };
-    let mut insts = flow.loops[shape.id].blocks.iter().flat_map(|&block| &function.blocks[block].body);
-    edge(function, shape.back).args.iter().any(is_scaled)
-        && insts.any(|&value| matches!(function.values[value].op, Op::Barrier(_)))
+    edge(function, shape.back).args.iter().any(is_scaled) && has_barrier(function, flow, shape)
 }
 
 /// The loops whose counters are all that keeps some private array in memory.

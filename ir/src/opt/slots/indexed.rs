@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::strays::Strays;
-use super::{SlotAccess, SlotUses};
+use super::{SlotAccess, SlotUses, increment, offset_in_slot};
 use crate::analysis::{Flow, Range, Ranges};
 use crate::opt::context::Scope;
 use crate::opt::edit::{Emit, int_type, rewrite};
@@ -56,6 +56,8 @@ struct Plan {
     offsets: Vec<u32>,
     /// The last offset that is inside, for a store that has to be checked.
     last: Option<u32>,
+    /// What a store adds to its place. Each place then adds it for itself, so that nothing needs the loaded value.
+    amount: Option<Value>,
 }
 
 impl Plan {
@@ -74,7 +76,11 @@ impl Plan {
         // The library's functions have no position, and keep within their arrays.
         let is_checked = access.writes && scope.tuning().guards_stores && function.position.is_known();
         let may_stray = range.min < 0 || range.max > last.into();
-        let plan = |offsets| Self { slot, offsets, last: (is_checked && may_stray).then_some(last) };
+        let plan = |offsets: Vec<u32>| {
+            let amount = (offsets.len() > 2).then(|| increment(function, access.block, access.inst)).flatten();
+            let amount = amount.filter(|&amount| !function.type_of(amount).is_vector());
+            Self { slot, offsets, last: (is_checked && may_stray).then_some(last), amount }
+        };
         let (align, width) = match inst.op {
             _ if !is_read => return Some(plan(Vec::new())),
             Op::Load { align } => (align, inst.ty.width),
@@ -90,17 +96,14 @@ impl Plan {
 }
 
 fn expand(builder: &mut Builder, access: Value, plan: &Plan, strays: &mut Strays, pointer_bits: u32) -> Value {
-    let (inst, &Plan { slot, ref offsets, last }) = (builder.function.values[access].clone(), plan);
+    let (inst, &Plan { slot, ref offsets, last, amount }) = (builder.function.values[access].clone(), plan);
     let stored = inst.args.get(1).copied();
     let ty = stored.map_or(inst.ty, |stored| builder.function.type_of(stored));
-    let (mut pointer, mut actual) = (inst.args[0], builder.constant(int_type(pointer_bits), 0));
-    while let &[base, step] = &builder.function.values[pointer].args[..] {
-        (pointer, actual) = (base, builder.binary(BinaryOp::Add, actual, step));
-    }
+    let actual = offset_in_slot(builder, inst.args[0], pointer_bits);
     if let Some(last) = last {
         strays.check(builder, actual, last);
     }
-    let base = builder.push(Op::SlotAddr(slot), builder.function.type_of(pointer), &[]);
+    let base = builder.push(Op::SlotAddr(slot), builder.function.type_of(inst.args[0]), &[]);
     let mut loaded = SmallVec::<[Value; 16]>::new();
     for &offset in offsets {
         let expected = builder.constant(int_type(pointer_bits), offset.into());
@@ -114,7 +117,10 @@ fn expand(builder: &mut Builder, access: Value, plan: &Plan, strays: &mut Strays
             let old = builder.load(ty.element(), place, 1);
             match (stored, loaded.get_mut(usize::from(index))) {
                 (Some(stored), _) => {
-                    let new = builder.element(stored, index);
+                    let new = match amount {
+                        Some(amount) => builder.binary(BinaryOp::Add, old, amount),
+                        None => builder.element(stored, index),
+                    };
                     let kept = builder.select(is_here, new, old);
                     builder.store(place, kept, 1);
                 }

@@ -2,6 +2,7 @@
 
 mod budget;
 mod cells;
+mod counters;
 mod indexed;
 mod promote;
 mod strays;
@@ -9,12 +10,17 @@ mod tables;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 
+pub use counters::pack_counters;
 pub use indexed::index_by_selects;
 pub use promote::promote_slots;
 
 use crate::analysis::{Cfg, touches};
 use crate::eval::signed;
-use crate::{Block, Flags, Function, Op, Slot, Value};
+use crate::opt::edit::int_type;
+use crate::{BinaryOp, Block, Builder, Flags, Function, Op, Slot, Value};
+
+/// How far a store may be from the load that it adds to.
+const LONGEST_INCREMENT: usize = 64;
 
 /// A pointer that was made from a slot's address by offsets alone.
 #[derive(Clone, Copy)]
@@ -123,4 +129,31 @@ impl SlotUse {
             && function.slots[slot].bytes <= cells::LARGEST_SLOT
             && self.accesses.iter().any(|access| access.offset.is_none())
     }
+}
+
+/// The amount, if a store adds an integer to what its place has just been seen to hold.
+fn increment(function: &Function, block: Block, store: Value) -> Option<Value> {
+    let (Op::Store { .. }, &[pointer, sum]) = (function.values[store].op, &function.values[store].args[..]) else {
+        return None;
+    };
+    let (Op::Binary(BinaryOp::Add), &[a, b]) = (function.values[sum].op, &function.values[sum].args[..]) else {
+        return None;
+    };
+    let only_reads =
+        |&&value: &&Value| matches!(function.values[value].op, op if op.is_pure() || matches!(op, Op::Load { .. }));
+    let earlier = function.blocks[block].body.iter().rev().skip_while(|&&value| value != store).skip(1);
+    let is_old = |value: Value| {
+        matches!(function.values[value].op, Op::Load { .. }) && function.values[value].args[0] == pointer
+    };
+    let old = earlier.take(LONGEST_INCREMENT).take_while(only_reads).find(|&&it| [a, b].contains(&it) && is_old(it))?;
+    Some(if *old == a { b } else { a })
+}
+
+/// The sum of the steps that lead from a slot's address to a pointer.
+fn offset_in_slot(builder: &mut Builder, mut pointer: Value, pointer_bits: u32) -> Value {
+    let mut offset = builder.constant(int_type(pointer_bits), 0);
+    while let &[base, step] = &builder.function.values[pointer].args[..] {
+        (pointer, offset) = (base, builder.binary(BinaryOp::Add, offset, step));
+    }
+    offset
 }

@@ -315,7 +315,7 @@ pub fn find_tiles(
 }
 
 /// Whether, local memory aside, no work-item can tell when another's accesses happen.
-fn barriers_order_nothing(function: &Function, flow: &Flow, memory: &Memory) -> bool {
+pub fn barriers_order_nothing(function: &Function, flow: &Flow, memory: &Memory) -> bool {
     let (mut loaded, mut stored, mut stored_again): (Classes, Classes, Classes) = (0, 0, 0);
     let mut orders_stores = false;
     for &block in flow.cfg.order() {

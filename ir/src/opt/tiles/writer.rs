@@ -129,6 +129,7 @@ impl Writer<'_, '_> {
         let mut parts = Parts { known: vec![0; self.fills[store].cells.len()], ..Parts::default() };
         self.add(&mut parts, store, (value, 1), folds);
         parts.own.sort_unstable();
+        parts.theirs.sort_by_key(|term| term.1);
         parts
     }
 
