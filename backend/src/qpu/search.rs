@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 
+use quadrille_ir::{Op, SUB_GROUP_SIZE, opt};
 use quadrille_lanes::emit::Hoisting;
 use quadrille_lanes::{Analysed, Chip, Grouping, LEAST_UNCHECKED, Lowered, MAX_GROUP_SIZE, Policy, Tiling, lower};
 use quadrille_regalloc::Pressure;
@@ -37,8 +38,8 @@ pub trait Planner {
 
     /// Machine IR of this size fills the instruction cache, once operations are paired.
     const CACHED_SIZE: usize;
-    /// The teams of a launch that shares loads along both dimensions stand in this many rows.
-    const ABREAST: u32 = 3;
+    /// The teams of a launch that shares loads along both dimensions stand in one of these numbers of rows.
+    const ABREAST: &[u32] = &[3];
     /// What a tile adds to its time if it has lanes past the end of the launch.
     const EDGE_COST: f64 = 0.0;
 
@@ -93,8 +94,10 @@ impl<'a, P: Planner> Search<'a, P> {
     pub fn new(planner: P, source: &'a Analysed, options: &'a Options, checks_loads: bool) -> Self {
         let is_short_row = matches!(source.facts.local_size, [Some(..=MAX_RESIDENT_ROW), Some(1), Some(1)]);
         let mut cooperates = source.local_bytes() != Some(0) || source.waits.has_any && !is_short_row;
+        // Any batch along such rows is a sub-group.
+        let has_whole_rows = source.facts.local_size[0].is_some_and(|size| size % SUB_GROUP_SIZE == 0);
         source.for_each_inst(|_, _, inst| {
-            cooperates |= quadrille_ir::opt::uses_group(inst);
+            cooperates |= opt::uses_group(inst) && !(has_whole_rows && matches!(inst.op, Op::SubGroup(_)));
         });
         Self { planner, source, options, checks_loads, cooperates, checked: Cell::new(None), inflation: Cell::new(1) }
     }
@@ -279,12 +282,15 @@ impl<'a, P: Planner> Search<'a, P> {
             return Ok(candidate);
         }
         // Teams along a row share only what does not depend on the column. In a block they share both.
-        let is_large = teams.is_multiple_of(P::ABREAST)
-            && steps[0] >= u64::from(teams / P::ABREAST)
-            && steps[1] >= u64::from(4 * P::ABREAST);
+        let suits = |&rows: &u32| {
+            teams.is_multiple_of(rows) && steps[0] >= u64::from(teams / rows) && steps[1] >= u64::from(4 * rows)
+        };
+        let shares = findings.shares_loads && (tiling.lane_dimension, tiling.batch_dimension) == (0, 1);
+        let abreast =
+            P::ABREAST.iter().copied().filter(suits).min_by_key(|&rows| steps[1].next_multiple_of(rows.into()));
         let is_uneven = findings.has_divergent_loop || P::EDGE_COST * self.edge_share(&tiling, 0) > 0.0;
-        let tiling = if is_large && findings.shares_loads && (tiling.lane_dimension, tiling.batch_dimension) == (0, 1) {
-            Tiling { abreast: P::ABREAST, ..tiling }
+        let tiling = if let Some(abreast) = abreast.filter(|_| shares) {
+            Tiling { abreast, ..tiling }
         } else if is_uneven && (steps[0].is_multiple_of(2) || steps[0].is_multiple_of(3)) {
             Tiling { is_skewed: true, ..tiling }
         } else {

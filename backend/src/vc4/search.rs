@@ -138,7 +138,7 @@ impl search::Planner for Planner {
     type Code = Code;
 
     const CACHED_SIZE: usize = 600;
-    const ABREAST: u32 = 4;
+    const ABREAST: &[u32] = &[3, 4];
     /// It stores run by run.
     const EDGE_COST: f64 = 3.0;
 
@@ -179,7 +179,8 @@ impl search::Planner for Planner {
         }
         let teams = plan.max_teams(team_size);
         let holds = |plan: &Plan| plan.max_teams(team_size) == teams;
-        if !spills {
+        // Counting in RAM holds the mutex for every DMA, so it needs long ones.
+        if !spills || plan.has_tallies && plan.local_rows == 0 && plan.residents.is_empty() {
             let rows = STAGING_ROWS.into_iter().find(|&staging_rows| holds(&Plan { staging_rows, ..plan.clone() }));
             plan.staging_rows = rows.unwrap_or(1);
         }

@@ -1,4 +1,4 @@
-// Local arrays that move to the arena, in launches that use it up.
+// Local arrays that leave the chip: for the arena, in launches that use it up, for strips, and for RAM.
 #include "common.h"
 
 // A team has room for ten such groups between two yields.
@@ -43,4 +43,32 @@ CASE(a_carry_from_the_round_before) {
         SYNC;
     }
     out[ID] = sum;
+}
+
+// Its groups become strips, which overlap.
+// run: 256 / 128
+CASE(neighbours_in_a_loop) {
+    local uint cells[128];
+    uint sum = 0;
+    for (uint round = 0; round < 2 + in[GROUP] % 2; round++) {
+        cells[LID] = in[in[ID + round * 256] % WORDS];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (LID >= 1 && LID < 125)
+            out[ID + round * 256] = sum += cells[LID - 1] + 3 * as_uint(vload4(0, (local uchar *)&cells[LID + 2] + 1));
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+}
+
+// The votes fill their log, and overflow a byte. The last bins share a register with those before.
+// run: 32 / 32
+CASE(more_bins_than_the_chip_holds) {
+    local uint bins[1100];
+    for (uint i = LID; i < 1100; i += 32)
+        bins[i] = i;
+    SYNC;
+    for (uint i = 0; i < 260; i++)
+        atomic_add(&bins[LID < 3 ? 1099 : in[i * 32 + LID] % 1100], 5);
+    SYNC;
+    for (uint i = LID; i < 1100; i += 32)
+        out[i] = bins[i];
 }

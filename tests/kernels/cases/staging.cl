@@ -180,3 +180,16 @@ CASE(kept_for_words_read_as_bytes) {
     WAIT;
     out[ID] = ((local uchar *)tile)[3 * LX];
 }
+
+// Each store's clamps would fold in their own way.
+// run: 24,12 / 8,4
+CASE(staged_with_a_store_for_each_side) {
+    local uint tile[6][10];
+    int x = get_global_id(0) - 1, y = get_global_id(1) - 1;
+    tile[LY][LX] = AT(uint, x, y);
+    if (LX < 2) tile[LY][LX + 8] = AT(uint, x + 8, y);
+    if (LY < 2) tile[LY + 4][LX] = AT(uint, x, y + 4);
+    if (LX < 2 && LY < 2) tile[LY + 4][LX + 8] = AT(uint, x + 8, y + 4);
+    WAIT;
+    out[ID] = tile[LY][LX] + 3 * tile[LY + 2][LX + 1] + 5 * tile[LY + 1][LX + 2];
+}

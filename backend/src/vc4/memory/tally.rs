@@ -99,7 +99,8 @@ pub(super) fn count(e: &mut Emitter, offset: Operand, counts: &[Operand]) -> Vec
     counts.into_iter().enumerate().map(widen).collect()
 }
 
-/// Adds each lane's `one` to the register with its `index`, if one of the rotations brings it to its `column`.
+/// Adds each lane's `one` to the register with its `index`, if one of the rotations brings it to its `column`. They
+/// are none at all, or start with a rotation by one.
 fn deliver(e: &mut Emitter, registers: &mut [Operand], [column, index, one]: [Operand; 3], rotations: Range<u32>) {
     // One comparison serves two registers, whose sums can then be paired. With the column on top, it finds the lane too.
     let parity = e.alu_const(Alu::And, index, 1);
@@ -108,18 +109,32 @@ fn deliver(e: &mut Emitter, registers: &mut [Operand], [column, index, one]: [Op
     let ([own_column, top], couple) =
         ([Lane, column].map(|it| e.alu_const(Alu::Shl, it, 28)), e.alu_const(Alu::Shr, index, 1));
     let (key, is_single) = (e.alu(Alu::Or, top, couple), registers.len() <= 2);
-    for by in rotations {
-        let key = e.rotate(key, Const(by));
+    let add = |e: &mut Emitter, registers: &mut [Operand], [key, even, odd]: [Operand; 3]| {
         let couple = e.alu(Alu::Xor, key, own_column);
         for (own, registers) in (0..).zip(registers.chunks_mut(2)) {
             let is_own = if is_single { e.equal(key, own_column) } else { e.equal(couple, Const(own)) };
-            for (register, &one) in registers.iter_mut().zip(&ones) {
-                let one = e.rotate(one, Const(by));
+            for (register, one) in registers.iter_mut().zip([even, odd]) {
                 let more = e.alu(Alu::V8AddSat, *register, one);
                 *register = e.select(is_own, more, *register);
             }
         }
+    };
+    if is_single || rotations.len() == 1 {
+        for by in rotations {
+            let votes = [key, ones[0], ones[1]].map(|word| e.rotate(word, Const(by)));
+            add(e, registers, votes);
+        }
+        return;
     }
+    // Unrolled, this would keep the votes of several rotations in registers at once.
+    let words = [key, ones[0], ones[1]].into_iter().chain(registers.iter().copied()).map(|it| (it, Spread::Varying));
+    let open = e.begin_loop([(Const(rotations.start), Spread::Uniform)].into_iter().chain(words).collect());
+    let votes = [1, 2, 3].map(|index| e.rotate(open.params[index], Const(1)));
+    registers.copy_from_slice(&open.params[4..]);
+    add(e, registers, votes);
+    let (again, by) = (e.less(open.params[0], Const(rotations.end - 1), true), e.add_const(open.params[0], 1));
+    e.repeat_if(&open, again, &[&[by], &votes[..], registers].concat());
+    e.end_loop(open, rotations.len() as u64);
 }
 
 pub(super) fn add_counts(e: &mut Emitter, inputs: &[Operand], count: u32, amount: u32, is_shared: bool) {

@@ -172,9 +172,8 @@ pub fn stage(
         }
         has_moved = strips.is_none() && move_arrays(function, scope, &mut arena, &plan.moves);
     });
-    if let Some((global, local)) = strips {
-        (context.facts.global_size, context.facts.local_size) = (global.map(Some), local.map(Some));
-        context.facts.dimensions = Some(3);
+    if let Some(global) = strips {
+        (context.facts.global_size, context.facts.local_size) = (global.map(Some), [LANES as u32, 1, 1].map(Some));
         return true;
     }
     if !has_moved {

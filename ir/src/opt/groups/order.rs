@@ -4,6 +4,8 @@
 //! digits are then dealt to new dimensions. Dimension 0 fills the lanes, and along dimension 1 lie the work-items that
 //! share the most loads. Any order gives the same results, since these work-items never cooperate.
 
+use cranelift_entity::EntitySet;
+
 use super::strides::{Digit, Stream, measure};
 use super::{LANES, LINE_BYTES, at_entry, digit_of, plain_sizes, query};
 use crate::analysis::{Cfg, Decomposer, Flow, Homes, Linear, Term, instructions};
@@ -51,11 +53,34 @@ pub fn reorder(module: &mut Module, context: &mut Context) -> bool {
     }
     let (streams, work) = measure(function, &digits, local, bits);
     let survey = Survey { digits, streams, work };
-    let Some(order) = survey.best_order() else { return false };
+    let Some(order) = survey.best_order().or_else(|| survey.joined_rows().filter(|_| ids_only_address(function)))
+    else {
+        return false;
+    };
     Renumbering { survey: &survey, order: &order, cuts, local, bits }.apply(function);
     context.facts.global_size = order.each_ref().map(|chain| Some(survey.size(chain)));
     (context.facts.local_size, context.facts.dimensions) = ([Some(1); 3], Some(3));
     true
+}
+
+/// Whether the ids go only into addresses, and those are sums of multiples of them.
+fn ids_only_address(function: &Function) -> bool {
+    let (cfg, mut sums) = (Cfg::new(function), EntitySet::new());
+    for (value, inst) in instructions(function, &cfg) {
+        let is_sum = |index: usize| inst.args.get(index).is_some_and(|&arg| sums.contains(arg));
+        match inst.op {
+            Op::Query(Query::GlobalId, _) => _ = sums.insert(value),
+            Op::Query(..) => return false,
+            _ if !(0..inst.args.len()).any(is_sum) => {}
+            Op::Load { .. } | Op::Store { .. } if !is_sum(1) => {}
+            Op::PtrAdd | Op::Binary(BinaryOp::Add | BinaryOp::Sub) => _ = sums.insert(value),
+            Op::Binary(BinaryOp::Mul | BinaryOp::Shl) if function.as_constant(inst.args[1]).is_some() => {
+                _ = sums.insert(value)
+            }
+            _ => return false,
+        }
+    }
+    cfg.order().iter().flat_map(|&block| function.blocks[block].terminator.operands()).all(|it| !sums.contains(it))
 }
 
 /// For an instruction that divides a global id by a constant: the dimension, the divisor, and whether it gives the
@@ -154,6 +179,13 @@ impl Survey {
         let free = (0..self.digits.len()).filter(|digit| is_short && !chain.contains(digit));
         let longer: Vec<_> = free.map(|digit| self.best_lanes(self.extended(&chain, digit, &[]))).collect();
         longer.into_iter().fold((self.cost(&chain), chain), |best, own| if own.0 < best.0 { own } else { best })
+    }
+
+    /// Rows that adjoin in every buffer as one long row, which large tiles fit better.
+    fn joined_rows(&self) -> Option<[Chain; 3]> {
+        let row = self.extended(&[], 0, &[]);
+        let rest = (0..self.digits.len()).filter(|digit| !row.contains(digit)).collect();
+        (row.len() > 1 && !self.digits[0].size.is_multiple_of(LONG_ROW)).then_some([row, rest, Chain::new()])
     }
 
     fn best_order(&self) -> Option<[Chain; 3]> {

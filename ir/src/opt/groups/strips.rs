@@ -22,8 +22,6 @@ use crate::{BinaryOp, Block, Builder, Function, Op, Query, Space, SubGroupOp, Te
 const SHUFFLE: Op = Op::SubGroup(SubGroupOp::ShuffleBy);
 /// One processor can hold a group of this many.
 pub const LARGEST_WHOLE: u64 = 4 * LANES as u64;
-/// A launch of fewer work-items needs all its strips to keep the chip busy.
-const LEAST_PAIRED: u64 = 128 * LANES as u64;
 const WIDEST_HALO: usize = LANES / 2;
 /// The most words that a work-item gets at one barrier. Each takes a register until it is used.
 const MOST_WORDS: usize = 24;
@@ -74,8 +72,8 @@ struct Rotations<'a> {
     received: BTreeMap<(Variable, usize), usize>,
 }
 
-/// Returns the launch's new global and local size. The traces must be of all local arrays.
-pub fn cut_strips(function: &mut Function, scope: &Scope, traces: &[&Trace]) -> Option<([u64; 3], [u32; 3])> {
+/// Returns the launch's new global size, for groups of one strip. The traces must be of all local arrays.
+pub fn cut_strips(function: &mut Function, scope: &Scope, traces: &[&Trace]) -> Option<[u64; 3]> {
     let (global, local) = plain_sizes(&scope.context.facts)?;
     let items = Some(local.iter().product::<u64>()).filter(|&items| items > LARGEST_WHOLE)?;
     let halo = Halo::of(traces).filter(|halo| !halo.is_empty() || items.is_multiple_of(LANES as u64))?;
@@ -113,18 +111,17 @@ pub fn cut_strips(function: &mut Function, scope: &Scope, traces: &[&Trace]) -> 
         early.iter().for_each(|&block| branch_around(&mut cut, block, &conditions));
     }
     *function = cut;
-    // Two strips that lie one above the other share much of their work.
-    let has_pairs = size[1].is_multiple_of(2) && size.iter().product::<u64>() >= LEAST_PAIRED;
-    Some((size, [LANES as u32, 1 + u32::from(has_pairs), 1]))
+    Some(size)
 }
 
 /// Gives each lane of each strip the ids of its work-item. One that would be outside the group repeats the nearest.
 fn renumber(function: &mut Function, halo: Halo, local: [u64; 3], strips: u64, bits: u32) -> Place {
     let (known, items) = (function.values.len(), local.iter().product::<u64>());
     let (place, groups, ids) = at_entry(function, |builder| {
-        let ids = [(Query::GroupId, 0), (Query::GlobalId, 1), (Query::GlobalId, 2)];
-        let (lane, mut groups) =
-            (query(builder, Query::LocalId, 0, bits), ids.map(|(id, d)| query(builder, id, d, bits)));
+        // Without other ids, the target is free to take any strips together.
+        let mut groups = [0, 1, 2].map(|dimension| query(builder, Query::GlobalId, dimension, bits));
+        let lane = builder.with_constant(BinaryOp::And, groups[0], LANES as u64 - 1);
+        groups[0] = builder.with_constant(BinaryOp::LShr, groups[0], LANES.ilog2().into());
         let strip = builder.with_constant(BinaryOp::URem, groups[0], strips);
         groups[0] = builder.with_constant(BinaryOp::UDiv, groups[0], strips);
         let first = builder.with_constant(BinaryOp::Mul, strip, halo.owned());

@@ -33,9 +33,11 @@ fn lanes_follow_the_stores() {
     let across =
         launched([24, 32], [8, 4], &format!("start: i32 = mul id, i32 32; k: i32 = add start, row; {}", copy()));
     assert_sizes(&across, [768, 1, 1], [1; 3]);
-    let along =
-        launched([32, 24], [8, 4], &format!("start: i32 = mul row, i32 32; k: i32 = add start, id; {}", copy()));
-    assert_sizes(&along, [32, 24, 1], [8, 4, 1]);
+    let along = |pitch| {
+        launched([32, 24], [8, 4], &format!("start: i32 = mul row, i32 {pitch}; k: i32 = add start, id; {}", copy()))
+    };
+    assert_sizes(&along(33), [32, 24, 1], [8, 4, 1]);
+    assert_sizes(&along(32), [768, 1, 1], [1; 3]);
 }
 
 #[test]
@@ -69,4 +71,27 @@ fn an_array_with_places_from_data_moves_whole_unless_it_is_stored_again() {
     launched([64, 1], [64, 1], &text).has(&[("@tile", 0), ("local bytes 4096", 1)]);
     let again = format!("{text}; store align 4 to, s; barrier 1; t: i32 = load align 4 from; store align 4 cell, t");
     launched([64, 1], [64, 1], &again).has(&[("(arena)", 0)]);
+}
+
+#[test]
+fn neighbours_exchange_in_strips_unless_they_pass_on_what_they_got() {
+    let round = |from: &str, to: &str| {
+        let (own, other) = (format!("own_{to}"), format!("other_{to}"));
+        let places = word(&own, "local", "tile", "x") + &word(&other, "local", "tile", "near");
+        format!("{places} store align 4 {own}, {from}; barrier 1; {to}: i32 = load align 4 {other}; barrier 1;")
+    };
+    let kernel = |second: &str| {
+        format!(
+            "next: i32 = add x, i32 2; near: i32 = smin next, i32 127; {} a: i32 = load align 4 from; {} {}
+             s: i32 = sub b, c; t: i32 = add s, a; {} store align 4 to, t",
+            word("from", "global", "in", "id"),
+            round("a", "b"),
+            round(second, "c"),
+            word("to", "global", "out", "id"),
+        )
+    };
+    // Each strip owns 14 of a group's 128 work-items.
+    let case = launched([256, 1], [128, 1], &kernel("id")).has(&[("@tile", 0), ("barrier", 0)]);
+    assert_sizes(&case, [2 * 10 * 16, 1, 1], [16, 1, 1]);
+    assert_sizes(&launched([256, 1], [128, 1], &kernel("b")), [256, 1, 1], [128, 1, 1]);
 }
