@@ -7,6 +7,7 @@ tests/requirements.txt and of requirements.txt here, and Debian's libclblast1 an
 import argparse
 import csv
 import fnmatch
+import gc
 import importlib
 import json
 import os
@@ -57,11 +58,17 @@ def print_kernels(launches: list[dict[str, Any]]) -> None:
 
 
 def print_means(rows: list[dict[str, str]]) -> None:
-    for column in ("native", "ieee"):
-        for other, text in (("release", "as fast as the release"), ("floor", "as fast as the floor")):
-            ratios = [float(row[other]) / float(row[column]) for row in rows if row.get(other) and row.get(column)]
-            if ratios:
-                print(f"{column}: {statistics.geometric_mean(ratios):.2f} times {text}, over {len(ratios)} operations")
+    """The table of docs/speed.md."""
+
+    def mean(own: list[dict[str, str]], slow: str, fast: str) -> str:
+        ratios = [float(row[slow]) / float(row[fast]) for row in own if row.get(slow) and row.get(fast)]
+        return f"{statistics.geometric_mean(ratios):.1f}" if ratios else ""
+
+    print("\n| Library | Operations | Release / native | Release / IEEE | Native / floor |\n|---|--:|--:|--:|--:|")
+    for library in (*LIBRARIES, ""):
+        if own := [row for row in rows if row["operation"].startswith(library)]:
+            means = (mean(own, "release", "native"), mean(own, "release", "ieee"), mean(own, "native", "floor"))
+            print(f"| {library or 'All'} | {len(own)} | {' | '.join(means)} |")
 
 
 def main() -> int:
@@ -88,6 +95,7 @@ def main() -> int:
                     continue
                 rows.append(row := table.setdefault(name, {"operation": name}))
                 reseed()
+                gc.collect()  # Where a buffer lies decides its cache conflicts.
                 try:
                     launches, floor = measure(make(), stats)
                 except Exception as error:  # noqa: BLE001 - each library has errors of its own

@@ -111,7 +111,14 @@ impl<'a, P: Planner> Search<'a, P> {
     }
 
     pub fn with_spills(&self, lanes: u32) -> Result<Generated<P>, BuildError> {
-        self.allocate(self.candidate(self.simplest(lanes), Hoisting::None, true)?)
+        let tilings = self.tilings(lanes);
+        let mut best = self.candidate(tilings[0], Hoisting::None, true)?;
+        // Then it is the chip's own code that needs the registers, and a smaller team runs that less often.
+        if let Some(&next) = tilings.get(1).filter(|_| self.cooperates && best.lowered.findings.scratch_bytes > 0) {
+            let other = self.candidate(next, Hoisting::None, true)?;
+            best = std::cmp::min_by(best, other, |a, b| self.time(a).total_cmp(&self.time(b)));
+        }
+        self.allocate(best)
     }
 
     pub fn simplest(&self, lanes: u32) -> Tiling {

@@ -254,7 +254,7 @@ impl Renumbering<'_> {
             let own = self.survey.digits.iter().enumerate().filter(|it| it.1.dimension == dimension && is_wanted(it.1));
             let id = self.number(builder, &spans, &Vec::from_iter(own.map(|it| it.0)));
             let op = if is_quotient { BinaryOp::UDiv } else { BinaryOp::URem };
-            Some(if is_exact { id } else { builder.with_constant(op, id, cut) })
+            Some(if is_exact || cut == 1 && is_quotient { id } else { builder.with_constant(op, id, cut) })
         });
         self.join_digits(function, &spans);
     }
