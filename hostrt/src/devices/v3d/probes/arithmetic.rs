@@ -146,7 +146,8 @@ pub fn half_pairs(script: &mut Script) {
         compute(Op::VfPack, low, compute(Op::FSub, widen(a, Pack::High), widen(b, Pack::Low)))
     };
     let scratch = if script.chip.version == Version::V42 { "r0" } else { "rf22" };
-    let cases: [(String, &dyn Fn(u32, u32) -> u32); 4] = [
+    type Result<'a> = &'a dyn Fn(u32, u32) -> u32;
+    let cases: [(String, Result); 4] = [
         ("mov rf21, rf4".into(), &|a, _| a),
         ("vfmul rf21, rf4, rf5".into(), &|a, b| compute(Op::VfMul, a, b)),
         ("fadd rf21.l, rf4.l, rf5.h|fsub rf21.h, rf4.h, rf5.l".into(), &sums),
