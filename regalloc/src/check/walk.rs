@@ -178,12 +178,12 @@ impl<D: Decoder> Walker<'_, D> {
     ) -> Checked<Option<Path<D::Pending>>> {
         while !sought(&path) {
             path.is_new_node = true;
-            match &self.source.nodes[path.node].exit {
-                &Exit::Jump(node, ref args) if self.source.nodes[node].is_join => {
+            match self.source.nodes[path.node].exit {
+                Exit::Jump(node, ref args) if self.source.nodes[node].is_join => {
                     return self.arrive(CutKind::Join, Path { node, ..path }, args.clone()).map(|()| None);
                 }
-                &Exit::Jump(node, _) => path.node = node,
-                &Exit::Branch { targets: [first, second], .. } => {
+                Exit::Jump(node, _) => path.node = node,
+                Exit::Branch { targets: [first, second], .. } => {
                     self.work.push(Path { node: second, ..path.clone() });
                     path.node = first;
                 }
@@ -194,7 +194,7 @@ impl<D: Decoder> Walker<'_, D> {
     }
 
     /// How the machine IR next leaves straight-line code.
-    fn next_exit<'s>(source: &'s Source, mut node: usize) -> &'s Exit {
+    fn next_exit(source: &Source, mut node: usize) -> &Exit {
         loop {
             match source.nodes[node].exit {
                 Exit::Jump(next, _) if !source.nodes[next].is_join => node = next,
