@@ -22,7 +22,7 @@ pub const OPTIMIZER_PASSES: &[&str] = &[
     "branches",
     "rotate",
     "single-rounds",
-    "tiles",
+    "local-arrays",
     "idle-barriers",
     "count-pointers",
     "unroll",

@@ -61,7 +61,7 @@ pub(crate) fn prepare_with(
         lower_printf(&mut module);
         if opt::has_collectives(&module) {
             // These passes give work-items other neighbours, or know only the work-group's barriers.
-            context.tuning = Tuning { regroups: false, forwards_tiles: false, ..context.tuning };
+            context.tuning = Tuning { regroups: false, forwards_local_arrays: false, ..context.tuning };
             opt::converge(&mut module, context.kernel);
             check(&module, "converge")?;
         }

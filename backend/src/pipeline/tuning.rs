@@ -28,7 +28,7 @@ pub(crate) const QPU_TUNING: Tuning = Tuning {
     merges_unaligned: true,
     narrows: true,
     reduces_strength: true,
-    forwards_tiles: true,
+    forwards_local_arrays: true,
     regroups: false,
     has_arena: false,
     guards_stores: true,

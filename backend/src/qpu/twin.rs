@@ -11,7 +11,7 @@ use super::{Kernel, Options, analyse, generate};
 use crate::pipeline::{BuildError, guarded};
 
 /// Without the passes that replace the loads of an array, whatever their index, by something else.
-const KEEPS_LOADS: Tuning = Tuning { select_chain: 0, forwards_tiles: false, has_arena: false, ..super::TUNING };
+const KEEPS_LOADS: Tuning = Tuning { select_chain: 0, forwards_local_arrays: false, has_arena: false, ..super::TUNING };
 
 /// What is needed to compile a twin.
 pub struct TwinSource {

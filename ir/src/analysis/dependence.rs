@@ -195,7 +195,7 @@ impl<'a> Comparer<'a> {
 
     fn bounds(&self, term: Term, block: Block) -> Option<(i64, i64)> {
         match term {
-            Term::Round(header) => Some((0, i64::try_from(self.body.ranges.max_trips(header)? - 1).ok()?)),
+            Term::Round(header) => Some((0, i64::try_from(self.body.ranges.max_trip_count(header)? - 1).ok()?)),
             Term::Value(value) if self.body.function.type_of(value).space().is_some() => None,
             Term::Value(value) => Some(self.body.ranges.near(self.body.function, value, block)).map(|r| (r.min, r.max)),
         }
@@ -219,8 +219,9 @@ impl<'a> Comparer<'a> {
         let is_made_every_round = |site: usize| {
             flow.loops[id].latches.iter().all(|&latch| flow.dominators.dominates(self.sites[site].block, latch))
         };
-        let travel =
-            ranges.max_trips(flow.loops[id].header).and_then(|trips| (most * factor).abs().checked_mul(trips.into()));
+        let travel = ranges
+            .max_trip_count(flow.loops[id].header)
+            .and_then(|trips| (most * factor).abs().checked_mul(trips.into()));
         let never_wraps = travel.is_some_and(|travel| travel < 1 << (pointer_bits - 1))
             || is_made_every_round(load)
             || is_made_every_round(store);

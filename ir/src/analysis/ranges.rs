@@ -123,7 +123,7 @@ impl Ranges {
     }
 
     /// The most times that a loop's header runs each time the loop is entered.
-    pub fn max_trips(&self, header: Block) -> Option<u64> {
+    pub fn max_trip_count(&self, header: Block) -> Option<u64> {
         self.trips.get(header.index()).copied().flatten()
     }
 
@@ -200,7 +200,7 @@ impl Ranges {
             }
             let recurrence = Recurrence { function, backs: &backs, param, index, initial };
             self.ranges[param.index()] = self.solve(&recurrence);
-            let trips = [self.trips[block.index()], self.bound_trips(&recurrence)];
+            let trips = [self.trips[block.index()], self.bound_trip_count(&recurrence)];
             self.trips[block.index()] = trips.into_iter().flatten().min();
             counters.push(recurrence);
         }
@@ -268,7 +268,7 @@ impl Ranges {
     }
 
     /// A parameter that moves one way without wrapping must leave its range in the end.
-    fn bound_trips(&self, recurrence: &Recurrence) -> Option<u64> {
+    fn bound_trip_count(&self, recurrence: &Recurrence) -> Option<u64> {
         let Recurrence { function, param, initial, .. } = *recurrence;
         let (all, limit) = (self.of(param), Range::full(initial.bits));
         let going_on = || self.on_edges(function, recurrence.backs, &|_| param);

@@ -37,7 +37,7 @@ pub struct Tuning {
     /// Whether multiplies are dear enough to replace with loop parameters.
     pub reduces_strength: bool,
     /// Whether local memory and barriers are dearer than loading from global memory again.
-    pub forwards_tiles: bool,
+    pub forwards_local_arrays: bool,
     /// Whether work-items may be given other neighbours. The target must then launch the sizes that the facts have
     /// after optimizing.
     pub regroups: bool,
@@ -67,7 +67,7 @@ impl Default for Tuning {
             merges_unaligned: false,
             narrows: false,
             reduces_strength: false,
-            forwards_tiles: false,
+            forwards_local_arrays: false,
             regroups: false,
             has_arena: false,
             guards_stores: false,

@@ -17,6 +17,7 @@ mod groups;
 mod halves;
 mod if_convert;
 mod inline;
+mod local_arrays;
 mod loops;
 mod memory;
 mod numbering;
@@ -32,7 +33,6 @@ mod ssa;
 mod sub_groups;
 #[cfg(test)]
 mod tests;
-mod tiles;
 
 pub use context::{Context, Tuning};
 pub use expand::{Resolver, expand_unsupported};

@@ -4,7 +4,7 @@ use super::branches::{self, Change};
 use super::context::Scope;
 use super::pipeline::{flatten, for_each_function};
 use super::simplify::{self as folding, Effort};
-use super::{Context, Error, barriers, dead, loops, memory, placement, slots, tiles};
+use super::{Context, Error, barriers, dead, local_arrays, loops, memory, placement, slots};
 use crate::analysis::{CallGraph, Cfg, Flow};
 use crate::{Function, Module};
 
@@ -41,7 +41,7 @@ passes! {
     "branches": branches::simplify_branches(cfg: &Cfg = &Cfg::new(function), scope: &Scope = known) -> Change;
     "rotate": loops::rotate_loops(scope: &Scope = known) -> bool;
     "single-rounds": loops::open_single_rounds(scope: &Scope = known) -> bool;
-    "tiles": tiles::forward_tiles(scope: &Scope = known) -> bool;
+    "local-arrays": local_arrays::forward_local_arrays(scope: &Scope = known) -> bool;
     "idle-barriers": barriers::drop_idle_barriers(scope: &Scope = known);
     "count-pointers": loops::count_pointer_loops(scope: &Scope = known) -> bool;
     "unroll": loops::unroll_fully(scope: &Scope = known, budget: &mut u32 = &mut { u32::MAX }) -> bool;

@@ -6,11 +6,11 @@ use super::dead::forward_params;
 use super::groups::regroup;
 use super::halves::join_halves;
 use super::inline::inline_calls;
+use super::local_arrays::may_have_local_arrays;
 use super::passes::*;
 use super::simplify::Effort;
 use super::specialize::specialize_function;
 use super::sub_groups::drop_settled_collectives;
-use super::tiles::may_have_tiles;
 use super::{Context, Error};
 use crate::analysis::{Aliases, CallGraph, Cfg, Flow};
 use crate::{FuncId, Function, Module, Op, Type, link};
@@ -50,9 +50,9 @@ pub fn tidy(module: &mut Module) {
 
 /// Optimizes a kernel, which should be scalarized, and all that it calls. Everything else is dropped.
 pub fn optimize(module: &mut Module, context: &mut Context) -> Result<(), Error> {
-    // The ranges of the global ids would fold each store of a tile in its own way, so that none is like another.
+    // The ranges of the global ids would fold each store of a local array in its own way, so that none is like another.
     let mut early = context.clone();
-    if context.tuning.forwards_tiles && has_barriers(module) {
+    if context.tuning.forwards_local_arrays && has_barriers(module) {
         for (global, local) in early.facts.global_size.iter_mut().zip(context.facts.local_size) {
             global.take_if(|global| local.is_some_and(|local| *global > local.into()));
         }
@@ -171,7 +171,7 @@ pub fn has_barriers(module: &Module) -> bool {
     module.functions.values().any(|function| function.values.values().any(|inst| matches!(inst.op, Op::Barrier(_))))
 }
 
-/// Rotates loops, and removes the tiles that need nothing more.
+/// Rotates loops, and removes the local arrays that need nothing more.
 fn open_loops(function: &mut Function, scope: &Scope) {
     if drop_settled_collectives(function, scope) {
         fold(function, scope, Effort::Quick);
@@ -183,23 +183,23 @@ fn open_loops(function: &mut Function, scope: &Scope) {
             fold(function, scope, Effort::Quick);
         }
     }
-    if may_have_tiles(function, scope) {
-        remove_tiles(function, scope);
+    if may_have_local_arrays(function, scope) {
+        remove_local_arrays(function, scope);
     }
 }
 
 /// Removes the loops and arrays that hide what a kernel does.
 fn open_up(function: &mut Function, scope: &Scope) {
-    if may_have_tiles(function, scope) {
+    if may_have_local_arrays(function, scope) {
         fold(function, scope, Effort::Thorough);
-        remove_tiles(function, scope);
+        remove_local_arrays(function, scope);
     }
     if has_loops(function) {
         unroll_and_promote(function, scope);
     }
-    // A tile may be filled from a private array, or from another tile.
-    if may_have_tiles(function, scope) {
-        remove_tiles(function, scope);
+    // A local array may be filled from a private array, or from another.
+    if may_have_local_arrays(function, scope) {
+        remove_local_arrays(function, scope);
     }
 }
 
@@ -246,8 +246,8 @@ fn optimize_function(function: &mut Function, scope: &Scope) {
     relieve_pressure(function, &flow, scope.tuning().registers as usize);
 }
 
-fn remove_tiles(function: &mut Function, scope: &Scope) {
-    if forward_tiles(function, scope) {
+fn remove_local_arrays(function: &mut Function, scope: &Scope) {
+    if forward_local_arrays(function, scope) {
         specialize_function(function, scope.context);
         refold(function, scope);
         drop_idle_barriers(function, scope);

@@ -3,7 +3,7 @@
 use cranelift_entity::EntityRef;
 use quadrille_mir::{Block, BlockData, Operand, Spread, Terminator};
 
-use super::{Clock, Emitter, FALSE, LoopEntry, ZERO};
+use super::{Clock, Emitter, FALSE, Preheader, ZERO};
 use crate::Isa;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -157,7 +157,7 @@ impl<I: Isa> Emitter<I> {
     pub fn begin_loop(&mut self, mut initial: Vec<(Operand, Spread)>) -> OpenLoop {
         initial.extend(self.clock.words().map(|word| (word, Spread::Uniform)));
         let entry = self.block;
-        self.loops.push(LoopEntry { block: entry, scope: self.scope, changes: [false; 3] });
+        self.loops.push(Preheader { block: entry, scope: self.scope, changes: [false; 3] });
         let header = self.start_block();
         let mut params = initial.iter().map(|&(_, spread)| self.param(header, spread)).collect();
         let args = initial.into_iter().map(|(value, _)| value).collect();

@@ -71,7 +71,7 @@ impl Hoisting {
     }
 }
 
-struct LoopEntry {
+struct Preheader {
     /// Where the invariants of the open loop go.
     block: Block,
     scope: usize,
@@ -91,7 +91,7 @@ pub struct Emitter<I: Isa> {
     /// Whether each scope is still open.
     scopes: Vec<bool>,
     scope: usize,
-    loops: Vec<LoopEntry>,
+    loops: Vec<Preheader>,
     cold: bool,
     pub hoisting: Hoisting,
     pub origin: u32,

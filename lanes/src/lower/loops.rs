@@ -102,7 +102,7 @@ impl<C: Chip> Lowerer<'_, '_, C> {
         for (index, batch) in self.batches_of_words(params).into_iter().enumerate() {
             self.blends.record_loop(batch, round.params[index], [entering[index], next[index]], outer.scope);
         }
-        let trips = header.and_then(|header| self.body.ranges.max_trips(header));
+        let trips = header.and_then(|header| self.body.ranges.max_trip_count(header));
         self.end_round(round, again, &next, trips, !diverges && self.is_counted(own));
 
         self.active = outer;

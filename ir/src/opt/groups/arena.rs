@@ -17,10 +17,10 @@ use crate::analysis::{CallGraph, Cfg, Flow, Object};
 use crate::opt::Context;
 use crate::opt::context::Scope;
 use crate::opt::edit::{Emit, Substitution, int_type, rewrite};
+use crate::opt::local_arrays::{LocalArray, bytes_of, find_local_arrays};
 use crate::opt::memory::Memory;
 use crate::opt::passes::drop_idle_barriers;
 use crate::opt::pipeline::{for_each_function, unroll_and_promote};
-use crate::opt::tiles::{Tile, bytes_of, find_tiles};
 use crate::structured::structurize;
 use crate::{
     BinaryOp, Builder, Cast, Function, Global, GlobalData, Linkage, Module, Op, Query, Space, Type, Unroll, Value,
@@ -230,39 +230,43 @@ fn move_arrays(function: &mut Function, scope: &Scope, arena: &mut Arena, moves:
 fn plan_of(function: &Function, scope: &Scope, arena: &Arena) -> Plan {
     let flow = Flow::new(function);
     let memory = Memory::new(function, &flow, scope);
-    let Some((tiles, barriers)) = find_tiles(function, &flow, &memory, scope) else { return Default::default() };
+    let Some((local_arrays, barriers)) = find_local_arrays(function, &flow, &memory, scope) else {
+        return Default::default();
+    };
     let mut structured = function.clone();
     let tree = structurize(&mut structured);
     let mut columns = Columns::new(&structured, &tree, scope, arena.local_size);
-    let rows = tiles.keys().map(|&it| bytes_of(it, scope).map_or(CHIP_ROWS, |it| it.div_ceil(LINE_BYTES.into())));
+    let rows =
+        local_arrays.keys().map(|&it| bytes_of(it, scope).map_or(CHIP_ROWS, |it| it.div_ceil(LINE_BYTES.into())));
     let team = (arena.items().div_ceil(LANES) as u64).min(BUSY);
     let fits_on_chip = rows.sum::<u64>() + 2 * team <= CHIP_ROWS / BUSY.div_ceil(team);
     let (mut moves, mut stuck, mut wants_unrolling) = (Vec::new(), Vec::new(), false);
-    for (&object, tile) in tiles.iter().filter(|(_, tile)| !tile.is_opaque) {
+    for (&object, local_array) in local_arrays.iter().filter(|(_, local_array)| !local_array.is_opaque) {
         let Some(bytes) = bytes_of(object, scope).filter(|&bytes| bytes <= MOST_TRACED_BYTES) else { continue };
-        let sites = || tile.loads.iter().chain(&tile.stores);
+        let sites = || local_array.loads.iter().chain(&local_array.stores);
         let accesses: FxHashSet<Value> = sites().map(|site| site.inst).collect();
-        let cell_bytes = cell_bytes(function, tile, scope.pointer_bits());
+        let cell_bytes = cell_bytes(function, local_array, scope.pointer_bits());
         let traced = cell_bytes.and_then(|cell_bytes| {
             let array = Array { accesses: &accesses, bytes: bytes as u32, cell_bytes };
             trace(&structured, &tree, &mut columns, &array, scope.pointer_bits())
         });
-        let is_filled_once = tile.divide(&barriers, &flow).is_some_and(|barrier| flow.loops.depth(barrier.block) == 0)
-            && tile
-                .loads
-                .iter()
-                .all(|load| u64::from(function.type_of(load.inst).bytes(scope.pointer_bits())) <= bytes);
+        let is_filled_once =
+            local_array.divide(&barriers, &flow).is_some_and(|barrier| flow.loops.depth(barrier.block) == 0)
+                && local_array
+                    .loads
+                    .iter()
+                    .all(|load| u64::from(function.type_of(load.inst).bytes(scope.pointer_bits())) <= bytes);
         if let Some(trace) = traced {
             let stays = fits_on_chip && trace.row_costs.values().sum::<u32>() <= mailboxes::cost(&trace, arena.items());
             moves.push(if stays { Move::Stay } else { Move::Mailboxes }(Box::new(trace)));
             continue;
         }
         if is_filled_once {
-            moves.push(Move::Whole(object, tile.loads.iter().map(|site| site.inst).collect()));
+            moves.push(Move::Whole(object, local_array.loads.iter().map(|site| site.inst).collect()));
         }
         // Single words are stored well enough as they lie.
         let is_word = |value: Value| function.type_of(value).bytes(scope.pointer_bits()) == 4;
-        let stores_words = tile.stores.iter().all(|store| is_word(function.values[store.inst].args[1]));
+        let stores_words = local_array.stores.iter().all(|store| is_word(function.values[store.inst].args[1]));
         if cell_bytes.is_some() {
             wants_unrolling |= !(is_filled_once && stores_words);
             let unknown = sites().filter(|site| columns.of(structured.values[site.inst].args[0]).is_none());
@@ -270,15 +274,15 @@ fn plan_of(function: &Function, scope: &Scope, arena: &Arena) -> Plan {
         }
     }
     stuck.retain(|&header| function.blocks[header].unroll == Unroll::Auto);
-    Plan { is_complete: moves.len() == tiles.len() && !moves.is_empty(), moves, stuck, wants_unrolling }
+    Plan { is_complete: moves.len() == local_arrays.len() && !moves.is_empty(), moves, stuck, wants_unrolling }
 }
 
 /// A word if every store is whole words, or else the size of the one small type that all accesses have.
-fn cell_bytes(function: &Function, tile: &Tile, pointer_bits: u32) -> Option<u32> {
-    let loaded = tile.loads.iter().map(|site| site.inst);
-    let stored = tile.stores.iter().map(|site| function.values[site.inst].args[1]);
+fn cell_bytes(function: &Function, local_array: &LocalArray, pointer_bits: u32) -> Option<u32> {
+    let loaded = local_array.loads.iter().map(|site| site.inst);
+    let stored = local_array.stores.iter().map(|site| function.values[site.inst].args[1]);
     let sizes: Vec<u32> = stored.chain(loaded).map(|value| function.type_of(value).bytes(pointer_bits)).collect();
-    if sizes[..tile.stores.len()].iter().all(|size| size % 4 == 0) {
+    if sizes[..local_array.stores.len()].iter().all(|size| size % 4 == 0) {
         return Some(4);
     }
     (sizes[0] < 4 && sizes.iter().all(|&size| size == sizes[0])).then(|| sizes[0].next_power_of_two())

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::opt::context::Scope;
-use crate::opt::tiles::{Column, evaluate_each};
+use crate::opt::local_arrays::{Column, evaluate_each};
 use crate::structured::{Region, Statement};
 use crate::{BinaryOp, Function, Op, Query, Space, Type, Value};
 

@@ -14,9 +14,9 @@ use super::variables::{Carrier, branch_around, is_between, use_variables};
 use super::{LANES, LINE_BYTES};
 use crate::analysis::{Flow, Homes, Linear, Ranges, Term};
 use crate::opt::edit::{Emit, int_type};
+use crate::opt::local_arrays::{Cell, Formula};
 use crate::opt::memory::build_sum;
 use crate::opt::ssa::Variables;
-use crate::opt::tiles::{Cell, Formula};
 use crate::{BinaryOp, Builder, Comparison, Fence, Function, Op, Query, Type, Value};
 
 /// What the rings of one array may take for each work-item, of at least 64.
@@ -98,7 +98,7 @@ fn families(trace: &Trace, function: &Function, flow: &Flow, ranges: &Ranges, ar
     let rounds = RING_BYTES * arena.items().max(64) as u64 / (rows as u64 * u64::from(arena.row_bytes())).max(1);
     let family = |(barriers, variables): (Vec<Value>, Vec<Variable>)| {
         let times = |&barrier: &Value| {
-            let trips = |id| ranges.max_trips(flow.loops[id].header).unwrap_or(u64::MAX);
+            let trips = |id| ranges.max_trip_count(flow.loops[id].header).unwrap_or(u64::MAX);
             flow.loops.enclosing(homes.of(barrier)).map(trips).fold(1, u64::saturating_mul)
         };
         let (count, bytes) = (barriers.iter().map(times).fold(0, u64::saturating_add), arena.row_bytes());

@@ -84,7 +84,7 @@ fn axes(
         };
         steps[axis] = steps[axis].checked_add(factor)?;
     }
-    let sizes = facts.global_size.into_iter().chain(loops.iter().map(|&header| ranges.max_trips(header)));
+    let sizes = facts.global_size.into_iter().chain(loops.iter().map(|&header| ranges.max_trip_count(header)));
     steps.iter().zip(sizes).map(|(step, size)| Some((step.unsigned_abs(), size?))).collect()
 }
 

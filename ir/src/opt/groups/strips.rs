@@ -14,9 +14,9 @@ use super::{LANES, at_entry, digit_of, plain_sizes, query};
 use crate::analysis::{Cfg, Effects, Flow};
 use crate::opt::context::Scope;
 use crate::opt::edit::{Emit, edge_mut, rewrite};
+use crate::opt::local_arrays::barriers_order_nothing;
 use crate::opt::memory::Memory;
 use crate::opt::ssa::Variables;
-use crate::opt::tiles::barriers_order_nothing;
 use crate::{BinaryOp, Block, Builder, Function, Op, Query, Space, SubGroupOp, Terminator, Type, Value};
 
 const SHUFFLE: Op = Op::SubGroup(SubGroupOp::ShuffleBy);

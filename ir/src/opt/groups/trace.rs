@@ -16,7 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::LANES;
 use super::columns::{Columns, Truth};
-use crate::opt::tiles::Column;
+use crate::opt::local_arrays::Column;
 use crate::structured::{Region, Statement};
 use crate::{Function, Op, Value};
 

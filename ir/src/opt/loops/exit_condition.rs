@@ -1,6 +1,6 @@
 //! Recognizes the test with which a counted loop ends.
 
-use super::Shape;
+use super::CanonicalLoop;
 use crate::analysis::{Flow, Homes, Ranges, negate, steps};
 use crate::eval::{mask, signed};
 use crate::{BinaryOp, Comparison, Function, Op, Terminator, Value};
@@ -17,13 +17,14 @@ pub struct ExitCondition {
 }
 
 impl ExitCondition {
-    pub fn find(function: &Function, flow: &Flow, homes: &Homes, shape: &Shape) -> Option<Self> {
-        let Terminator::Branch(test, _) = function.blocks[shape.latch()].terminator else { return None };
+    pub fn find(function: &Function, flow: &Flow, homes: &Homes, canonical: &CanonicalLoop) -> Option<Self> {
+        let Terminator::Branch(test, _) = function.blocks[canonical.latch()].terminator else { return None };
         let (Op::Compare(comparison), &[a, b]) = (function.values[test].op, &function.values[test].args[..]) else {
             return None;
         };
-        let (comparison, left, right) = if shape.back.1 == 0 { (comparison, a, b) } else { negate(comparison, a, b)? };
-        let is_invariant = |value| !flow.loops.contains(shape.id, homes.of(value));
+        let (comparison, left, right) =
+            if canonical.back.1 == 0 { (comparison, a, b) } else { negate(comparison, a, b)? };
+        let is_invariant = |value| !flow.loops.contains(canonical.id, homes.of(value));
         let (tested, bound) = if is_invariant(right) { (left, right) } else { (right, left) };
         let bits =
             Some(function.type_of(tested).scalar).filter(|scalar| scalar.is_int() && is_invariant(bound))?.bits(0);
@@ -40,7 +41,7 @@ impl ExitCondition {
             (Op::Binary(BinaryOp::Add), &[param, _]) => param,
             _ => tested,
         };
-        let (first, next) = shape.recurrence(function, param)?;
+        let (first, next) = canonical.recurrence(function, param)?;
         let (lead, step) = (total(param, tested)?, total(param, next)?);
         let is_toward =
             comparison == Comparison::Ne || (comparison != Comparison::Eq && (step > 0) == (tested == left));
@@ -58,8 +59,8 @@ impl ExitCondition {
     }
 
     /// The number of rounds, if it is the same every time.
-    pub fn trip_count(&self, function: &Function, ranges: &Ranges, shape: &Shape) -> Option<u64> {
-        let [first, bound] = [self.first, self.bound].map(|value| ranges.near(function, value, shape.preheader()));
+    pub fn trip_count(&self, function: &Function, ranges: &Ranges, canonical: &CanonicalLoop) -> Option<u64> {
+        let [first, bound] = [self.first, self.bound].map(|value| ranges.near(function, value, canonical.preheader()));
         let (lead, step) = (i128::from(self.lead), i128::from(self.step));
         let limit = crate::analysis::Range::full(first.bits);
         let least = if self.is_unsigned() { 0 } else { limit.min.into() };

@@ -47,7 +47,7 @@ fn canonical_flow(function: &mut Function) -> Flow {
 
 /// The two edges into the header of a loop in a [`canonical_flow`].
 #[derive(Clone, Copy)]
-struct Shape {
+struct CanonicalLoop {
     id: Loop,
     header: Block,
     entry: (Block, usize),
@@ -55,15 +55,15 @@ struct Shape {
 }
 
 /// Inner loops come first.
-fn shapes(function: &Function, flow: &Flow) -> Vec<Shape> {
-    let shape = |(id, data): (Loop, &crate::analysis::LoopData)| {
+fn canonical_loops(function: &Function, flow: &Flow) -> Vec<CanonicalLoop> {
+    let canonical = |(id, data): (Loop, &crate::analysis::LoopData)| {
         let edges = flow.edges_to(function, data.header);
-        Shape { id, header: data.header, entry: edges[0], back: edges[1] }
+        CanonicalLoop { id, header: data.header, entry: edges[0], back: edges[1] }
     };
-    flow.loops.iter().map(shape).collect()
+    flow.loops.iter().map(canonical).collect()
 }
 
-impl Shape {
+impl CanonicalLoop {
     fn preheader(&self) -> Block {
         self.entry.0
     }

@@ -1,6 +1,6 @@
 //! Removes the back edge of a loop that is sure to end in its first round, such as `for (y = a; y < a + 1; y++)`.
 
-use super::{Shape, canonical_flow, shapes};
+use super::{CanonicalLoop, canonical_flow, canonical_loops};
 use crate::analysis::{Decomposer, Linear};
 use crate::opt::context::Scope;
 use crate::{BinaryOp, Comparison, Function, Op, Terminator, Value};
@@ -9,11 +9,11 @@ use crate::{BinaryOp, Comparison, Function, Op, Terminator, Value};
 pub fn open_single_rounds(function: &mut Function, scope: &Scope) -> bool {
     let flow = canonical_flow(function);
     let mut changed = false;
-    for shape in shapes(function, &flow) {
-        let Terminator::Branch(test, edges) = &function.blocks[shape.latch()].terminator else { continue };
-        let round = FirstRound { function, shape, pointer_bits: scope.pointer_bits() };
-        if shape.back.1 == 0 && round.fails(*test) {
-            function.blocks[shape.latch()].terminator = Terminator::Jump(edges[1].clone());
+    for canonical in canonical_loops(function, &flow) {
+        let Terminator::Branch(test, edges) = &function.blocks[canonical.latch()].terminator else { continue };
+        let round = FirstRound { function, canonical, pointer_bits: scope.pointer_bits() };
+        if canonical.back.1 == 0 && round.fails(*test) {
+            function.blocks[canonical.latch()].terminator = Terminator::Jump(edges[1].clone());
             changed = true;
         }
     }
@@ -22,7 +22,7 @@ pub fn open_single_rounds(function: &mut Function, scope: &Scope) -> bool {
 
 struct FirstRound<'a> {
     function: &'a Function,
-    shape: Shape,
+    canonical: CanonicalLoop,
     pointer_bits: u32,
 }
 
@@ -35,7 +35,7 @@ impl FirstRound<'_> {
     fn sum(&self, value: Value) -> Linear {
         let mut sum = self.decompose(value);
         for (term, factor) in sum.terms.clone() {
-            if let Some((first, _)) = self.shape.recurrence(self.function, term.value()) {
+            if let Some((first, _)) = self.canonical.recurrence(self.function, term.value()) {
                 sum.add_term(term, factor.wrapping_neg());
                 sum.add_multiple(&self.decompose(first), factor);
             }

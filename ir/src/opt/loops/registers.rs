@@ -1,6 +1,6 @@
 //! Keeps a location in a register while a loop updates it, and stores it once afterwards.
 
-use super::{Shape, canonical_flow, shapes};
+use super::{CanonicalLoop, canonical_flow, canonical_loops};
 use crate::analysis::{Classes, Flow, Homes};
 use crate::opt::context::Scope;
 use crate::opt::edit::{Emit, funnel};
@@ -25,23 +25,28 @@ pub fn promote_stores(function: &mut Function, scope: &Scope) -> bool {
     let homes = Homes::new(function, &flow.cfg);
     let mut is_changed = cranelift_entity::SecondaryMap::<_, bool>::new();
     let mut plans = Vec::new();
-    for shape in shapes(function, &flow) {
-        if !is_changed[shape.id] {
-            let groups = find_groups(function, &flow, &memory, &homes, &shape);
-            is_changed[shape.id] = !groups.is_empty();
+    for canonical in canonical_loops(function, &flow) {
+        if !is_changed[canonical.id] {
+            let groups = find_groups(function, &flow, &memory, &homes, &canonical);
+            is_changed[canonical.id] = !groups.is_empty();
             plans.extend((!groups.is_empty()).then(|| {
-                (shape, shape.last_certain_block(function, &flow), flow.loops.exits(function, shape.id), groups)
+                (
+                    canonical,
+                    canonical.last_certain_block(function, &flow),
+                    flow.loops.exits(function, canonical.id),
+                    groups,
+                )
             }));
         }
-        if let Some(parent) = flow.loops[shape.id].parent {
-            is_changed[parent] |= is_changed[shape.id];
+        if let Some(parent) = flow.loops[canonical.id].parent {
+            is_changed[parent] |= is_changed[canonical.id];
         }
     }
-    for (shape, certain, exits, groups) in &plans {
+    for (canonical, certain, exits, groups) in &plans {
         for group in groups {
             let is_always_stored =
                 group.iter().any(|access| access.is_store && flow.dominators.dominates(access.block, *certain));
-            redirect(function, shape, exits, group, is_always_stored, scope.pointer_bits());
+            redirect(function, canonical, exits, group, is_always_stored, scope.pointer_bits());
         }
     }
     !plans.is_empty()
@@ -53,10 +58,10 @@ fn find_groups(
     flow: &Flow,
     memory: &Memory,
     homes: &Homes,
-    shape: &Shape,
+    canonical: &CanonicalLoop,
 ) -> Vec<Vec<LoadOrStore>> {
     let (mut accesses, mut disturbed): (Vec<LoadOrStore>, Classes) = (Vec::new(), 0);
-    for &block in &flow.loops[shape.id].blocks {
+    for &block in &flow.loops[canonical.id].blocks {
         for &inst in &function.blocks[block].body {
             match memory.action(function, &function.values[inst]) {
                 _ if accesses.len() > MOST_ACCESSES => return Vec::new(),
@@ -74,13 +79,13 @@ fn find_groups(
         if !is_new
             || location.classes & disturbed != 0
             || location.classes == 0
-            || flow.loops.contains(shape.id, homes.of(location.root))
+            || flow.loops.contains(canonical.id, homes.of(location.root))
         {
             continue;
         }
         let group: Vec<LoadOrStore> =
             accesses.iter().filter(|access| access.location.may_overlap(&location)).copied().collect();
-        let certain = shape.last_certain_block(function, flow);
+        let certain = canonical.last_certain_block(function, flow);
         // The location is loaded ahead of the loop only if the loop is sure to touch it.
         let may_load = group.iter().any(|access| flow.dominators.dominates(access.block, certain));
         if group.iter().all(|access| access.location == location)
@@ -94,7 +99,7 @@ fn find_groups(
 
 fn redirect(
     function: &mut Function,
-    shape: &Shape,
+    canonical: &CanonicalLoop,
     exits: &[(Block, usize)],
     group: &[LoadOrStore],
     is_always_stored: bool,
@@ -106,7 +111,7 @@ fn redirect(
     };
     let align = group.iter().map(alignment).min().unwrap_or(1);
     let position = function.values[group.iter().find(|access| access.is_store).unwrap_or(&group[0]).inst].position;
-    let mut builder = Builder { function, block: shape.preheader(), position };
+    let mut builder = Builder { function, block: canonical.preheader(), position };
     let [held, is_stored] = [bytes, 4].map(|bytes| {
         let slot = builder.function.slots.push(SlotData { bytes, align: 128 });
         builder.push(Op::SlotAddr(slot), Type::ptr(Space::Private), &[])

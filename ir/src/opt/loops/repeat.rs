@@ -1,7 +1,7 @@
 //! Partial unrolling: does several rounds of a small counted loop for each test.
 
 use super::exit_condition::ExitCondition;
-use super::{Shape, canonical_flow, shapes};
+use super::{CanonicalLoop, canonical_flow, canonical_loops};
 use crate::analysis::{Classes, Effects, Flow, Homes};
 use crate::eval::mask;
 use crate::opt::context::Scope;
@@ -26,43 +26,47 @@ pub fn unroll_partly(function: &mut Function, scope: &Scope) -> bool {
     let homes = Homes::new(function, &flow.cfg);
     let mut analyses = None;
     let mut plans = Vec::new();
-    for shape in shapes(function, &flow).into_iter().filter(|shape| flow.loops[shape.id].is_innermost) {
-        let (blocks, tuning) = (&flow.loops[shape.id].blocks, scope.tuning());
+    for canonical in
+        canonical_loops(function, &flow).into_iter().filter(|canonical| flow.loops[canonical.id].is_innermost)
+    {
+        let (blocks, tuning) = (&flow.loops[canonical.id].blocks, scope.tuning());
         let size = scope.context.size(function, blocks).saturating_sub(3).max(1);
         let is_slow =
             |&value: &Value| matches!(function.values[value].op, Op::Call(_) | Op::Atomic(_) | Op::Barrier(_));
-        let (most, most_guarded) = match function.blocks[shape.header].unroll {
+        let (most, most_guarded) = match function.blocks[canonical.header].unroll {
             Unroll::By(factor) => [factor.min(LARGEST_FACTOR).min(tuning.array_unroll / size); 2].into(),
-            _ if blocks.len() > 1 || function.blocks[shape.header].body.iter().any(is_slow) => continue,
+            _ if blocks.len() > 1 || function.blocks[canonical.header].body.iter().any(is_slow) => continue,
             _ => [tuning.unroll_factor, tuning.runtime_unroll_factor]
                 .map(|factor| factor.min(tuning.partial_unroll / size))
                 // Only a power of two keeps the alignment that merging needs.
                 .map(|factor| if tuning.merges_unaligned { factor } else { 1 << factor.max(1).ilog2() })
                 .into(),
         };
-        let is_simple =
-            most > 1 && matches!(flow.loops.exits(function, shape.id)[..], [(exit, _)] if exit == shape.latch());
-        let Some(exit) = ExitCondition::find(function, &flow, &homes, &shape).filter(|_| is_simple) else { continue };
+        let is_simple = most > 1
+            && matches!(flow.loops.exits(function, canonical.id)[..], [(exit, _)] if exit == canonical.latch());
+        let Some(exit) = ExitCondition::find(function, &flow, &homes, &canonical).filter(|_| is_simple) else {
+            continue;
+        };
         let (ranges, memory) =
             analyses.get_or_insert_with(|| (scope.ranges(function, &flow), Memory::new(function, &flow, scope)));
         let may_split = may_split(function, blocks, memory, scope);
         let most_guarded = exit.longest_batch(function).min(most_guarded.into());
-        let is_long = ranges.max_trips(shape.header).is_none_or(|trips| trips >= 4 * most_guarded);
-        let plan = match exit.trip_count(function, ranges, &shape) {
+        let is_long = ranges.max_trip_count(canonical.header).is_none_or(|trips| trips >= 4 * most_guarded);
+        let plan = match exit.trip_count(function, ranges, &canonical) {
             Some(trips) => plan_counted(trips, most, may_split),
             None => (may_split && most_guarded > 1 && is_long).then(|| Plan::Guarded(1 << most_guarded.ilog2())),
         };
-        plans.extend(plan.map(|plan| (shape, exit, plan)));
+        plans.extend(plan.map(|plan| (canonical, exit, plan)));
     }
     if plans.is_empty() {
         return false;
     }
     let mut unroller = Unroller { duplicator: Duplicator::of_loops(function, &flow), function, flow: &flow };
-    for (shape, exit, plan) in plans {
-        unroller.function.blocks[shape.header].unroll = Unroll::By(1);
+    for (canonical, exit, plan) in plans {
+        unroller.function.blocks[canonical.header].unroll = Unroll::By(1);
         match plan {
-            Plan::Counted { peeled, factor } => unroller.counted(&shape, peeled, factor),
-            Plan::Guarded(factor) => unroller.guarded(&shape, &exit, factor),
+            Plan::Counted { peeled, factor } => unroller.counted(&canonical, peeled, factor),
+            Plan::Guarded(factor) => unroller.guarded(&canonical, &exit, factor),
         }
     }
     unroller.duplicator.finish(function)
@@ -103,13 +107,13 @@ struct Unroller<'a> {
 impl Unroller<'_> {
     /// Makes copies of the body, each but the last going straight on to the next. Returns the first header and the
     /// last latch.
-    fn chain(&mut self, shape: &Shape, count: u32) -> (Block, Block) {
+    fn chain(&mut self, canonical: &CanonicalLoop, count: u32) -> (Block, Block) {
         let mut ends = None;
         for _ in 0..count {
-            self.duplicator.copy(self.function, &self.flow.loops[shape.id].blocks);
-            let (header, latch) = (self.duplicator.block(shape.header), self.duplicator.block(shape.latch()));
+            self.duplicator.copy(self.function, &self.flow.loops[canonical.id].blocks);
+            let (header, latch) = (self.duplicator.block(canonical.header), self.duplicator.block(canonical.latch()));
             if let Some((_, previous)) = ends {
-                self.keep_edge(previous, shape.back.1).target = header;
+                self.keep_edge(previous, canonical.back.1).target = header;
             }
             ends = Some((ends.map_or(header, |(first, _)| first), latch));
         }
@@ -122,34 +126,34 @@ impl Unroller<'_> {
         edge_mut(self.function, (block, 0))
     }
 
-    fn counted(&mut self, shape: &Shape, peeled: u32, factor: u32) {
-        let mut way_in = shape.entry;
+    fn counted(&mut self, canonical: &CanonicalLoop, peeled: u32, factor: u32) {
+        let mut way_in = canonical.entry;
         if peeled > 0 {
-            let (first, last) = self.chain(shape, peeled);
+            let (first, last) = self.chain(canonical, peeled);
             edge_mut(self.function, way_in).target = first;
-            self.keep_edge(last, if factor == 0 { 1 - shape.back.1 } else { shape.back.1 });
+            self.keep_edge(last, if factor == 0 { 1 - canonical.back.1 } else { canonical.back.1 });
             way_in = (last, 0);
         }
         if factor > 0 {
-            let (first, last) = self.chain(shape, factor);
+            let (first, last) = self.chain(canonical, factor);
             edge_mut(self.function, way_in).target = first;
-            edge_mut(self.function, (last, shape.back.1)).target = first;
+            edge_mut(self.function, (last, canonical.back.1)).target = first;
         }
     }
 
-    fn guarded(&mut self, shape: &Shape, exit: &ExitCondition, factor: u32) {
-        let (first, last) = self.chain(shape, factor);
+    fn guarded(&mut self, canonical: &CanonicalLoop, exit: &ExitCondition, factor: u32) {
+        let (first, last) = self.chain(canonical, factor);
         let tested = self.duplicator.value(exit.tested);
-        let (back, rest) = (edge(self.function, (last, shape.back.1)).clone(), self.function.add_block());
-        let entry = edge(self.function, shape.entry).clone();
+        let (back, rest) = (edge(self.function, (last, canonical.back.1)).clone(), self.function.add_block());
+        let entry = edge(self.function, canonical.entry).clone();
         self.function.blocks[rest].terminator = self.function.blocks[last].terminator.clone();
-        let mut builder = Builder::new(self.function, shape.preheader());
+        let mut builder = Builder::new(self.function, canonical.preheader());
         builder.position = builder.function.values[exit.tested].position;
         let margin = exit.step.unsigned_abs() * u64::from(factor - 1);
         let limit = limit(&mut builder, exit, margin);
         let before = builder.with_constant(BinaryOp::Add, exit.first, exit.lead.wrapping_sub(exit.step) as u64);
         for (block, value, onward, otherwise) in
-            [(shape.preheader(), before, entry.clone(), entry), (last, tested, back, rest.into())]
+            [(canonical.preheader(), before, entry.clone(), entry), (last, tested, back, rest.into())]
         {
             builder.block = block;
             let has_room = has_room(&mut builder, exit, value, limit);

@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::Shape;
+use super::CanonicalLoop;
 use crate::analysis::Flow;
 use crate::opt::context::Scope;
 use crate::opt::edit::edge;
@@ -48,37 +48,37 @@ impl<'a> Simulator<'a> {
     }
 
     /// `None` if the loop would be larger than `limit`, or does not end.
-    pub fn run(&mut self, shape: &Shape, limit: u32) -> Option<Outcome> {
+    pub fn run(&mut self, canonical: &CanonicalLoop, limit: u32) -> Option<Outcome> {
         let function = self.function;
         self.round += 1;
-        let mut args: Vec<Known> = edge(function, shape.entry).args.iter().map(|&arg| self.get(arg)).collect();
+        let mut args: Vec<Known> = edge(function, canonical.entry).args.iter().map(|&arg| self.get(arg)).collect();
         let mut outcome = Outcome { trips: 0, size: 0, copied: 0, has_early_exits: false };
 
         while args.iter().any(|&arg| arg != Known::Nothing) {
             self.round += 1;
             outcome.trips += 1;
-            self.arrive(shape.header, &args);
+            self.arrive(canonical.header, &args);
             let mut repeats = false;
-            for &block in &self.flow.loops[shape.id].blocks {
+            for &block in &self.flow.loops[canonical.id].blocks {
                 outcome.copied += function.blocks[block].body.len() + function.blocks[block].params.len() + 1;
                 if outcome.copied > limit as usize * COPIES_PER_SIZE {
                     return None;
                 }
                 if self.reached[block] == self.round {
-                    repeats |= self.run_block(shape, block, &mut outcome);
+                    repeats |= self.run_block(canonical, block, &mut outcome);
                 }
             }
             if outcome.size > limit || !repeats {
                 return Some(outcome).filter(|outcome| outcome.size <= limit);
             }
             args.clear();
-            args.extend(edge(function, shape.back).args.iter().map(|&arg| self.get(arg)));
+            args.extend(edge(function, canonical.back).args.iter().map(|&arg| self.get(arg)));
         }
         None
     }
 
     /// Returns whether the block may take the back edge.
-    fn run_block(&mut self, shape: &Shape, block: Block, outcome: &mut Outcome) -> bool {
+    fn run_block(&mut self, canonical: &CanonicalLoop, block: Block, outcome: &mut Outcome) -> bool {
         let data = &self.function.blocks[block];
         for &value in &data.body {
             let inst = &self.function.values[value];
@@ -98,14 +98,17 @@ impl<'a> Simulator<'a> {
         };
         outcome.size += 2 * (edges.len() as u32).saturating_sub(1);
         let loops = &self.flow.loops;
-        outcome.has_early_exits |= edges.len() > 1 && edges.iter().any(|edge| !loops.contains(shape.id, edge.target));
-        for edge in edges.iter().filter(|edge| edge.target != shape.header && loops.contains(shape.id, edge.target)) {
+        outcome.has_early_exits |=
+            edges.len() > 1 && edges.iter().any(|edge| !loops.contains(canonical.id, edge.target));
+        for edge in
+            edges.iter().filter(|edge| edge.target != canonical.header && loops.contains(canonical.id, edge.target))
+        {
             let is_cyclic = self.flow.cfg.is_reentered(edge.target);
             let args: SmallVec<[Known; 8]> =
                 edge.args.iter().map(|&arg| if is_cyclic { Known::Nothing } else { self.get(arg) }).collect();
             self.arrive(edge.target, &args);
         }
-        edges.iter().any(|edge| edge.target == shape.header)
+        edges.iter().any(|edge| edge.target == canonical.header)
     }
 
     fn arrive(&mut self, block: Block, args: &[Known]) {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Shape, canonical_flow, shapes};
+use super::{CanonicalLoop, canonical_flow, canonical_loops};
 use crate::analysis::{Flow, Homes, steps};
 use crate::opt::context::Scope;
 use crate::opt::edit::{Substitution, edge_mut};
@@ -19,23 +19,23 @@ pub fn reduce_strength(function: &mut Function, scope: &Scope) -> bool {
     let memory = Memory::new(function, &flow, scope);
     let mut homes = Homes::new(function, &flow.cfg);
     let mut substitution = Substitution::default();
-    for shape in shapes(function, &flow) {
-        let chosen = Analysis { function, flow: &flow, homes: &homes, shape }.choose(&memory);
+    for canonical in canonical_loops(function, &flow) {
+        let chosen = Analysis { function, flow: &flow, homes: &homes, canonical }.choose(&memory);
         for value in chosen {
             let position = function.values[value].position;
-            let mut builder = Builder { function, block: shape.preheader(), position };
-            let (first, step) =
-                Expander { flow: &flow, homes: &homes, shape, done: FxHashMap::default() }.expand(&mut builder, value);
+            let mut builder = Builder { function, block: canonical.preheader(), position };
+            let (first, step) = Expander { flow: &flow, homes: &homes, canonical, done: FxHashMap::default() }
+                .expand(&mut builder, value);
             let Some(step) = step else { continue };
             let ty = builder.function.type_of(value);
-            let param = builder.function.add_param(shape.header, ty);
-            builder.block = shape.latch();
+            let param = builder.function.add_param(canonical.header, ty);
+            builder.block = canonical.latch();
             let next = add(&mut builder, param, step);
-            edge_mut(function, shape.entry).args.push(first);
-            edge_mut(function, shape.back).args.push(next);
+            edge_mut(function, canonical.entry).args.push(first);
+            edge_mut(function, canonical.back).args.push(next);
             substitution.insert(value, param);
         }
-        for block in [shape.preheader(), shape.header, shape.latch()] {
+        for block in [canonical.preheader(), canonical.header, canonical.latch()] {
             let data = &function.blocks[block];
             data.params.iter().chain(&data.body).for_each(|&value| homes.place(value, block));
         }
@@ -66,22 +66,23 @@ struct Analysis<'a> {
     function: &'a Function,
     flow: &'a Flow,
     homes: &'a Homes,
-    shape: Shape,
+    canonical: CanonicalLoop,
 }
 
 impl Analysis<'_> {
     fn is_invariant(&self, value: Value) -> bool {
-        !self.flow.loops.contains(self.shape.id, self.homes.of(value))
+        !self.flow.loops.contains(self.canonical.id, self.homes.of(value))
     }
 
     /// Addresses first, then the products that are not part of one.
     fn choose(&self, memory: &Memory) -> Vec<Value> {
-        let Self { function, flow, shape, .. } = self;
-        let blocks = flow.loops[shape.id].blocks.iter().filter(|&&block| flow.loops.innermost(block) == Some(shape.id));
+        let Self { function, flow, canonical, .. } = self;
+        let blocks =
+            flow.loops[canonical.id].blocks.iter().filter(|&&block| flow.loops.innermost(block) == Some(canonical.id));
         let values = blocks.flat_map(|&block| function.blocks[block].body.iter().map(move |&value| (block, value)));
         let (mut addresses, mut products) = (Vec::new(), Vec::new());
         for (block, value) in values {
-            let is_every_round = flow.dominators.dominates(block, shape.latch());
+            let is_every_round = flow.dominators.dominates(block, canonical.latch());
             match (function.values[value].op, memory.action(function, &function.values[value])) {
                 (Op::Binary(BinaryOp::Mul), _) if is_every_round => {
                     products.extend(self.work(value, DEPTH).map(|_| value))
@@ -108,7 +109,7 @@ impl Analysis<'_> {
             _ if self.is_invariant(value) => return Some(Work::default()),
             _ if depth == 0 || inst.ty.is_vector() => return None,
             (Op::Param, _) => {
-                let (first, next) = self.shape.recurrence(self.function, value)?;
+                let (first, next) = self.canonical.recurrence(self.function, value)?;
                 let is_even = steps(self.function, value, next)?.iter().all(|step| self.is_invariant(step.amount));
                 return is_even.then_some(Work {
                     has_loose_start: self.function.as_constant(first).is_none(),
@@ -132,21 +133,21 @@ impl Analysis<'_> {
 struct Expander<'a> {
     flow: &'a Flow,
     homes: &'a Homes,
-    shape: Shape,
+    canonical: CanonicalLoop,
     done: FxHashMap<Value, (Value, Option<Value>)>,
 }
 
 impl Expander<'_> {
     /// Computes ahead of the loop what a value is in the first round, and what each round adds to it if anything.
     fn expand(&mut self, builder: &mut Builder, value: Value) -> (Value, Option<Value>) {
-        if !self.flow.loops.contains(self.shape.id, self.homes.of(value)) {
+        if !self.flow.loops.contains(self.canonical.id, self.homes.of(value)) {
             return (value, None);
         }
         if let Some(&done) = self.done.get(&value) {
             return done;
         }
         let inst = builder.function.values[value].clone();
-        let expanded = if let Some((first, next)) = self.shape.recurrence(builder.function, value) {
+        let expanded = if let Some((first, next)) = self.canonical.recurrence(builder.function, value) {
             let steps = steps(builder.function, value, next).unwrap_or_default();
             (first, steps.iter().fold(None, |sum, step| combine(builder, sum, Some(step.amount), step.is_subtracted)))
         } else {

@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::simulate::{COPIES_PER_SIZE, Simulator};
-use super::{Shape, canonical_flow, shapes};
+use super::{CanonicalLoop, canonical_flow, canonical_loops};
 use crate::BinaryOp::{AShr, LShr, Mul, SDiv, Shl, UDiv};
 use crate::analysis::{Flow, Homes, Loop};
 use crate::opt::context::Scope;
@@ -18,18 +18,18 @@ const INDEX_FUEL: u32 = 32;
 /// Takes the growth from `budget`, and returns whether anything changed. Folding then finishes the job.
 pub fn unroll_fully(function: &mut Function, scope: &Scope, budget: &mut u32) -> bool {
     let flow = canonical_flow(function);
-    let shapes = shapes(function, &flow);
-    let frees_array = loops_that_free_arrays(function, &flow, &shapes, scope);
+    let canonical_loops = canonical_loops(function, &flow);
+    let frees_array = loops_that_free_arrays(function, &flow, &canonical_loops, scope);
     let mut simulator = Simulator::new(function, &flow, scope);
     let mut holds_planned = SecondaryMap::<Loop, bool>::new();
     let (mut plans, mut bounded, mut ranges) = (Vec::new(), Vec::new(), None);
-    for shape in shapes {
-        let (data, tuning) = (&flow.loops[shape.id], scope.tuning());
-        let hint = function.blocks[shape.header].unroll;
-        let is_eager = hint == Unroll::Full || frees_array[shape.id] || is_group_tree(function, &flow, &shape);
+    for canonical in canonical_loops {
+        let (data, tuning) = (&flow.loops[canonical.id], scope.tuning());
+        let hint = function.blocks[canonical.header].unroll;
+        let is_eager = hint == Unroll::Full || frees_array[canonical.id] || is_group_tree(function, &flow, &canonical);
         let limit = match hint {
             Unroll::By(1) => 0,
-            _ if holds_planned[shape.id] => 0,
+            _ if holds_planned[canonical.id] => 0,
             _ if is_eager => tuning.array_unroll,
             Unroll::By(factor) => {
                 factor.saturating_mul(scope.context.size(function, &data.blocks)).min(tuning.array_unroll)
@@ -38,41 +38,41 @@ pub fn unroll_fully(function: &mut Function, scope: &Scope, budget: &mut u32) ->
             _ => 0,
         };
         if let Some(outcome) =
-            simulator.run(&shape, limit.min(*budget)).filter(|outcome| is_eager || !outcome.has_early_exits)
+            simulator.run(&canonical, limit.min(*budget)).filter(|outcome| is_eager || !outcome.has_early_exits)
         {
             *budget = budget.saturating_sub(outcome.size.max((outcome.copied / COPIES_PER_SIZE) as u32));
-            holds_planned[shape.id] = true;
-            plans.push((shape, outcome.trips));
-        } else if hint == Unroll::Full && tuning.regroups && is_shared_out(function, &flow, &shape) {
+            holds_planned[canonical.id] = true;
+            plans.push((canonical, outcome.trips));
+        } else if hint == Unroll::Full && tuning.regroups && is_shared_out(function, &flow, &canonical) {
             // It may start at an id, and then only ranges can count its rounds.
-            let most = ranges.get_or_insert_with(|| scope.ranges(function, &flow)).max_trips(shape.header);
+            let most = ranges.get_or_insert_with(|| scope.ranges(function, &flow)).max_trip_count(canonical.header);
             let size = most.map(|trips| trips.saturating_mul(scope.context.size(function, &data.blocks).into()));
             if let Some((trips, size)) = most.zip(size).filter(|it| it.0 > 0 && it.1 <= limit.min(*budget).into()) {
                 *budget -= size as u32;
-                holds_planned[shape.id] = true;
-                plans.push((shape, trips as u32));
-                bounded.push(shape.header);
+                holds_planned[canonical.id] = true;
+                plans.push((canonical, trips as u32));
+                bounded.push(canonical.header);
             }
         }
         if let Some(parent) = data.parent {
-            holds_planned[parent] |= holds_planned[shape.id];
+            holds_planned[parent] |= holds_planned[canonical.id];
         }
     }
     if plans.is_empty() {
         return false;
     }
     let mut duplicator = Duplicator::of_loops(function, &flow);
-    for (shape, trips) in plans {
+    for (canonical, trips) in plans {
         // The loop stays behind the copies, where folding will find that nothing reaches it.
-        function.blocks[shape.header].unroll = Unroll::By(1);
-        let mut way_in = shape.entry;
+        function.blocks[canonical.header].unroll = Unroll::By(1);
+        let mut way_in = canonical.entry;
         for _ in 0..trips {
-            duplicator.copy(function, &flow.loops[shape.id].blocks);
-            edge_mut(function, way_in).target = duplicator.block(shape.header);
-            function.blocks[duplicator.block(shape.header)].unroll = Unroll::Auto;
-            way_in = (duplicator.block(shape.latch()), shape.back.1);
+            duplicator.copy(function, &flow.loops[canonical.id].blocks);
+            edge_mut(function, way_in).target = duplicator.block(canonical.header);
+            function.blocks[duplicator.block(canonical.header)].unroll = Unroll::Auto;
+            way_in = (duplicator.block(canonical.latch()), canonical.back.1);
         }
-        if bounded.contains(&shape.header) {
+        if bounded.contains(&canonical.header) {
             let way_out = edge(function, (way_in.0, 1 - way_in.1)).clone();
             function.blocks[way_in.0].terminator = Terminator::Jump(way_out);
         }
@@ -81,32 +81,32 @@ pub fn unroll_fully(function: &mut Function, scope: &Scope, budget: &mut u32) ->
 }
 
 /// Whether it is a loop of the kind whose rounds the work-items of a group share out.
-fn is_shared_out(function: &Function, flow: &Flow, shape: &Shape) -> bool {
-    let ends_at_latch = flow.loops.exits(function, shape.id).iter().any(|exit| exit.0 == shape.latch());
-    ends_at_latch && !has_barrier(function, flow, shape)
+fn is_shared_out(function: &Function, flow: &Flow, canonical: &CanonicalLoop) -> bool {
+    let ends_at_latch = flow.loops.exits(function, canonical.id).iter().any(|exit| exit.0 == canonical.latch());
+    ends_at_latch && !has_barrier(function, flow, canonical)
 }
 
-fn has_barrier(function: &Function, flow: &Flow, shape: &Shape) -> bool {
-    let mut insts = flow.loops[shape.id].blocks.iter().flat_map(|&block| &function.blocks[block].body);
+fn has_barrier(function: &Function, flow: &Flow, canonical: &CanonicalLoop) -> bool {
+    let mut insts = flow.loops[canonical.id].blocks.iter().flat_map(|&block| &function.blocks[block].body);
     insts.any(|&value| matches!(function.values[value].op, Op::Barrier(_)))
 }
 
 /// Whether the loop has a barrier and a counter that doubles or halves. Reductions, scans and sorting networks do,
 /// and in each of their few rounds a constant tells which work-items take part.
-fn is_group_tree(function: &Function, flow: &Flow, shape: &Shape) -> bool {
+fn is_group_tree(function: &Function, flow: &Flow, canonical: &CanonicalLoop) -> bool {
     let is_scaled = |&next: &Value| {
         let inst = &function.values[next];
         matches!(inst.op, Op::Binary(Shl | LShr | AShr | Mul | SDiv | UDiv))
             && function.as_constant(inst.args[1]).is_some()
     };
-    edge(function, shape.back).args.iter().any(is_scaled) && has_barrier(function, flow, shape)
+    edge(function, canonical.back).args.iter().any(is_scaled) && has_barrier(function, flow, canonical)
 }
 
 /// The loops whose counters are all that keeps some private array in memory.
 fn loops_that_free_arrays(
     function: &Function,
     flow: &Flow,
-    shapes: &[Shape],
+    canonical_loops: &[CanonicalLoop],
     scope: &Scope,
 ) -> SecondaryMap<Loop, bool> {
     let mut frees = SecondaryMap::new();
@@ -114,7 +114,7 @@ fn loops_that_free_arrays(
         return frees;
     }
     let uses = SlotUses::new(function, &flow.cfg, scope.pointer_bits());
-    let indices = Indices { function, flow, shapes, homes: Homes::new(function, &flow.cfg) };
+    let indices = Indices { function, flow, canonical_loops, homes: Homes::new(function, &flow.cfg) };
     for (slot, used) in uses.slots.iter().filter(|(slot, used)| used.awaits_offsets(function, *slot)) {
         let mut counters = Vec::new();
         let mut is_counted = true;
@@ -144,7 +144,7 @@ fn loops_that_free_arrays(
 struct Indices<'a> {
     function: &'a Function,
     flow: &'a Flow,
-    shapes: &'a [Shape],
+    canonical_loops: &'a [CanonicalLoop],
     homes: Homes,
 }
 
@@ -159,11 +159,11 @@ impl Indices<'_> {
             Op::Param if counters.contains(&value) => true,
             Op::Param => {
                 let Some(id) = self.flow.loops.headed_by(self.homes.of(value)) else { return false };
-                let shape = &self.shapes[id.as_u32() as usize];
-                let Some((first, next)) = shape.recurrence(self.function, value) else { return false };
+                let canonical = &self.canonical_loops[id.as_u32() as usize];
+                let Some((first, next)) = canonical.recurrence(self.function, value) else { return false };
                 counters.push(value);
                 // An inner loop's bound may be an outer loop's counter.
-                if let Terminator::Branch(test, _) = self.function.blocks[shape.latch()].terminator {
+                if let Terminator::Branch(test, _) = self.function.blocks[canonical.latch()].terminator {
                     let known = counters.len();
                     if !self.depends_on_counters(test, counters, &mut (*fuel / 2)) {
                         counters.truncate(known);

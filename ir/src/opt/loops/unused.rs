@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::{canonical_flow, shapes};
+use super::{canonical_flow, canonical_loops};
 use crate::Function;
 use crate::analysis::Homes;
 use crate::opt::context::Scope;
@@ -26,20 +26,20 @@ pub fn remove_unused_loops(function: &mut Function, scope: &Scope) {
     }
     let (mut ranges, mut bypasses) = (None, Vec::new());
     let mut has_inner = SecondaryMap::<_, bool>::new();
-    for shape in shapes(function, &flow) {
-        let exits = loops.exits(function, shape.id);
+    for canonical in canonical_loops(function, &flow) {
+        let exits = loops.exits(function, canonical.id);
         let way_out = exits.first().map(|&exit| edge(function, exit)).filter(|&first| {
-            let is_fixed = first.args.iter().all(|&arg| !loops.contains(shape.id, homes.of(arg)));
-            !is_needed[shape.id]
-                && !has_inner[shape.id]
+            let is_fixed = first.args.iter().all(|&arg| !loops.contains(canonical.id, homes.of(arg)));
+            !is_needed[canonical.id]
+                && !has_inner[canonical.id]
                 && is_fixed
                 && exits.iter().all(|&exit| edge(function, exit) == first)
         });
-        match way_out
-            .filter(|_| ranges.get_or_insert_with(|| scope.ranges(function, &flow)).max_trips(shape.header).is_some())
-        {
-            Some(way_out) => bypasses.push((shape.entry, way_out.clone())),
-            None => loops[shape.id].parent.into_iter().for_each(|parent| has_inner[parent] = true),
+        match way_out.filter(|_| {
+            ranges.get_or_insert_with(|| scope.ranges(function, &flow)).max_trip_count(canonical.header).is_some()
+        }) {
+            Some(way_out) => bypasses.push((canonical.entry, way_out.clone())),
+            None => loops[canonical.id].parent.into_iter().for_each(|parent| has_inner[parent] = true),
         }
     }
     for (entry, way_out) in &bypasses {

@@ -97,7 +97,9 @@ fn total_gain(function: &Function, flow: &Flow, ranges: &Ranges, increments: &[(
         let range = Some(ranges.at(function, amount, store.block)).filter(|range| range.min >= 0)?;
         let mut loops = flow.loops.enclosing(store.block);
         total.checked_add(
-            loops.try_fold(range.max as u64, |gain, id| gain.checked_mul(ranges.max_trips(flow.loops[id].header)?))?,
+            loops.try_fold(range.max as u64, |gain, id| {
+                gain.checked_mul(ranges.max_trip_count(flow.loops[id].header)?)
+            })?,
         )
     })
 }

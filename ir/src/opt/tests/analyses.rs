@@ -61,7 +61,7 @@ fn a_counter_that_may_wrap_bounds_nothing() {
     let trips = |bounds| {
         let case = Case::new(&counted("i", bounds, ""));
         let header = Flow::new(&case.module.functions[case.context.kernel]).loops.iter().next().unwrap().1.header;
-        Ranges::new(&case.module, case.context.kernel, &case.context.facts).max_trips(header)
+        Ranges::new(&case.module, case.context.kernel, &case.context.facts).max_trip_count(header)
     };
     assert_eq!(trips(["id", "i32 100", "i32 10"]), Some(11));
     assert_eq!(trips(["i32 0", "n", "i32 1"]), Some(1 << 31));

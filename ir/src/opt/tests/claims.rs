@@ -44,7 +44,7 @@ pub fn assert_claims(module: &mut Module, kernel: FuncId, facts: &LaunchFacts) {
         }
     }
     for (id, data) in flow.loops.iter() {
-        let Some(trips) = ranges.max_trips(data.header) else { continue };
+        let Some(trips) = ranges.max_trip_count(data.header) else { continue };
         checker.builder.block = data.header;
         let (round, zero) =
             (checker.builder.function.add_param(data.header, Type::I64), checker.builder.constant(Type::I64, 0));

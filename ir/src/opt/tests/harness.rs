@@ -113,7 +113,7 @@ pub fn eager() -> Tuning {
         merges_unaligned: true,
         narrows: true,
         reduces_strength: true,
-        forwards_tiles: true,
+        forwards_local_arrays: true,
         guards_stores: true,
         ..Tuning::default()
     }

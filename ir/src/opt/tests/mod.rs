@@ -5,9 +5,9 @@ mod expressions;
 mod files;
 mod groups;
 mod harness;
+mod local_arrays;
 mod passes;
 mod programs;
-mod tiles;
 
 use crate::interp::{self, Arg};
 use crate::{FloatEnv, FuncId, LaunchFacts, Module, NdRange, Op};

@@ -1,4 +1,4 @@
-//! Finds a formula for a number that is known at each cell of a tile.
+//! Finds a formula for a number that is known at each cell of a local array.
 
 use smallvec::SmallVec;
 
@@ -8,7 +8,7 @@ use crate::opt::edit::Emit;
 use crate::opt::memory::build_sum;
 use crate::{BinaryOp, Builder};
 
-/// One quotient for each dimension of a tile.
+/// One quotient for each dimension of a local array.
 const MOST_QUOTIENTS: u32 = 3;
 /// How many divisors are tried for each.
 const TRIES: usize = 8;

@@ -1,6 +1,6 @@
 //! Replaces a local array that only stages values with the computation of those values.
 //!
-//! All the stores to such a tile come before a barrier, which comes before every load, and their addresses follow from
+//! All its stores come before a barrier, which comes before every load, and their addresses follow from
 //! the local id. They can then be worked out for the whole group (`runs`), which tells what each cell holds. If that
 //! depends only on the cell's place (`digits`), on values that the whole group shares and on memory that never changes
 //! (`writer`), the loading work-item can compute it for itself (`recipe`).
@@ -64,7 +64,7 @@ impl Site {
 }
 
 #[derive(Default)]
-pub struct Tile {
+pub struct LocalArray {
     pub stores: Vec<Site>,
     pub loads: Vec<Site>,
     /// It has an atomic, volatile or copying access.
@@ -98,37 +98,37 @@ struct Plan {
     loads: Vec<(Value, Vec<Element>)>,
 }
 
-/// Whether the function is a kernel that may have tiles, so that it is worth preparing for [`forward_tiles`].
-pub fn may_have_tiles(function: &Function, scope: &Scope) -> bool {
-    scope.tuning().forwards_tiles
+/// Whether it is a kernel that may have local arrays, and so is worth preparing for [`forward_local_arrays`].
+pub fn may_have_local_arrays(function: &Function, scope: &Scope) -> bool {
+    scope.tuning().forwards_local_arrays
         && scope.is_kernel()
         && function.values.values().any(|inst| matches!(inst.op, Op::Barrier(_)))
 }
 
 /// Returns whether anything changed.
-pub fn forward_tiles(function: &mut Function, scope: &Scope) -> bool {
+pub fn forward_local_arrays(function: &mut Function, scope: &Scope) -> bool {
     let [Some(x), Some(y), Some(z)] = scope.context.facts.local_size else { return false };
     let flow = Flow::new(function);
     let memory = Memory::new(function, &flow, scope);
-    let Some((tiles, barriers)) = find_tiles(function, &flow, &memory, scope) else { return false };
-    if tiles.values().all(|tile| tile.barrier(&barriers, &flow).is_none()) {
+    let Some((local_arrays, barriers)) = find_local_arrays(function, &flow, &memory, scope) else { return false };
+    if local_arrays.values().all(|local_array| local_array.barrier(&barriers, &flow).is_none()) {
         return false;
     }
     let (homes, ranges) = (Homes::new(function, &flow.cfg), scope.ranges(function, &flow));
     let (mut plans, mut stores, mut budget) = (Vec::new(), FxHashSet::default(), MOST_GROWTH);
-    for (&object, tile) in &tiles {
-        let Some(&Site { block: barrier, .. }) = tile.barrier(&barriers, &flow) else { continue };
+    for (&object, local_array) in &local_arrays {
+        let Some(&Site { block: barrier, .. }) = local_array.barrier(&barriers, &flow) else { continue };
         let (local_size, round) = ([x, y, z], flow.loops.innermost(barrier));
         let phase = Phase { function, flow: &flow, homes: &homes, memory: &memory, scope, local_size, barrier, round };
-        if let Some(plan) = phase.plan(object, tile, &ranges, &mut budget) {
-            stores.extend(tile.stores.iter().map(|store| store.inst));
+        if let Some(plan) = phase.plan(object, local_array, &ranges, &mut budget) {
+            stores.extend(local_array.stores.iter().map(|store| store.inst));
             plans.push(plan);
         }
     }
     if plans.is_empty() {
         return false;
     }
-    let drops_barriers = plans.len() == tiles.len() && barriers_order_nothing(function, &flow, &memory);
+    let drops_barriers = plans.len() == local_arrays.len() && barriers_order_nothing(function, &flow, &memory);
     let loads = plans.iter().flat_map(|plan| plan.loads.iter().map(|(load, reads)| (*load, (&plan.recipe, reads))));
     let loads: FxHashMap<_, _> = loads.collect();
     rewrite(function, flow.cfg.order(), &mut |builder, value| {
@@ -154,7 +154,7 @@ fn compute(builder: &mut Builder, recipe: &Recipe, elements: &[Element], ty: Typ
     builder.gather(&values)
 }
 
-impl Tile {
+impl LocalArray {
     /// A barrier that comes before every load, and after every store in the same round of its loops.
     pub fn divide<'a>(&self, barriers: &'a [Site], flow: &Flow) -> Option<&'a Site> {
         let last = self.stores.iter().map(|store| store.order(flow)).max()?;
@@ -172,11 +172,11 @@ impl Tile {
 }
 
 impl<'a> Phase<'a> {
-    fn plan(&'a self, object: Object, tile: &Tile, ranges: &Ranges, budget: &mut u32) -> Option<Plan> {
+    fn plan(&'a self, object: Object, local_array: &LocalArray, ranges: &Ranges, budget: &mut u32) -> Option<Plan> {
         let Self { function, scope, .. } = *self;
         let bits = scope.pointer_bits();
-        let stored = function.type_of(function.values[tile.stores[0].inst].args[1]);
-        let mut fills = tile.stores.iter().map(|store| self.fill(store, stored)).collect::<Option<Vec<_>>>()?;
+        let stored = function.type_of(function.values[local_array.stores[0].inst].args[1]);
+        let mut fills = local_array.stores.iter().map(|store| self.fill(store, stored)).collect::<Option<Vec<_>>>()?;
         fills.retain(|fill| !fill.cells.is_empty());
         fills.sort_by_key(|fill| fill.cells.iter().min().copied());
 
@@ -204,7 +204,7 @@ impl<'a> Phase<'a> {
             let elements = layout.locate(self, ranges, load, &offsets)?;
             (are_loads_bounded || elements.iter().all(|element| element.has_store)).then_some((load.inst, elements))
         };
-        let loads = tile.loads.iter().map(locate).collect::<Option<Vec<_>>>()?;
+        let loads = local_array.loads.iter().map(locate).collect::<Option<Vec<_>>>()?;
         let cells: usize = loads.iter().map(|(_, elements)| elements.chunk_by(|a, b| a.cell == b.cell).count()).sum();
         *budget = budget.checked_sub(cost.saturating_mul(cells as u32))?;
         Some(Plan { recipe, loads })
@@ -280,13 +280,13 @@ fn gcd(a: i64, b: i64) -> i64 {
 }
 
 /// The accesses to each local object, and the barriers. `None` unless each is of one known object.
-pub fn find_tiles(
+pub fn find_local_arrays(
     function: &Function,
     flow: &Flow,
     memory: &Memory,
     scope: &Scope,
-) -> Option<(BTreeMap<Object, Tile>, Vec<Site>)> {
-    let (mut tiles, mut barriers) = (BTreeMap::<Object, Tile>::new(), Vec::new());
+) -> Option<(BTreeMap<Object, LocalArray>, Vec<Site>)> {
+    let (mut local_arrays, mut barriers) = (BTreeMap::<Object, LocalArray>::new(), Vec::new());
     for &block in flow.cfg.order() {
         for (index, &value) in function.blocks[block].body.iter().enumerate() {
             let (inst, site) = (&function.values[value], Site { inst: value, block, index });
@@ -301,17 +301,17 @@ pub fn find_tiles(
             }
             for pointer in touches(function, inst, scope.pointer_bits()).map(|touch| inst.args[touch.operand]) {
                 if function.type_of(pointer).space() == Some(Space::Local) {
-                    let tile = tiles.entry(memory.provenance.base(pointer).single()?).or_default();
+                    let local_array = local_arrays.entry(memory.provenance.base(pointer).single()?).or_default();
                     match memory.action(function, inst) {
-                        Action::Load(_) => tile.loads.push(site),
-                        Action::Store(_) => tile.stores.push(site),
-                        _ => tile.is_opaque = true,
+                        Action::Load(_) => local_array.loads.push(site),
+                        Action::Store(_) => local_array.stores.push(site),
+                        _ => local_array.is_opaque = true,
                     }
                 }
             }
         }
     }
-    Some((tiles, barriers)).filter(|_| flow.loops.is_reducible())
+    Some((local_arrays, barriers)).filter(|_| flow.loops.is_reducible())
 }
 
 /// Whether, local memory aside, no work-item can tell when another's accesses happen.

@@ -1,4 +1,4 @@
-//! The steps by which a work-item can compute what was stored in any cell of a tile.
+//! The steps by which a work-item can compute what was stored in any cell of a local array.
 
 use smallvec::SmallVec;
 

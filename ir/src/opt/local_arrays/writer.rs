@@ -1,4 +1,4 @@
-//! Writes one recipe for all the stores of a tile, by following their values back in step.
+//! Writes one recipe for all the stores of a local array, by following their values back in step.
 //!
 //! What depends on the local id alone becomes a formula of the cell's number. Where the stores' computations differ,
 //! the cell's number chooses among them.
@@ -21,7 +21,7 @@ use crate::{Block, Inst, Op, Query, Space, Terminator, Type, Value};
 /// How many times values are looked at.
 const FUEL: u32 = 600;
 
-/// One store to a tile.
+/// One store to a local array.
 pub struct Fill<'a> {
     pub block: Block,
     pub value: Value,
