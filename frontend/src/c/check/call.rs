@@ -102,7 +102,13 @@ impl Checker<'_> {
             {
                 return self.call_in_any_space(name, values, 0);
             }
-            Err(problem) => return Err(self.unresolved(name, &values, problem)),
+            // Only the other arguments may show that literals are `double`, as in `select(0.1, 0.2, 1L)`.
+            Err(problem) => {
+                let wide: Values = values.iter().map(|&value| self.widened(value)).collect();
+                let found = self.best_overload(name, &wide).map_err(|_| self.unresolved(name, &values, problem))?;
+                values = wide;
+                found
+            }
         };
         let result = self.call_function(id, map_width, values.clone())?;
         Ok(self.remember(result, &values, || Recipe::Overloaded(name, values.clone().into())))

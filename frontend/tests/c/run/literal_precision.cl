@@ -5,6 +5,8 @@
 #define THIRD 0x3fd5555555555555
 
 double unrelated(double x) { return x; }
+__attribute__((overloadable)) float pick(float x, int mask) { return x; }
+__attribute__((overloadable)) double pick(double x, long mask) { return x; }
 double returned(void) { return 1.0 / 3; }
 constant struct { float narrow; double wide; } table[] = {{0.1, 0.1}};
 
@@ -31,6 +33,7 @@ TEST {
     CHECK(as_ulong(fmin(one, 0.1)) == TENTH && as_ulong(one * sqrt(2.0)) == 0x3ff6a09e667f3bcd);
     CHECK(fmin(one, HUGE_VAL) == 1 && one * 1e300 / 1e299 < 11);
     SAME(as_ulong2((double2)(0.1, 1.0 / 3)), (ulong2)(TENTH, THIRD));
+    SAME(as_ulong(pick(1.0 / 3, 1L)), THIRD);
     SAME(as_ulong2((long2)(-1, 0) ? 0.1 : 1.0 / 3), (ulong2)(TENTH, THIRD));
 
     float narrow;
