@@ -2,6 +2,7 @@
 
 use super::super::tree::Node;
 use super::super::types::{Class, Type};
+use super::memory::Array;
 use super::{Generator, Place};
 
 /// How often any statement may run in one work-item.
@@ -126,6 +127,19 @@ impl Generator {
             }
             false => Node::statement(format!("int {i} = 0;\nwhile ($ && {i}++ < {trips}) {{\n$}}"), vec![test, body]),
         })
+    }
+
+    /// A loop that a compiler must take to wait for other work-items, although its atomics are on a word of its own.
+    pub fn waiting_loop(&mut self, (): ()) -> Option<Node> {
+        let (trips, (array, layout)) = (self.most_trips()?, self.owned_array(&Array::takes_atomics)?);
+        let (i, p, space, ty) = (self.name("i"), self.name("p"), array.space(), array.element);
+        let (base, index) = (self.base(&array), self.own_index(&layout, 1, 0)?.0);
+        let counter = Place::counter(&i, Type::INT, trips + 2, false);
+        let body = self.loop_body(trips, false, vec![counter.clone()]);
+        self.scope.places.push(counter);
+        let start = format!("int {i} = 0;\n{space} {ty} *{p} = $ + ($);\natomic_xor({p}, 1);");
+        let text = format!("{start}\nwhile (atomic_inc({p}) & 3 && {i}++ < {trips}) {{\n$}}");
+        Some(Node::statement(text, vec![base, index, body]))
     }
 
     pub fn switch(&mut self, (): ()) -> Option<Node> {

@@ -23,6 +23,7 @@ const STATEMENTS: &[Production<()>] = &[
     (5, Generator::counted_loop),
     (1, Generator::striding_loop),
     (1, Generator::open_loop),
+    (1, Generator::waiting_loop),
     (1, Generator::pointer_walk),
     (1, Generator::switch),
     (1, Generator::forward_goto),
