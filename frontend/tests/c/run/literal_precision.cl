@@ -33,7 +33,7 @@ TEST {
     CHECK(as_ulong(fmin(one, 0.1)) == TENTH && as_ulong(one * sqrt(2.0)) == 0x3ff6a09e667f3bcd);
     CHECK(fmin(one, HUGE_VAL) == 1 && one * 1e300 / 1e299 < 11);
     SAME(as_ulong2((double2)(0.1, 1.0 / 3)), (ulong2)(TENTH, THIRD));
-    SAME(as_ulong(pick(1.0 / 3, 1L)), THIRD);
+    CHECK(as_ulong(pick(1.0 / 3, 1L)) == THIRD);
     SAME(as_ulong2((long2)(-1, 0) ? 0.1 : 1.0 / 3), (ulong2)(TENTH, THIRD));
 
     float narrow;

@@ -83,9 +83,11 @@ pub fn build_address(
 
 /// Computes a sum of integers, with one shift for what their factors have in common.
 pub fn build_sum(builder: &mut Builder, sum: &Linear, bits: u32) -> Value {
-    let shift = sum.terms.iter().map(|&(_, factor)| factor.trailing_zeros()).min().unwrap_or(0);
+    // Terms may have cancelled, or wrapped to zero.
+    let terms = || sum.terms.iter().filter(|(_, factor)| factor.trailing_zeros() < bits);
+    let shift = terms().map(|(_, factor)| factor.trailing_zeros()).min().unwrap_or(0);
     let mut total = builder.constant(int_type(bits), 0);
-    for (index, &(term, factor)) in sum.terms.iter().enumerate() {
+    for (index, &(term, factor)) in terms().enumerate() {
         let mut value = term.value();
         if builder.function.type_of(value) != int_type(bits) {
             value = builder.cast(Cast::SignExtend, int_type(bits), value);
