@@ -72,3 +72,15 @@ CASE(more_bins_than_the_chip_holds) {
     for (uint i = LID; i < 1100; i += 32)
         out[i] = bins[i];
 }
+
+// A word goes from cell to cell as it is.
+// run: 256 / 128; 12 / 6
+CASE(cells_are_copied) {
+    local uint cells[128];
+    cells[LID] = in[ID] * n;
+    SYNC;
+    if (LID < 2)
+        cells[LID] = cells[LID + 2];
+    SYNC;
+    out[ID] = cells[LID] + 3 * cells[LID ^ 1];
+}

@@ -32,6 +32,8 @@ struct Rewriter<'a> {
     /// The trace's variables, then whether each was written since the last barrier, then the carrier's.
     variables: Variables,
     ever_pending: BTreeSet<Variable>,
+    /// What stands for each load so far. The function's own operands follow later, but those in `variables` would not.
+    loaded: FxHashMap<Value, Value>,
 }
 
 pub fn use_variables(function: &mut Function, flow: &Flow, trace: &Trace, carrier: &mut dyn Carrier, bits: u32) {
@@ -40,7 +42,7 @@ pub fn use_variables(function: &mut Function, flow: &Flow, trace: &Trace, carrie
         (0..trace.variables).for_each(|_| _ = variables.declare(ty));
     }
     let ever_pending = trace.pending().flat_map(|pending| pending.keys().copied()).collect();
-    let mut rewriter = Rewriter { trace, carrier, bits, variables, ever_pending };
+    let mut rewriter = Rewriter { trace, carrier, bits, variables, ever_pending, loaded: FxHashMap::default() };
     at_entry(function, |builder| {
         rewriter.clear_flags(builder);
         rewriter.carrier.start(builder, &mut rewriter.variables);
@@ -65,7 +67,7 @@ impl Rewriter<'_> {
             for (&variable, word) in
                 variables.iter().zip(to_words(builder, builder.function.values[value].args[1], self.bits))
             {
-                self.variables.write(variable, builder.block, word);
+                self.variables.write(variable, builder.block, self.loaded.get(&word).copied().unwrap_or(word));
                 self.set_flag(builder, variable, true);
             }
             return Some(builder.function.undef(ty));
@@ -81,7 +83,7 @@ impl Rewriter<'_> {
                 };
                 words = words.windows(2).map(straddle).collect();
             }
-            return Some(from_words(builder, &words, ty, self.bits));
+            return Some(*self.loaded.entry(value).or_insert(from_words(builder, &words, ty, self.bits)));
         }
         let pending = trace.barriers.get(&value)?;
         let settled: Vec<Value> = pending.keys().map(|&variable| self.own(builder, variable, pending)).collect();
