@@ -51,9 +51,10 @@ impl Generator {
         (0..elements).flat_map(|_| self.sample(ty, true).to_le_bytes().into_iter().take(ty.element_bytes())).collect()
     }
 
-    /// An operand for what may or may not take a denormal for zero. A product always does, or never.
+    /// An operand for what may or may not take a denormal for zero. A product always does, or never, unless the
+    /// front end folds it.
     pub fn normal_operand(&self) -> &'static str {
-        if self.float_use == FloatUse::Extreme { "$ * 1" } else { "$" }
+        if self.float_use == FloatUse::Extreme { "$ * (n ? 1 : 1)" } else { "$" }
     }
 
     pub fn float_quotient(&mut self, ty: Type) -> Option<&'static str> {
