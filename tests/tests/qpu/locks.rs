@@ -90,3 +90,20 @@ fn a_store_after_a_waiting_loop_keeps_those_of_earlier_lanes() {
         assert_eq!(out.to_vec::<u32>().unwrap(), Vec::from_iter((0..64).map(|id| 100 + id % 5)), "{board}");
     }
 }
+
+/// Where a byte may be part of a lock, its whole word is rewritten under the mutex.
+#[test]
+fn a_store_that_may_release_a_lock_stays_in_its_buffer() {
+    let source = "kernel void k(global int *locks, global uchar *bytes) {
+        int id = get_global_id(0);
+        atomic_inc(locks + id);
+        while (atomic_inc(locks + id) < 3) {}
+        bytes[id] = id + 1; }";
+    let settings = Settings { specialize: false, verify: true, ..Settings::default() };
+    let context = Context::with_settings(&super::emulator(super::BOARDS[0], 0, Quirks::empty()), settings);
+    let kernel = Program::build(&context, source, "").unwrap().kernel("k").unwrap();
+    let [locks, bytes] = [4 * 19, 19].map(|bytes| Buffer::new(&context, bytes).unwrap());
+    let launch = kernel.launch(&Geometry::new(&[19]), &[(&locks).into(), (&bytes).into()]).unwrap();
+    Queue::new(&context).unwrap().run(launch, &[]).unwrap();
+    assert_eq!(bytes.to_vec::<u8>().unwrap(), Vec::from_iter(1..=19));
+}

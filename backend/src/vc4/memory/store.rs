@@ -298,19 +298,28 @@ pub(super) fn scatter(l: &mut Lowerer, access: &Access, data: &Data) {
                 let routine = Routine::Scatter { width: run.width, bytes: run.bytes };
                 l.call_routine(routine, &[&[staging, address, mask], &run.values[..]].concat());
             } else {
-                merge(l, staging, address, mask, &run);
+                merge(l, access, staging, address, mask, &run);
             }
         }
     }
 }
 
 /// Stores each active lane's bytes by rewriting their words under the mutex.
-fn merge(l: &mut Lowerer, staging: Operand, address: Operand, mask: Operand, run: &Run) {
+fn merge(l: &mut Lowerer, access: &Access, staging: Operand, address: Operand, mask: Operand, run: &Run) {
     for offset in (0..run.bytes).step_by(run.width.bytes() as usize) {
         let value = l.e.piece(&run.values, 4, offset, run.width.bytes());
         let pointer = l.e.add_const(address, offset);
         let (update, operands) = Update::store(&mut l.e, run.width, pointer, value);
         let word = l.e.alu_const(Alu::And, pointer, !3);
-        l.call_routine(Routine::Update(update), &[&[staging, word, mask], &operands[..]].concat());
+        // A buffer may end within a word. No atomic can be on that one, and the rest of it is not ours to write.
+        let may_cross = matches!(access.area, Area::Global) && run.width != Width::Word && can_move(l, run.width);
+        let is_whole = if may_cross { l.inside_any(&access.extents, word, 4) } else { TRUE };
+        let is_partial = l.e.not(is_whole);
+        let [whole, partial] = [is_whole, is_partial].map(|part| l.e.and(mask, part));
+        l.call_routine(Routine::Update(update), &[&[staging, word, whole], &operands[..]].concat());
+        if may_cross {
+            let routine = Routine::Scatter { width: run.width, bytes: run.width.bytes() };
+            l.call_routine(routine, &[staging, pointer, partial, value]);
+        }
     }
 }
