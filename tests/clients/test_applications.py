@@ -1,4 +1,4 @@
-"""ffmpeg, x264 and hashcat from Debian. They are large, so pytest runs this file only when it is named."""
+"""ffmpeg, x264 and hashcat from Debian."""
 
 import hashlib
 import json
