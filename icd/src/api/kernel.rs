@@ -39,6 +39,14 @@ impl Kernel {
         Self { inner, program: program.clone(), args, _token: program.kernel_token.clone() }
     }
 
+    /// For a query that names the kernel's device, or leaves it null.
+    pub fn device_info(&self, device: cl_device_id) -> Result<&hostrt::DeviceInfo> {
+        if !device.is_null() {
+            self.program.context.expect_device(device)?;
+        }
+        Ok(self.program.context.device.inner.info())
+    }
+
     /// The arguments as they are now.
     pub fn args(&self) -> Result<Vec<Arg>> {
         let arg = |binding: &Binding| match binding {
@@ -220,10 +228,7 @@ pub unsafe extern "C" fn group_info(
 ) -> cl_int {
     answer(room, out, size, || {
         let kernel = Object::<Kernel>::get(kernel)?;
-        if !device.is_null() {
-            kernel.program.context.expect_device(device)?;
-        }
-        let info = kernel.program.context.device.inner.info();
+        let info = kernel.device_info(device)?;
         Ok(match query {
             CL_KERNEL_WORK_GROUP_SIZE => Reply::of(info.max_group_size as usize),
             CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => Reply::of(info.preferred_multiple as usize),

@@ -29,10 +29,7 @@ pub unsafe extern "C" fn info(
 ) -> cl_int {
     answer(room, out, size, || {
         let kernel = Object::<Kernel>::get(kernel)?;
-        if !device.is_null() {
-            kernel.program.context.expect_device(device)?;
-        }
-        let info = kernel.program.context.device.inner.info();
+        let info = kernel.device_info(device)?;
         let numbers = || {
             let count = dimensions(input_size).ok_or(Code(CL_INVALID_VALUE))?;
             nonempty(input.cast::<usize>(), count, CL_INVALID_VALUE)
