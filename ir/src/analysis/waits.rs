@@ -1,5 +1,6 @@
 //! The loops in which a work-item may wait for another: those whose end may depend on an atomic or a volatile load.
 
+use cranelift_entity::EntitySet;
 use rustc_hash::FxHashSet;
 
 use super::accesses::used_values;
@@ -12,8 +13,8 @@ use crate::{
 #[derive(Default)]
 pub struct Waits {
     pub has_any: bool,
-    /// The back edges of the loops that may wait for what is stored elsewhere than in their own rounds, each as its
-    /// source and its index in the terminator.
+    /// If a loop may wait for a store that it keeps others from reaching: the back edges of all waiting loops, each as
+    /// its source and its index in the terminator.
     pub edges: Vec<(Block, usize)>,
     /// The memory on which they spin with more than loads.
     contended: Option<(Aliases, Classes)>,
@@ -23,7 +24,7 @@ impl Waits {
     pub fn of(module: &Module, kernel: FuncId, facts: &LaunchFacts) -> Self {
         let (function, graph) = (&module.functions[kernel], CallGraph::new(module, [kernel]));
         let Some(finder) = Finder::new(function, &graph, kernel) else { return Self::default() };
-        let Flow { cfg, loops, .. } = &finder.flow;
+        let cfg = &finder.flow.cfg;
         let aliases = Aliases::new(module, Some(kernel), facts, false);
         let provenance = Provenance::new(function, kernel, cfg, &Provenance::launch_params(function));
         let classes = |inst: &Inst| -> Classes {
@@ -37,21 +38,23 @@ impl Waits {
         };
         let writers: Vec<_> = cfg.order().iter().map(|&block| (block, written_in(block))).collect();
 
-        let (mut waits, mut contended) = (Self::default(), 0);
-        for Cycle { id, header, watched } in finder.cycles() {
-            waits.has_any = true;
-            let polls = watched.iter().map(|&value| &function.values[value]);
+        let (cycles, mut contended, mut may_starve) = (finder.cycles(), 0, false);
+        for cycle in &cycles {
+            let polls = cycle.watched.iter().map(|&value| &function.values[value]);
             let updates = polls.clone().filter(|inst| !matches!(inst.op, Op::Load { .. }));
             contended = updates.fold(contended, |all, inst| all | classes(inst));
             let watched = polls.fold(0, |all, inst| all | classes(inst));
-            // An enclosing loop brings a work-item that has left back to the same stores.
-            let is_own = |block| id.is_some_and(|id| loops[id].parent.is_none() && loops.contains(id, block));
-            if writers.iter().any(|&(block, written)| written & watched != 0 && !is_own(block)) {
-                let edges = finder.flow.edges_to(function, header).into_iter();
-                waits.edges.extend(edges.filter(|&(from, _)| cfg.rank(from) >= cfg.rank(header)));
-            }
+            may_starve = may_starve || {
+                let unhindered = finder.unhindered_blocks(cycle);
+                writers.iter().any(|&(block, written)| written & watched != 0 && !unhindered.contains(block))
+            };
         }
-        Self { contended: Some((aliases, contended)), ..waits }
+        // Once one loop is widened, work-items come to the others at different times.
+        let back_edges = cycles.iter().filter(|_| may_starve).flat_map(|&Cycle { header, .. }| {
+            let edges = finder.flow.edges_to(function, header).into_iter();
+            edges.filter(move |&(from, _)| cfg.rank(from) >= cfg.rank(header))
+        });
+        Self { has_any: !cycles.is_empty(), edges: back_edges.collect(), contended: Some((aliases, contended)) }
     }
 
     /// Whether a store here may be the release of a lock on which others spin with atomics.
@@ -121,6 +124,24 @@ impl<'a> Finder<'a> {
         cycles.collect()
     }
 
+    /// The blocks that no work-item is kept from while others go round a cycle: those that only lead to it, and its own,
+    /// unless an enclosing loop brings back a work-item that has left.
+    fn unhindered_blocks(&self, cycle: &Cycle) -> EntitySet<Block> {
+        let Flow { cfg, loops, .. } = &self.flow;
+        let mut blocks = EntitySet::new();
+        let Some(id) = cycle.id else { return blocks };
+        let mut pending = vec![cycle.header];
+        while let Some(block) = pending.pop() {
+            if blocks.insert(block) {
+                pending.extend(cfg.predecessors(block));
+            }
+        }
+        if let Some(outermost) = std::iter::successors(loops[id].parent, |&id| loops[id].parent).last() {
+            loops[outermost].blocks.iter().for_each(|&block| _ = blocks.remove(block));
+        }
+        blocks
+    }
+
     fn may_wait(&self, id: Loop) -> bool {
         let Flow { loops, dominators, .. } = &self.flow;
         let is_certain = |block: Block| loops[id].latches.iter().all(|&latch| dominators.dominates(block, latch));
@@ -170,26 +191,49 @@ impl<'a> Finder<'a> {
         true
     }
 
-    /// Whether the loop ends, where `test` is `holds`, once a compare-exchange finds what was last seen at its address.
-    /// It then fails only because another work-item has got on.
+    /// Whether the loop ends, where `test` is `holds`, once an atomic finds what this work-item last saw or left at its
+    /// address. It then goes round only because another work-item has got on.
     fn is_retry(&self, id: Loop, test: Value, holds: bool) -> bool {
         let values = &self.function.values;
-        let bits = |mut value: Value| {
-            while values[value].op == Op::Cast(Cast::Bits) {
-                value = values[value].args[0];
-            }
-            value
-        };
         let (Op::Compare(comparison), &[a, b]) = (values[test].op, &values[test].args[..]) else { return false };
         let equality = if holds { [Comparison::Eq, Comparison::FEq] } else { [Comparison::Ne, Comparison::FNe] };
-        let retries = |(found, expected): (Value, Value)| {
-            let swap = Op::Atomic(AtomicOp::CompareExchange);
-            let &[address, offered, _] = &values[found].args[..] else { return false };
-            let seen = bits(self.next(id, expected).unwrap_or(expected));
-            let is_latest = self.is_inside(id, seen)
-                && (seen == found || matches!(values[seen].op, Op::Load { .. }) && values[seen].args[0] == address);
-            values[found].op == swap && bits(offered) == expected && !self.is_inside(id, address) && is_latest
-        };
-        equality.contains(&comparison) && [(bits(a), bits(b)), (bits(b), bits(a))].into_iter().any(retries)
+        let retries = |(found, expected)| self.offers_latest(id, found, expected) || self.has_left(found, expected);
+        let (a, b) = (self.bits(a), self.bits(b));
+        equality.contains(&comparison) && [(a, b), (b, a)].into_iter().any(retries)
+    }
+
+    fn bits(&self, mut value: Value) -> Value {
+        while self.function.values[value].op == Op::Cast(Cast::Bits) {
+            value = self.function.values[value].args[0];
+        }
+        value
+    }
+
+    /// Whether `found` is a compare-exchange with `expected`, which is what was last seen there.
+    fn offers_latest(&self, id: Loop, found: Value, expected: Value) -> bool {
+        let values = &self.function.values;
+        let &[address, offered, _] = &values[found].args[..] else { return false };
+        let seen = self.bits(self.next(id, expected).unwrap_or(expected));
+        let is_latest = self.is_inside(id, seen)
+            && (seen == found || matches!(values[seen].op, Op::Load { .. }) && values[seen].args[0] == address);
+        values[found].op == Op::Atomic(AtomicOp::CompareExchange)
+            && self.bits(offered) == expected
+            && !self.is_inside(id, address)
+            && is_latest
+    }
+
+    /// Whether the last write before the atomic `found` exchanged the constant `expected` into its address, as in the
+    /// usual way to add floats.
+    fn has_left(&self, found: Value, expected: Value) -> bool {
+        let (function, atomic) = (self.function, &self.function.values[found]);
+        let (Op::Atomic(_), Op::Const(_)) = (atomic.op, function.values[expected].op) else { return false };
+        let earlier = self.insts(self.homes.of(found)).take_while(|&(value, ..)| value != found);
+        earlier.filter(|(_, _, effects)| effects.contains(Effects::WRITES_SHARED)).last().is_some_and(
+            |(_, write, _)| {
+                write.op == Op::Atomic(AtomicOp::Exchange)
+                    && write.args[0] == atomic.args[0]
+                    && function.values[self.bits(write.args[1])].op == function.values[expected].op
+            },
+        )
     }
 }

@@ -1,8 +1,6 @@
 //! The optimized IR stays in proportion to the source. `fuzz/limits.py` measures time and memory.
 
-use quadrille_backend::pipeline::{self, Lowering, Options, Target};
-use quadrille_backend::vc4;
-use quadrille_ir::{Function, LaunchFacts};
+use quadrille_ir::Function;
 
 /// A loop round a switch, each of whose cases adds to its own variable.
 fn optimized_switch(cases: usize) -> Function {
@@ -14,12 +12,7 @@ fn optimized_switch(cases: usize) -> Function {
         each("case #: v# += in[i]; break;"),
         each("sum = sum * 3 + v#;"),
     );
-    let built = pipeline::build("switch.cl", source.as_bytes(), &Options::default(), &Target::Qpu.profile());
-    let module = built.unwrap().unit.module;
-    let (kernel, _) = module.kernels().next().unwrap();
-    let (float_env, tuning, supports) = (vc4::FLOAT_ENV, Target::Qpu.tuning(), vc4::supports);
-    let lowering = Lowering { float_env, tuning, supports, split_elements: false, scalarize: true, verify: true };
-    let prepared = pipeline::prepare(&module, kernel, &LaunchFacts::default(), &lowering).unwrap();
+    let prepared = super::prepared(&source);
     prepared.module.functions[prepared.kernel].clone()
 }
 

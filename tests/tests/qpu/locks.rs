@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use quadrille_hostrt::{Buffer, Context, Geometry, Program, Queue, Quirks, Settings};
+use quadrille_ir::analysis::Waits;
 
 /// Word 0 is the lock, and word 1 counts the work-items that have held it.
 const PRELUDE: &str = "
@@ -48,6 +49,8 @@ fn every_work_item_gets_the_lock() {
         "if (id & 1) goto look; take: if (CAS) goto held; look: if (*o) goto look; goto take; held: HELD",
         "lock(o); o[2]++; *o = 0; barrier(CLK_GLOBAL_MEM_FENCE); if (o[2] >= get_local_size(0)) add(o);",
         "for (int i = 0; i < 2 + o[3]; i++) { if (id % 2 == i) add(o); barrier(CLK_GLOBAL_MEM_FENCE); }",
+        "while (!CAS) {} int turn = o[2]++; atomic_xchg(o, 0);
+         while (!done) if (o[3] == turn) { COUNT atomic_inc(o + 3); done = true; }",
         "local int l; l = 0; barrier(CLK_LOCAL_MEM_FENCE); while (atomic_xchg(&l, 1)) {} add(o); atomic_xchg(&l, 0);",
     ];
     for body in bodies {
@@ -73,6 +76,25 @@ fn a_work_item_can_wait_for_any_other_of_its_group() {
     }
 }
 
+/// Widening takes in the rest of the kernel, and so makes it several times as slow.
+#[test]
+fn only_loops_that_could_starve_another_work_item_are_widened() {
+    let is_widened = |body: &str| {
+        let prepared = super::prepared(&format!("{PRELUDE} kernel void k(volatile global int *o, int n) {{ {body} }}"));
+        !Waits::of(&prepared.module, prepared.kernel, &prepared.facts).edges.is_empty()
+    };
+    assert!(is_widened("while (!CAS) {} HELD"));
+    assert!(is_widened("for (int i = 0; i < n; i++) { *o = 0; while (!CAS) {} }"));
+    assert!(is_widened("while (atomic_xchg(o, 1) != 0) {} *o = 0;"));
+    assert!(!is_widened("o[1] = 0; for (int job; (job = atomic_inc(o)) < n;) o[2 + job] = job;"));
+    assert!(!is_widened(
+        "for (int i = 0; i < n; i++) {
+            volatile global float *sum = (volatile global float *)o + i;
+            for (float old = i; (old = atomic_xchg(sum, atomic_xchg(sum, 0.0f) + old)) != 0.0f;) {}
+        }"
+    ));
+}
+
 /// Lanes leave the loop in different rounds, so a batch comes to the store several times.
 #[test]
 fn a_store_after_a_waiting_loop_keeps_those_of_earlier_lanes() {
@@ -80,7 +102,8 @@ fn a_store_after_a_waiting_loop_keeps_those_of_earlier_lanes() {
         int id = get_global_id(0), taken = 0;
         if (atomic_inc(tickets + id)) return;
         while (atomic_inc(tickets + id) <= id % 5) taken++;
-        if (taken < 9) out[id] = 100 + taken; }";
+        if (taken < 9) out[id] = 100 + taken;
+        tickets[id] = 0; }";
     for board in super::BOARDS {
         let context = Context::new(&super::emulator(board, 0, Quirks::empty())).unwrap();
         let kernel = Program::build(&context, source, "").unwrap().kernel("k").unwrap();

@@ -7,9 +7,11 @@ mod resident;
 mod safety;
 mod staging;
 
-use quadrille_backend::pipeline::Target;
+use quadrille_backend::pipeline::{self, Lowering, Prepared, Target};
 use quadrille_backend::qpu::Options;
+use quadrille_backend::vc4;
 use quadrille_hostrt::{Board, Context, Device, Emulation, Quirks, Settings};
+use quadrille_ir::LaunchFacts;
 use quadrille_tests::cases::{CaseFile, differences};
 
 /// One for each chip.
@@ -24,6 +26,16 @@ fn context(device: &Device, specialize: bool, qpu: Options) -> Context {
     // A limit on registers would only run the same twin again.
     let check_loads = qpu.register_limit.is_none();
     Context::with_settings(device, Settings { verify: true, check_loads, specialize, qpu, ..Settings::default() })
+}
+
+/// The first kernel, optimized for any launch on a VideoCore IV.
+fn prepared(source: &str) -> Prepared {
+    let built = pipeline::build("test.cl", source.as_bytes(), &Default::default(), &Target::Qpu.profile());
+    let module = built.unwrap().unit.module;
+    let (kernel, _) = module.kernels().next().unwrap();
+    let (float_env, tuning, supports) = (vc4::FLOAT_ENV, Target::Qpu.tuning(), vc4::supports);
+    let lowering = Lowering { float_env, tuning, supports, split_elements: false, scalarize: true, verify: true };
+    pipeline::prepare(&module, kernel, &LaunchFacts::default(), &lowering).unwrap()
 }
 
 /// Every way of lowering, each with the allocator free and held to a handful of registers.

@@ -137,8 +137,8 @@ impl Generator {
         let counter = Place::counter(&i, Type::INT, trips + 2, false);
         let body = self.loop_body(trips, false, vec![counter.clone()]);
         self.scope.places.push(counter);
-        let start = format!("int {i} = 0;\n{space} {ty} *{p} = $ + ($);\natomic_xor({p}, 1);");
-        let text = format!("{start}\nwhile (atomic_inc({p}) & 3 && {i}++ < {trips}) {{\n$}}");
+        let start = format!("int {i} = 0;\n{space} {ty} *{p} = $ + ($);");
+        let text = format!("{start}\nwhile (atomic_inc({p}) & 3 && {i}++ < {trips}) {{\n$}}\natomic_xor({p}, 1);");
         Some(Node::statement(text, vec![base, index, body]))
     }
 
