@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::abi::{Extent, ROW_BYTES};
 use super::lower::Replaced;
 use crate::Error;
-
 use crate::memory::Arena;
+use crate::nesting::Nesting;
 
 /// The most memory of one kind that a kernel may declare. The device has less; this keeps the sums in range.
 pub const MAX_STATIC_BYTES: u64 = 1 << 26;
@@ -24,6 +24,7 @@ pub struct Body {
     pub ranges: Ranges,
     pub floats: Floats,
     pub replaced: Replaced,
+    pub nesting: Nesting,
     /// The values that something uses.
     pub read: EntitySet<Value>,
 }
@@ -100,23 +101,13 @@ impl Analysed {
             let floats = Floats::new(function, &ranges);
             let edges = if id == kernel { &waits.edges[..] } else { &[] };
             let tree = if function.is_defined() { structurize_with_waits(function, edges) } else { Region::default() };
-            Body { replaced: Replaced::of(function, &tree), tree, ranges, floats, read }
+            let nesting = Nesting::new(function, &floats, &tree);
+            Body { replaced: Replaced::of(function, &tree), nesting, tree, ranges, floats, read }
         });
         let bodies: PrimaryMap<FuncId, Body> = bodies.collect();
         // A loop may take in code that follows it, which a batch then runs again for the lanes that were late.
-        let mut depths = FxHashMap::<Value, u32>::default();
-        bodies[kernel].tree.walk(&mut |statement| {
-            let Statement::Loop { body, .. } = statement else { return };
-            body.walk(&mut |statement| {
-                if let Statement::Inst(value) = statement
-                    && stores.contains_key(value)
-                {
-                    *depths.entry(*value).or_default() += 1;
-                }
-            });
-        });
         let keeps_loops = |store: &Value, loops: u32| {
-            depths.get(store).copied().unwrap_or(0) == loops && !(waits.has_any && loops > 0)
+            bodies[kernel].nesting.around(*store).depth == loops && !(waits.has_any && loops > 0)
         };
         let sole_stores = stores.iter().filter(|(store, it)| keeps_loops(store, it.loops));
         let sole_stores = sole_stores.map(|(&store, it)| (store, it.distance)).collect();

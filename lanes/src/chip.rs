@@ -39,7 +39,7 @@ pub trait Chip: Sized {
     /// Memory on the chip that stands for some addresses.
     type Window: Copy;
     type Routine: Routine<Self::Isa>;
-    type Speculation: Speculation<Self>;
+    type Run: Run<Self>;
 
     fn tiling(&self) -> Tiling;
     /// Whether the runners of a team may disagree on when to yield, or on reaching a barrier, so that each checks.
@@ -120,17 +120,17 @@ impl<I: Isa> Routine<I> for std::convert::Infallible {
     }
 }
 
-/// A run of straight-line code that the chip computes in a quick way, and checks afterwards. `()` never does.
-pub trait Speculation<C: Chip>: Default {
+/// A run of straight-line code that the chip emits in its own way. `()` takes no instruction.
+pub trait Run<C: Chip>: Default {
     /// Whether an instruction joins the run. If it does not, it can then be emitted as usual. `more_follow` if a later
     /// one [is rounded](crate::is_rounded).
     fn admit(&mut self, _: &mut Lowerer<C>, _: Value, _more_follow: bool) -> bool {
         false
     }
-    /// Emits one batch of an instruction that has been admitted.
-    fn speculate(&mut self, _: &mut Lowerer<C>, _: Value, _batch: usize) {}
-    /// Ends the run, after which its values are right.
-    fn confirm(&mut self, _: &mut Lowerer<C>) {}
+    /// Adds one batch of an instruction that has been admitted.
+    fn add(&mut self, _: &mut Lowerer<C>, _: Value, _batch: usize) {}
+    /// Ends the run, after which its values are defined and right.
+    fn end(&mut self, _: &mut Lowerer<C>) {}
 }
 
-impl<C: Chip> Speculation<C> for () {}
+impl<C: Chip> Run<C> for () {}

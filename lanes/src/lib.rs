@@ -12,10 +12,11 @@ pub mod emit;
 pub mod fuel;
 mod lower;
 pub mod memory;
+mod nesting;
 mod tiling;
 
 pub use analysed::{Analysed, Constants, local_arg_offset};
-pub use chip::{Chip, Isa, Routine, Speculation};
+pub use chip::{Chip, Isa, Routine, Run};
 pub use lower::{Findings, LEAST_UNCHECKED, Lowered, Lowerer, Policy, Site, Words, is_rounded, lower, words_in};
 pub use tiling::{Grouping, MAX_GROUP_SIZE, Tiling};
 

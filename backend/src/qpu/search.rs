@@ -7,7 +7,9 @@ use std::cell::Cell;
 
 use quadrille_ir::{Op, SUB_GROUP_SIZE, opt};
 use quadrille_lanes::emit::Hoisting;
-use quadrille_lanes::{Analysed, Chip, Grouping, LEAST_UNCHECKED, Lowered, MAX_GROUP_SIZE, Policy, Tiling, lower};
+use quadrille_lanes::{
+    Analysed, Chip, Findings, Grouping, LEAST_UNCHECKED, Lowered, MAX_GROUP_SIZE, Policy, Tiling, lower,
+};
 use quadrille_regalloc::Pressure;
 
 use super::Options;
@@ -25,6 +27,9 @@ const DOUBLING_COST: f64 = 0.05;
 const DIVERGENCE_COST: f64 = 0.12;
 /// A loop or a run of code may use this part of the fuel without a check.
 const UNCHECKED_SHARE: u32 = 8;
+/// What the finished code adds to its estimate in fuel, and what each register file's worth of spilled values does.
+const UNFORESEEN_FUEL: f64 = 0.25;
+const SPILL_FUEL: f64 = 0.6;
 /// The pressure, in halves of the register file, from which less hoisting is not tried: with all invariants hoisted, and
 /// without those of the outermost loop, which has most.
 const HOPELESS_HALVES: [u32; 2] = [6, 3];
@@ -110,7 +115,8 @@ impl<'a, P: Planner> Search<'a, P> {
         }
     }
 
-    pub fn with_spills(&self, lanes: u32) -> Result<Generated<P>, BuildError> {
+    /// `pressure` is what [`Self::without_spills`] found.
+    pub fn with_spills(&self, lanes: u32, pressure: u32) -> Result<Generated<P>, BuildError> {
         let tilings = self.tilings(lanes);
         let mut best = self.candidate(tilings[0], Hoisting::None, true)?;
         // Then it is the chip's own code that needs the registers, and a smaller team runs that less often.
@@ -118,7 +124,9 @@ impl<'a, P: Planner> Search<'a, P> {
             let other = self.candidate(next, Hoisting::None, true)?;
             best = std::cmp::min_by(best, other, |a, b| self.time(a).total_cmp(&self.time(b)));
         }
-        self.allocate(best)
+        // Spill code is not in the estimate. Lowering again takes a tenth as long as allocating again.
+        let excess = f64::from(pressure) / f64::from(self.planner.unspilled_values()) - 1.0;
+        self.allocate(best, SPILL_FUEL * excess.max(0.0))
     }
 
     pub fn simplest(&self, lanes: u32) -> Tiling {
@@ -320,7 +328,7 @@ impl<'a, P: Planner> Search<'a, P> {
                 ranked.insert(ranked.partition_point(|other| self.time(other) > time), candidate);
                 continue;
             }
-            let generated = self.allocate(self.reordered(candidate)?)?;
+            let generated = self.allocate(self.reordered(candidate)?, 0.0)?;
             if is_simplest || !P::spills_to_ram(&generated.code) || self.options.register_limit.is_some() {
                 return Ok(generated);
             }
@@ -328,21 +336,33 @@ impl<'a, P: Planner> Search<'a, P> {
         Err(BuildError::internal("no plan for the kernel"))
     }
 
-    fn allocate(&self, candidate: Candidate<P>) -> Result<Generated<P>, BuildError> {
+    /// Whether code may run for too long between checks. If so, later candidates get more of them.
+    fn needs_checks(&self, findings: &Findings, overdraft: u64) -> bool {
+        let fuel = self.planner.fuel();
+        let allowed = if findings.yields { fuel / 2 } else { fuel };
+        let needs = overdraft > allowed.into() && self.policy(Hoisting::None).unchecked > LEAST_UNCHECKED;
+        if needs {
+            self.inflation.update(|old| (2 * old).max(overdraft / findings.overdraft.max(1)));
+        }
+        needs
+    }
+
+    /// Spills are expected to add `spill_share` of the estimate to the fuel.
+    fn allocate(&self, candidate: Candidate<P>, spill_share: f64) -> Result<Generated<P>, BuildError> {
         let Candidate { mut plan, mut lowered, hoisting, spills, .. } = candidate;
-        let (fuel, shows_masks) = (self.planner.fuel(), self.options.shows_masks);
-        let policy = self.policy(hoisting);
+        let again = |plan: &P::Plan| self.allocate(self.candidate(plan.tiling(), hoisting, spills)?, spill_share);
+        let expected = lowered.findings.overdraft as f64 * (1.0 + UNFORESEEN_FUEL + spill_share);
+        if lowered.findings.yields && self.needs_checks(&lowered.findings, expected as u64) {
+            return again(&plan);
+        }
         // Only now, so that profiling does not change the plan.
-        if shows_masks {
-            lowered = lower(self.source, &plan, Policy { shows_masks, ..policy })?;
+        if self.options.shows_masks {
+            lowered = lower(self.source, &plan, Policy { shows_masks: true, ..self.policy(hoisting) })?;
         }
         quadrille_dump::after("lanes", || &lowered.mir);
         let (code, overdraft) = self.planner.allocate(&mut plan, &lowered)?;
-        let allowed = if lowered.findings.yields { fuel / 2 } else { fuel };
-        // Spills can make the code far dearer than it looked, and it then needs more checks.
-        if overdraft > allowed.into() && policy.unchecked > LEAST_UNCHECKED {
-            self.inflation.update(|old| (2 * old).max(overdraft / lowered.findings.overdraft.max(1)));
-            return self.allocate(self.candidate(plan.tiling(), hoisting, spills)?);
+        if self.needs_checks(&lowered.findings, overdraft) {
+            return again(&plan);
         }
         Ok(Generated { plan, lowered, overdraft, code })
     }

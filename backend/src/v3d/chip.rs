@@ -68,7 +68,7 @@ impl Chip for Plan {
     type State = ();
     type Window = std::convert::Infallible;
     type Routine = std::convert::Infallible;
-    type Speculation = ();
+    type Run = ();
 
     fn tiling(&self) -> Tiling {
         self.tiling

@@ -64,7 +64,8 @@ pub fn generate(source: Analysed, chip: Chip, options: &Options, checks_loads: b
     let planner =
         Planner { facts: &source.facts, chip, options: *options, orders_by_atomics: orders_by_atomics(&source) };
     let search = Search::new(planner, &source, options, checks_loads);
-    let Generated { plan, lowered, code, .. } = search.without_spills(LANES)?.or_else(|_| search.with_spills(LANES))?;
+    let Generated { plan, lowered, code, .. } =
+        search.without_spills(LANES)?.or_else(|pressure| search.with_spills(LANES, pressure))?;
     let parameter =
         |(index, &uniform)| if let Uniform::Parameter(number) = uniform { Some((index, number)) } else { None };
     let machine = Machine {

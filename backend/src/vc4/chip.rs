@@ -14,7 +14,8 @@ use rustc_hash::FxHashMap;
 use super::cost::{self, Level};
 use super::memory::{self, DeferredRows, Poll, Routine, Window, rows};
 use super::plan::{Plan, QPUS, Resident};
-use super::speculation::{Speculation, whole_rounded};
+use super::rounding::Run;
+use super::speculation::whole_rounded;
 
 pub type Access = quadrille_lanes::memory::Access<Plan>;
 pub type Emitter = quadrille_lanes::emit::Emitter<Vc4>;
@@ -80,7 +81,7 @@ impl Chip for Plan {
     type State = State;
     type Window = Window;
     type Routine = Routine;
-    type Speculation = Speculation;
+    type Run = Run;
 
     fn tiling(&self) -> Tiling {
         self.tiling

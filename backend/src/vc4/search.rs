@@ -80,7 +80,7 @@ fn best(source: &Analysed, options: &Options, checks_loads: bool) -> Result<Gene
         Ok(generated) => return Ok(generated),
         Err(pressure) => pressure,
     };
-    let whole = search.with_spills(lanes)?;
+    let whole = search.with_spills(lanes, pressure)?;
     // Half the lanes pay only if that keeps the spills in registers, and the group does not need twice the batches.
     let may_pay = pressure <= MAX_HALVED_PRESSURE && search.simplest(LANES / 2).batches == whole.plan.tiling.batches;
     if options.lanes.is_some() || whole.code.spill_ram_bytes == 0 || !may_pay {
@@ -93,7 +93,7 @@ fn best(source: &Analysed, options: &Options, checks_loads: bool) -> Result<Gene
     if time(&halved, whole.code.cost - whole.code.spill_cost) >= to_beat {
         return Ok(whole);
     }
-    let halved = search.with_spills(LANES / 2)?;
+    let halved = search.with_spills(LANES / 2, pressure)?;
     Ok(if time(&halved.plan, halved.code.cost) < to_beat { halved } else { whole })
 }
 

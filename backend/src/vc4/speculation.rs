@@ -1,4 +1,4 @@
-//! IEEE sums and products in straight-line code.
+//! IEEE sums and products as inline code.
 //!
 //! Handling infinities and NaNs would double the cost of each, and a branch for each would leave nothing to schedule.
 //! So a run of them is computed in the quick form, on the speculation that no operand is special and no sum huge. One
@@ -17,7 +17,7 @@ use smallvec::smallvec;
 
 use super::memory::Routine;
 use super::nearest::{SIGN, SUM_LIMIT};
-use super::plan::Plan;
+use super::rounding::charged_to_rounding;
 use crate::vc4::chip::Lowerer;
 use crate::vc4::nearest;
 
@@ -47,8 +47,8 @@ pub struct Speculation {
     covered: FxHashSet<Masked>,
 }
 
-impl quadrille_lanes::Speculation<Plan> for Speculation {
-    fn admit(&mut self, l: &mut Lowerer, value: Value, more_follow: bool) -> bool {
+impl Speculation {
+    pub fn admit(&mut self, l: &mut Lowerer, value: Value, more_follow: bool) -> bool {
         let inst = &l.function.values[value];
         if is_rounded(inst.op) {
             if self.inputs.len() >= MAX_INPUTS {
@@ -69,7 +69,7 @@ impl quadrille_lanes::Speculation<Plan> for Speculation {
         rides
     }
 
-    fn speculate(&mut self, l: &mut Lowerer, value: Value, batch: usize) {
+    pub fn speculate(&mut self, l: &mut Lowerer, value: Value, batch: usize) {
         l.locate(value);
         let inst = &l.function.values[value];
         let read = inst.args.iter().flat_map(|&arg| l.words(arg, batch));
@@ -84,7 +84,10 @@ impl quadrille_lanes::Speculation<Plan> for Speculation {
         l.bind_batch(value, batch, words);
     }
 
-    fn confirm(&mut self, l: &mut Lowerer) {
+    pub fn confirm(&mut self, l: &mut Lowerer) {
+        if self.steps.is_empty() {
+            return;
+        }
         let mut run = std::mem::take(self);
         let failed = charged_to_rounding(l, |own| has_failed(own, &mut run));
         if failed != FALSE {
@@ -112,20 +115,18 @@ impl quadrille_lanes::Speculation<Plan> for Speculation {
     }
 }
 
+/// Whether the quick form of a sum or product is the chip's own operation, and needs no check.
+pub(super) fn is_plain(l: &Lowerer, value: Value) -> bool {
+    let facts = l.body.floats.rounding(value);
+    facts.is_exact && facts.result.largest < SUM_LIMIT.into()
+}
+
 /// The form that needs no check.
 pub(super) fn whole_rounded(l: &mut Lowerer, op: BinaryOp, [a, b]: [Operand; 2]) -> Operand {
     charged_to_rounding(l, |own| {
         let b = if op == BinaryOp::IeeeSub { own.e.alu_const(Alu::Xor, b, SIGN) } else { b };
         own.call_routine(if op == BinaryOp::IeeeMul { Routine::Product } else { Routine::Sum }, &[a, b])[0]
     })
-}
-
-fn charged_to_rounding<T>(l: &mut Lowerer, emit: impl FnOnce(&mut Lowerer) -> T) -> T {
-    let origin = l.e.origin;
-    l.e.origin = l.program.rounding_site(origin);
-    let result = emit(l);
-    l.e.origin = origin;
-    result
 }
 
 fn quick_rounded(l: &mut Lowerer, run: &mut Speculation, value: Value, op: BinaryOp, batch: usize) -> Operand {
@@ -167,8 +168,8 @@ fn quick_sum(
     facts: Rounding,
     mask: Operand,
 ) -> Operand {
-    let is_plain = |word| constant(word).is_some_and(|addend| addend.abs() >= LEAST_PLAIN_ADDEND);
-    let is_scaled = !(facts.result.avoids_denormals() || operands.into_iter().any(is_plain));
+    let is_large = |word| constant(word).is_some_and(|addend| addend.abs() >= LEAST_PLAIN_ADDEND);
+    let is_scaled = !(facts.result.avoids_denormals() || operands.into_iter().any(is_large));
     let exact = facts.is_exact.then(|| l.e.alu(if subtracts { Alu::FSub } else { Alu::FAdd }, a, b));
     charged_to_rounding(l, |own| {
         let sum = exact.unwrap_or_else(|| nearest::quick_sum(&mut own.e, operands, subtracts, is_scaled));

@@ -9,7 +9,7 @@ use quadrille_ir::{Op, Space, Value};
 
 use super::Lowerer;
 use super::scalar::is_rounded;
-use crate::{Chip, Speculation};
+use crate::{Chip, Run};
 
 const MAX_INTERLEAVED: usize = 4;
 
@@ -53,10 +53,10 @@ impl<C: Chip> Lowerer<'_, '_, C> {
             values.iter().partition(|&&value| !is_apart || self.shape(value).batch_step.is_some());
         let is_rounded = |value: &Value| is_rounded(self.function.values[*value].op);
         let [last_together, last_apart] = [&together, &apart].map(|values| values.iter().rposition(is_rounded));
-        let mut run = C::Speculation::default();
+        let mut run = C::Run::default();
         for (index, &value) in together.iter().enumerate() {
             if run.admit(self, value, Some(index) < last_together) {
-                (0..self.distinct_batches(self.shape(value))).for_each(|batch| run.speculate(self, value, batch));
+                (0..self.distinct_batches(self.shape(value))).for_each(|batch| run.add(self, value, batch));
             } else {
                 self.inst(value);
                 self.blend_if_planned(value, true);
@@ -66,7 +66,7 @@ impl<C: Chip> Lowerer<'_, '_, C> {
         for batch in 0..self.batches() {
             for (index, &value) in apart.iter().enumerate() {
                 if run.admit(self, value, Some(index) < last_apart) {
-                    run.speculate(self, value, batch);
+                    run.add(self, value, batch);
                 } else {
                     self.locate(value);
                     let words = self.compute(value, batch);
@@ -74,7 +74,7 @@ impl<C: Chip> Lowerer<'_, '_, C> {
                 }
             }
         }
-        run.confirm(self);
+        run.end(self);
         apart.into_iter().for_each(|value| self.blend_if_planned(value, false));
         values.len()
     }

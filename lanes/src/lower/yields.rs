@@ -30,7 +30,7 @@ impl<C: Chip> Lowerer<'_, '_, C> {
         self.e.clock.fuel = TANK;
     }
 
-    pub(super) fn check_fuel_if_due(&mut self) {
+    pub fn check_fuel_if_due(&mut self) {
         if self.e.unchecked() > self.program.policy.unchecked.max(LEAST_UNCHECKED) {
             self.e.pay_so_far(self.active.whole_group);
             let empty = self.begin_if_empty();

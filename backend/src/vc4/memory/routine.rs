@@ -10,6 +10,7 @@ use super::dma::{self, Block, Run};
 use super::{rows, tally, window};
 use crate::vc4::chip::{Emitter, Vc4};
 use crate::vc4::nearest;
+use crate::vc4::outlining::Rounded;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Routine {
@@ -46,6 +47,7 @@ pub enum Routine {
     /// IEEE arithmetic on any two floats.
     Sum,
     Product,
+    Rounded(Rounded),
 }
 
 impl quadrille_lanes::Routine<Vc4> for Routine {
@@ -58,6 +60,7 @@ impl quadrille_lanes::Routine<Vc4> for Routine {
             Self::AddCounts { rows, .. } => (1, tally::words_for(rows)),
             Self::Update(update) => (1, 2 + update.operands()),
             Self::WindowGather { .. } | Self::Sum | Self::Product => (0, 2),
+            Self::Rounded(rounded) => (0, 2 * rounded.width),
             Self::WindowUpdate { update, .. } => (0, 3 + update.operands()),
         };
         [vec![Spread::Uniform; uniform], vec![Spread::Varying; varying]].concat()
@@ -86,6 +89,7 @@ impl quadrille_lanes::Routine<Vc4> for Routine {
                 Vec::new()
             }
             Self::Sum => vec![nearest::whole_sum(e, [inputs[0], inputs[1]])],
+            Self::Rounded(rounded) => rounded.emit(e, inputs),
             Self::Product => vec![nearest::whole_product(e, [inputs[0], inputs[1]])],
             Self::WindowGather { is_locked } => {
                 vec![rows::locked_if(e, is_locked, |e| window::gather(e, inputs[0], inputs[1]))]
