@@ -1,9 +1,9 @@
 //! Tells a function's live parts from its garbage.
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 
 use crate::analysis::Cfg;
-use crate::{Block, BlockData, Function, Inst, Op, Slot, Value};
+use crate::{Block, BlockData, Function, Op, Slot, Terminator, Value};
 
 impl Function {
     /// The blocks that control can reach, by number.
@@ -26,21 +26,22 @@ impl Function {
                 params: self.params.clone(),
                 kernel: self.kernel.clone(),
                 values: PrimaryMap::with_capacity(self.values.len()),
-                blocks: PrimaryMap::new(),
+                blocks: PrimaryMap::with_capacity(self.blocks.len()),
                 slots: PrimaryMap::new(),
                 ..*self
             },
-            values: SecondaryMap::new(),
+            values: vec![None; self.values.len()],
             slots: SecondaryMap::new(),
         };
         let reachable = self.reachable_blocks();
         let mut blocks = SecondaryMap::with_default(Self::ENTRY);
+        blocks.resize(self.blocks.len());
         for &block in &reachable {
             let data = &self.blocks[block];
             let params = data.params.iter().map(|&param| copy.value(param)).collect();
             let body = data.body.iter().map(|&value| copy.value(value)).collect();
             blocks[block] =
-                copy.new.blocks.push(BlockData { params, body, terminator: data.terminator.clone(), ..*data });
+                copy.new.blocks.push(BlockData { params, body, terminator: Terminator::Return(None), ..*data });
         }
         for &block in &reachable {
             let mut terminator = self.blocks[block].terminator.clone();
@@ -60,19 +61,21 @@ impl Function {
 struct Compactor<'a> {
     old: &'a Function,
     new: Function,
-    values: SecondaryMap<Value, Option<Value>>,
+    values: Vec<Option<Value>>,
     slots: SecondaryMap<Slot, Option<Slot>>,
 }
 
 impl Compactor<'_> {
     fn value(&mut self, old: Value) -> Value {
         let inst = &self.old.values[old];
-        *self.values[old].get_or_insert_with(|| self.new.values.push(Inst { args: Default::default(), ..*inst }))
+        *self.values[old.index()].get_or_insert_with(|| self.new.values.push(inst.clone()))
     }
 
     fn rename_operands(&mut self, old: Value) {
         let (inst, new) = (&self.old.values[old], self.value(old));
-        self.new.values[new].args = inst.args.iter().map(|&arg| self.value(arg)).collect();
+        for (index, &arg) in inst.args.iter().enumerate() {
+            self.new.values[new].args[index] = self.value(arg);
+        }
         if let Op::SlotAddr(slot) = inst.op {
             let slot = *self.slots[slot].get_or_insert_with(|| self.new.slots.push(self.old.slots[slot]));
             self.new.values[new].op = Op::SlotAddr(slot);

@@ -20,7 +20,7 @@ entity_impl!(Block, "block");
 pub struct Slot(u32);
 entity_impl!(Slot, "slot");
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Inst {
     pub op: Op,
     pub ty: Type,
@@ -29,9 +29,17 @@ pub struct Inst {
     pub position: Position,
 }
 
+/// A derived one would copy the operands through an iterator.
+impl Clone for Inst {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { args: SmallVec::from_slice(&self.args), ..*self }
+    }
+}
+
 impl Inst {
     pub fn new(op: Op, ty: Type, args: &[Value]) -> Self {
-        Self { op, ty, flags: Flags::empty(), args: args.into(), position: Position::NONE }
+        Self { op, ty, flags: Flags::empty(), args: SmallVec::from_slice(args), position: Position::NONE }
     }
 }
 
@@ -57,6 +65,7 @@ pub enum Terminator {
 }
 
 impl Terminator {
+    #[inline]
     pub fn edges(&self) -> &[Edge] {
         match self {
             Self::Jump(edge) => std::slice::from_ref(edge),

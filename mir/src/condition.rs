@@ -84,9 +84,17 @@ impl Test {
 }
 
 /// Holds in the lanes where every test passes. There is at least one. A chip may be unable to join some tests.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Condition {
     pub tests: SmallVec<[Test; 2]>,
+}
+
+/// A derived one would copy the tests through an iterator.
+impl Clone for Condition {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { tests: SmallVec::from_slice(&self.tests) }
+    }
 }
 
 impl From<Test> for Condition {

@@ -35,6 +35,7 @@ impl Instruction {
     }
 }
 
+#[inline]
 fn encode_dests(dests: [Dest; 2]) -> Result<u64, EncodeError> {
     let (add_file, add_address) = dests[0].port().ok_or(EncodeError::OutOfRange)?;
     let (mul_file, mul_address) = dests[1].port().ok_or(EncodeError::OutOfRange)?;
@@ -47,6 +48,7 @@ fn encode_dests(dests: [Dest; 2]) -> Result<u64, EncodeError> {
         | WRITE_ADDRESS[1].put(mul_address.into()))
 }
 
+#[inline]
 fn encode_writes(writes: [Write; 2], set_flags: bool) -> Result<u64, EncodeError> {
     let pack = match writes.map(|write| (write.pack, write.dest)) {
         [(Pack::None, _), (Pack::None, _)] => Pack::None,
@@ -71,46 +73,64 @@ fn rotation_code(rotate: Rotate) -> Result<u8, EncodeError> {
     }
 }
 
-/// What files A and B read.
-fn assign_ports(alu: &Alu, unpacked: Option<Input>, rotation: Option<u8>) -> Result<[Option<Source>; 2], EncodeError> {
-    let unpacked = unpacked.map(|input| input.source).filter(|&source| source != Source::R4);
-    if unpacked.is_some_and(|source| !matches!(source.port(), Some((None | Some(File::A), _)))) {
-        return Err(EncodeError::Unpack);
+/// What a file reads: an address, or with [`SMALL`] the code of a small immediate.
+type Port = Option<u8>;
+const SMALL: u8 = 64;
+
+/// Takes the port that a source needs, or returns its address if either will do.
+#[inline(always)]
+fn claim(ports: &mut [Port; 2], source: Source) -> Result<Port, EncodeError> {
+    if !source.exists() {
+        return Err(EncodeError::OutOfRange);
     }
-    let mut ports = [unpacked, rotation.map(|code| Source::Small(crate::SmallImmediate::from_code(code)))];
+    let Some((file, address)) = source.port() else { return Ok(None) };
+    let Some(file) = file else { return Ok(Some(address)) };
+    let read = if matches!(source, Source::Small(_)) { SMALL | address } else { address };
+    if *ports[file as usize].get_or_insert(read) == read { Ok(None) } else { Err(EncodeError::ReadPorts) }
+}
+
+/// What files A and B read.
+fn assign_ports(alu: &Alu, unpacked: Option<Input>, rotation: Option<u8>) -> Result<[Port; 2], EncodeError> {
+    let unpacked = match unpacked.filter(|input| input.source != Source::R4).map(|input| input.source.port()) {
+        None => None,
+        Some(Some((None | Some(File::A), address))) => Some(address),
+        Some(_) => return Err(EncodeError::Unpack),
+    };
+    let mut ports = [unpacked, rotation.map(|code| SMALL | crate::SmallImmediate::from_code(code).code())];
     let mut flexible = false;
-    for source in alu.sources() {
-        if !source.exists() {
-            return Err(EncodeError::OutOfRange);
+    for inputs in alu.input_pairs() {
+        for input in inputs {
+            flexible |= claim(&mut ports, input.source)?.is_some();
         }
-        match source.port() {
-            Some((Some(file), _)) if *ports[file as usize].get_or_insert(source) != source => {
-                return Err(EncodeError::ReadPorts);
-            }
-            Some((None, _)) => flexible = true,
-            _ => {}
-        }
+    }
+    for &source in alu.reads.iter().flatten() {
+        flexible |= claim(&mut ports, source)?.is_some();
     }
     if flexible {
         let plain = alu.inputs().filter(|input| input.unpack == Unpack::None).map(|input| input.source);
         for source in plain.chain(alu.reads.into_iter().flatten()) {
             let usable = &mut ports[usize::from(unpacked.is_some())..];
-            if matches!(source.port(), Some((None, _))) && !usable.contains(&Some(source)) {
-                *usable.iter_mut().find(|port| port.is_none()).ok_or(EncodeError::ReadPorts)? = Some(source);
+            if let Some((None, address)) = source.port()
+                && !usable.contains(&Some(address))
+            {
+                *usable.iter_mut().find(|port| port.is_none()).ok_or(EncodeError::ReadPorts)? = Some(address);
             }
         }
     }
     Ok(ports)
 }
 
-fn encode_mux(input: Input, unpacked: Option<Input>, ports: [Option<Source>; 2]) -> Result<u32, EncodeError> {
-    let unpacked_mux = unpacked.map(|unpacked| if unpacked.source == Source::R4 { 4 } else { MUX_FILE_A });
-    let mux = match input.source {
-        Source::Acc(number) => number.into(),
+#[inline(always)]
+fn encode_mux(input: Input, unpacked: Option<Input>, ports: [Port; 2]) -> Result<u32, EncodeError> {
+    let mux = match (input.source, input.source.port()) {
+        (Source::Acc(number), _) => number.into(),
         _ if input.unpack != Unpack::None => MUX_FILE_A,
-        source => MUX_FILE_A + u32::from(ports[1] == Some(source)),
+        (_, Some((Some(file), _))) => MUX_FILE_A + file as u32,
+        (_, port) => MUX_FILE_A + u32::from(ports[1] == port.map(|(_, address)| address)),
     };
-    let consistent = if Some(mux) == unpacked_mux { Some(input) == unpacked } else { input.unpack == Unpack::None };
+    let Some(unpacked) = unpacked else { return Ok(mux) };
+    let unpacked_mux = if unpacked.source == Source::R4 { 4 } else { MUX_FILE_A };
+    let consistent = if mux == unpacked_mux { input == unpacked } else { input.unpack == Unpack::None };
     if consistent { Ok(mux) } else { Err(EncodeError::Unpack) }
 }
 
@@ -122,11 +142,11 @@ fn encode_alu(alu: &Alu) -> Result<u64, EncodeError> {
     let unpacked = alu.unpacked_input();
     let ports = assign_ports(alu, unpacked, rotation)?;
     let signal = match (ports[1], alu.signal) {
-        (Some(Source::Small(_)), Signal::None) => SIGNAL_SMALL_IMMEDIATE,
-        (Some(Source::Small(_)), _) => return Err(EncodeError::SignalWithImmediate),
+        (Some(SMALL..), Signal::None) => SIGNAL_SMALL_IMMEDIATE,
+        (Some(SMALL..), _) => return Err(EncodeError::SignalWithImmediate),
         (_, signal) => signal as u32,
     };
-    let [a, b] = ports.map(|source| source.and_then(Source::port).map_or(ADDRESS_NONE, |(_, address)| address));
+    let (a, b) = (ports[0].unwrap_or(ADDRESS_NONE), ports[1].unwrap_or(ADDRESS_NONE) & !SMALL);
     let mut word = encode_writes(Instruction::Alu(*alu).writes(), alu.set_flags)?
         | SIGNAL.put(signal)
         | READ_ADDRESS[0].put(a.into())
@@ -140,8 +160,8 @@ fn encode_alu(alu: &Alu) -> Result<u64, EncodeError> {
         }
         word |= UNPACK.put(input.unpack as u32) | PACK_MUL.put(from_r4.into());
     }
-    for (half, fields) in alu.halves().into_iter().zip(MUX) {
-        let Some((_, [a, b])) = half else { continue };
+    for (inputs, fields) in alu.input_pairs().into_iter().zip(&MUX) {
+        let &[a, b] = inputs else { continue };
         word |= fields[0].put(encode_mux(a, unpacked, ports)?) | fields[1].put(encode_mux(b, unpacked, ports)?);
     }
     Ok(word)

@@ -266,22 +266,37 @@ impl Alu {
         [self.add.map(|add| (add.write, add.inputs)), self.mul.map(|mul| (mul.write, mul.inputs))]
     }
 
+    /// Those of the add ALU and of the mul ALU. The compiler's hot paths loop over these, as iterators cost far more.
     #[inline]
-    pub fn inputs(&self) -> impl Iterator<Item = Input> + use<> {
-        // Nested iterators cost the compiler several percent of its time.
-        let [add, mul] = [self.add.map(|add| add.inputs), self.mul.map(|mul| mul.inputs)];
-        let ([a, b], [c, d]) = (add.unwrap_or([Source::R4.into(); 2]), mul.unwrap_or([Source::R4.into(); 2]));
-        (if add.is_some() { 0 } else { 2 }..if mul.is_some() { 4 } else { 2 }).map(move |index| [a, b, c, d][index])
+    pub(crate) fn input_pairs(&self) -> [&[Input]; 2] {
+        [self.add.as_ref().map_or(&[], |add| &add.inputs), self.mul.as_ref().map_or(&[], |mul| &mul.inputs)]
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = Input> {
+        self.input_pairs().into_iter().flatten().copied()
     }
 
     /// Everything read, for its value or its effect, with repeats.
-    #[inline]
-    pub fn sources(&self) -> impl Iterator<Item = Source> + use<> {
+    pub fn sources(&self) -> impl Iterator<Item = Source> {
         self.inputs().map(|input| input.source).chain(self.reads[0]).chain(self.reads[1])
     }
 
+    /// Whether `test` holds for one of the [`sources`](Self::sources).
+    #[inline(always)]
+    pub(crate) fn reads_any(&self, mut test: impl FnMut(Source) -> bool) -> bool {
+        for inputs in self.input_pairs() {
+            if inputs.iter().any(|input| test(input.source)) {
+                return true;
+            }
+        }
+        self.reads[0].is_some_and(&mut test) || self.reads[1].is_some_and(test)
+    }
+
+    #[inline]
     pub fn unpacked_input(&self) -> Option<Input> {
-        self.inputs().find(|input| input.unpack != Unpack::None)
+        let unpacked = |inputs: &[Input]| inputs.iter().find(|input| input.unpack != Unpack::None).copied();
+        let [add, mul] = self.input_pairs();
+        unpacked(add).or(unpacked(mul))
     }
 
     /// Whether the unpacked input becomes a float. One float operation makes it so for both ALUs.
@@ -318,13 +333,15 @@ impl Alu {
             (!part.set_flags || part.add.is_some() == paired.add.is_some())
                 && (part.unpacked_input().is_none() || part.unpacks_to_float() == paired.unpacks_to_float())
         };
-        let both_take = |queue: Source| [self, other].iter().all(|part| part.sources().any(|source| source == queue));
+        let both_take = |source: Source| {
+            matches!(source, Source::Uniform | Source::Vpm) && other.reads_any(|taken| taken == source)
+        };
         let instruction = Instruction::Alu(paired);
         (reads.next().is_none()
             && keeps_meaning(self)
             && keeps_meaning(other)
             && instruction.encode().is_ok()
-            && ![Source::Uniform, Source::Vpm].into_iter().any(both_take)
+            && !self.reads_any(both_take)
             && crate::hazard::check_alone(&instruction).is_ok())
         .then_some(paired)
     }

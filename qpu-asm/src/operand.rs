@@ -27,6 +27,7 @@ coded_enum! {
 pub struct SmallImmediate(u8);
 
 impl SmallImmediate {
+    #[inline]
     pub fn new(bits: u32) -> Option<Self> {
         if (-16..16).contains(&(bits as i32)) {
             return Some(Self(bits as u8 & 31));
@@ -109,6 +110,7 @@ impl Source {
     pub const R5: Source = Source::Acc(5);
 
     /// The small immediate with these bits, if there is one.
+    #[inline]
     pub fn small(bits: u32) -> Option<Source> {
         SmallImmediate::new(bits).map(Source::Small)
     }
@@ -122,6 +124,7 @@ impl Source {
     }
 
     /// The file that it needs, if only one will do, and its address there. Accumulators need neither.
+    #[inline]
     pub fn port(self) -> Option<(Option<File>, u8)> {
         match self {
             Source::Acc(_) => None,
@@ -133,6 +136,7 @@ impl Source {
         }
     }
 
+    #[inline]
     pub(crate) fn exists(self) -> bool {
         match self {
             Source::Acc(number) => number < 6,

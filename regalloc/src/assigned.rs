@@ -10,6 +10,7 @@ use regalloc2::{Allocation, Edit, Output, PReg, PRegSet, ProgPoint};
 use smallvec::SmallVec;
 
 use crate::allocate::RegisterFile;
+use crate::convention::pinned;
 use crate::lir::{Chip, Function, Inst, Kind};
 use crate::liveness::LiveIn;
 
@@ -28,6 +29,8 @@ struct Walk<'a, F> {
 pub fn add_moves<C: Chip>(function: &Function<C>, file: &impl RegisterFile<C>, live_in: &LiveIn) -> Option<Output> {
     let registers = file.environment().preferred_regs_by_class.into_iter().flatten().collect();
     let mut walk = Walk { file, registers, holds: [None; _], calls: 0, output: Output::default() };
+    walk.output.inst_alloc_offsets.reserve(function.blocks.iter().map(|block| block.insts.len()).sum());
+    walk.output.allocs.reserve(3 * walk.output.inst_alloc_offsets.capacity());
     let live_into = |b: usize| live_in[b].iter().map(|&value| Reg::new(value as usize));
     for (b, block) in function.blocks.iter().enumerate() {
         for value in live_into(b).chain(block.params.iter().copied()) {
@@ -69,6 +72,12 @@ impl<F> Walk<'_, F> {
     {
         let (file, first) = (self.file, self.output.allocs.len());
         self.output.inst_alloc_offsets.push(first as u32);
+        if pinned(inst.kind, 1).is_none() && !inst.is_call() && inst.old().is_none() {
+            for (_, value) in inst.operands() {
+                self.output.allocs.push(Allocation::reg(self.find(value)?));
+            }
+            return inst.defs.iter().try_for_each(|&value| file.home(value).map(|home| self.define(home, value)));
+        }
         let (clobbers, temporaries) = if inst.is_call() { file.call(self.calls, inst) } else { Default::default() };
         self.calls += usize::from(inst.is_call());
         // These hold nothing but operands.
@@ -106,10 +115,15 @@ impl<F> Walk<'_, F> {
     }
 
     /// Makes the moves as if all at once, and returns whether there were any. A cycle needs an `idle` register.
+    #[inline]
     fn copy_all(&mut self, at: ProgPoint, moves: &mut SmallVec<[Move; 16]>, idle: &PRegSet) -> Option<bool> {
         if moves.iter().all(|(to, from)| to == from) {
             return Some(false);
         }
+        self.copy_in_order(at, moves, idle).map(|()| true)
+    }
+
+    fn copy_in_order(&mut self, at: ProgPoint, moves: &mut SmallVec<[Move; 16]>, idle: &PRegSet) -> Option<()> {
         let spare = idle.into_iter().filter(|&register| moves.iter().all(|&(to, _)| to != register)).last();
         moves.retain(|(to, from)| to != from);
         while !moves.is_empty() {
@@ -121,6 +135,6 @@ impl<F> Walk<'_, F> {
             self.holds[to.index()] = self.holds[from.index()];
             self.output.edits.push((at, Edit::Move { from: Allocation::reg(from), to: Allocation::reg(to) }));
         }
-        Some(true)
+        Some(())
     }
 }

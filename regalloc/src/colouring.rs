@@ -4,28 +4,68 @@
 //! spills values that there is room for. Taken in order of definition, an SSA value always finds a register as long as
 //! no more values are live than there are registers. Members of a web get the same one where they can.
 
+use std::ops::Range;
+
 use cranelift_entity::EntityRef;
 use quadrille_mir::Reg;
 
 use crate::convention::{Budget, pinned};
 use crate::lir::{Chip, Function, Kind};
-use crate::liveness::{Liveness, Span, slice, slice_mut, within};
-use crate::webs::Webs;
+use crate::liveness::{Liveness, Span, within};
+use crate::webs::{Webs, copied};
 
 /// A register that was in use this few positions ago is avoided, to leave the scheduler some freedom.
 const RECENT: u32 = 8;
 
+const CHUNK: usize = 32;
+
 /// A set of registers, with a bit for each number, at each position.
-#[derive(Clone)]
-pub struct Timeline(Vec<u64>);
+pub struct Timeline {
+    sets: Vec<u64>,
+    /// For each chunk of positions: what all of them have besides, and what any has.
+    throughout: Vec<u64>,
+    somewhere: Vec<u64>,
+}
 
 impl Timeline {
-    pub fn during(&self, spans: &[Span]) -> u64 {
-        spans.iter().fold(0, |all, span| slice(&self.0, span).iter().fold(all, |all, set| all | set))
+    fn new(positions: usize) -> Self {
+        Self {
+            sets: vec![0; positions],
+            throughout: vec![0; positions / CHUNK + 1],
+            somewhere: vec![0; positions / CHUNK + 1],
+        }
     }
 
-    fn add(&mut self, spans: &[Span], bit: u64) {
-        spans.iter().for_each(|span| slice_mut(&mut self.0, span).iter_mut().for_each(|set| *set |= bit));
+    /// A span's whole chunks, and the positions before and after those.
+    fn parts(span: &Span) -> (Range<usize>, [Range<usize>; 2]) {
+        let (start, end) = (span.start as usize, span.end as usize);
+        let chunks = start.div_ceil(CHUNK)..end / CHUNK;
+        if chunks.start > chunks.end {
+            return (0..0, [start..end, 0..0]);
+        }
+        (chunks.clone(), [start..chunks.start * CHUNK, chunks.end * CHUNK..end])
+    }
+
+    pub fn during(&self, spans: &[Span]) -> u64 {
+        let mut all = 0;
+        for (chunks, ends) in spans.iter().map(Self::parts) {
+            all = self.somewhere[chunks].iter().fold(all, |all, set| all | set);
+            for end in ends.into_iter().filter(|end| !end.is_empty()) {
+                all =
+                    self.sets[end.clone()].iter().fold(all | self.throughout[end.start / CHUNK], |all, set| all | set);
+            }
+        }
+        all
+    }
+
+    fn add(&mut self, spans: &[Span], bits: u64) {
+        for (chunks, ends) in spans.iter().map(Self::parts) {
+            self.throughout[chunks.clone()].iter_mut().chain(&mut self.somewhere[chunks]).for_each(|set| *set |= bits);
+            for end in ends.into_iter().filter(|end| !end.is_empty()) {
+                self.somewhere[end.start / CHUNK] |= bits;
+                self.sets[end].iter_mut().for_each(|set| *set |= bits);
+            }
+        }
     }
 }
 
@@ -44,13 +84,12 @@ pub struct Colouring<'a> {
 
 impl<'a> Colouring<'a> {
     pub fn new<C: Chip>(function: &Function<C>, liveness: &'a Liveness, budget: &Budget) -> Self {
-        let empty = Timeline(vec![0; liveness.positions() + 1]);
         let calls = (1..).step_by(2).zip(function.insts()).filter(|(_, inst)| inst.is_call());
         Colouring {
             liveness,
-            webs: Webs::new(function, liveness.spans.clone()),
-            busy: empty.clone(),
-            hoped: empty,
+            webs: Webs::new(function, copied(&liveness.spans)),
+            busy: Timeline::new(liveness.positions() + 1),
+            hoped: Timeline::new(liveness.positions() + 1),
             calls: calls.map(|(position, inst)| (position, budget.clobbered_by(inst))).collect(),
             bits: vec![0; function.regs.len()],
             web_bits: vec![0; function.regs.len()],
@@ -59,7 +98,7 @@ impl<'a> Colouring<'a> {
 
     /// Gives arguments and results their places first, after which other values may find no register.
     pub fn follow_convention<C: Chip>(&mut self, function: &Function<C>) {
-        for (at, inst) in function.insts().enumerate() {
+        for (at, inst) in function.insts().enumerate().filter(|(_, inst)| pinned(inst.kind, 1).is_some()) {
             let mut convention = 0;
             for (i, reg) in inst.operands().chain(inst.defs.iter().copied().enumerate()) {
                 let Some(bit) = pinned(inst.kind, i).map(|number| 1u64 << number) else { continue };
@@ -71,8 +110,11 @@ impl<'a> Colouring<'a> {
                 }
                 convention |= bit;
             }
-            self.busy.0[2 * at + 1] |= convention;
-            self.busy.0[2 * at] |= if inst.kind == Kind::Return { convention } else { 0 };
+            let (reads, runs) = (2 * at as u32, 2 * at as u32 + 1);
+            self.busy.add(
+                std::slice::from_ref(&(if inst.kind == Kind::Return { reads } else { runs }..runs + 1)),
+                convention,
+            );
         }
     }
 

@@ -87,8 +87,14 @@ impl<Cond> Exit<Cond> {
         }
     }
 
-    pub fn successors(mut self) -> SmallVec<[usize; 2]> {
-        self.successors_mut().into_iter().map(|target| *target).collect()
+    #[inline]
+    pub fn successors(self) -> impl Iterator<Item = usize> {
+        let (targets, count) = match self {
+            Exit::Jump(next) | Exit::Call { next, .. } | Exit::Routine { next, .. } => ([next, 0], 1),
+            Exit::Branch { taken, other, .. } => ([taken, other], 2),
+            Exit::Return { .. } | Exit::End => ([0; 2], 0),
+        };
+        (0..count).map(move |index| targets[index])
     }
 }
 
@@ -115,7 +121,7 @@ pub struct Function<O: Operation> {
 }
 
 pub fn live_out<O: Operation>(blocks: &[Block<O>], b: usize) -> Resources {
-    blocks[b].exit.successors().iter().fold(0, |live, &succ| live | blocks[succ].live_in)
+    blocks[b].exit.successors().fold(0, |live, succ| live | blocks[succ].live_in)
 }
 
 pub fn find_live<O: Operation>(blocks: &mut [Block<O>]) {
@@ -187,7 +193,7 @@ pub fn arrange<O: Operation>(functions: Vec<Function<O>>) -> Vec<Block<O>> {
     let mut entries = vec![0; functions.len()];
     let mut frequencies = vec![0.0; functions.len()];
     frequencies[functions.len() - 1] = 1.0;
-    let mut all: Vec<Block<O>> = Vec::new();
+    let mut all: Vec<Block<O>> = Vec::with_capacity(functions.iter().map(|it| it.blocks.len() * 9 / 8).sum());
     for (f, function) in functions.into_iter().enumerate().rev() {
         entries[f] = all.len();
         let frequency = frequencies[f];

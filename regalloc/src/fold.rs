@@ -54,7 +54,7 @@ pub fn fold<C: Chip>(function: &mut Function<C>, each: impl Fn(&mut Folder, &[In
             }
         }
     }
-    tidy::remove_dead(function);
+    tidy::remove_unread(function);
 }
 
 pub struct Folder {

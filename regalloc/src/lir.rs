@@ -123,7 +123,7 @@ pub struct Guard<C: Chip> {
     pub set: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Inst<C: Chip> {
     pub kind: Kind<C>,
     pub srcs: SmallVec<[Src<C>; 5]>,
@@ -136,7 +136,15 @@ pub struct Inst<C: Chip> {
     pub cause: Cause,
 }
 
+/// A derived one would copy the lists item by item.
+impl<C: Chip> Clone for Inst<C> {
+    fn clone(&self) -> Self {
+        Self { srcs: SmallVec::from_slice(&self.srcs), defs: SmallVec::from_slice(&self.defs), ..*self }
+    }
+}
+
 impl<C: Chip> Inst<C> {
+    #[inline]
     pub fn new(kind: Kind<C>, srcs: &[Src<C>], defs: &[Reg], origin: u32) -> Inst<C> {
         Inst {
             kind,
@@ -164,8 +172,9 @@ impl<C: Chip> Inst<C> {
 
     /// Each value that it reads, once, and the first source that names it. A jump reads none itself.
     pub fn operands(&self) -> impl Iterator<Item = (usize, Reg)> + '_ {
-        let srcs = if self.kind == Kind::Jump { &[] } else { &self.srcs[..] };
-        srcs.iter().enumerate().filter_map(|(i, src)| Some((i, src.reg().filter(|_| !srcs[..i].contains(src))?)))
+        let srcs = if matches!(self.kind, Kind::Jump) { &[] } else { &self.srcs[..] };
+        let is_first = move |&(i, reg): &(usize, Reg)| srcs[..i].iter().all(|earlier| earlier.reg() != Some(reg));
+        srcs.iter().enumerate().filter_map(|(i, src)| Some((i, src.reg()?))).filter(is_first)
     }
 
     /// The sources that go through read ports in one word.
@@ -182,7 +191,7 @@ impl<C: Chip> Inst<C> {
     }
 
     pub fn is_move(&self) -> bool {
-        self.kind == Kind::Alu(Alu::Move)
+        matches!(self.kind, Kind::Alu(Alu::Move))
     }
 
     /// Whether it can go once its results are unused.
@@ -243,7 +252,7 @@ impl<C: Chip> Function<C> {
 
     pub fn use_counts(&self) -> Vec<u32> {
         let mut counts = vec![0; self.regs.len()];
-        self.insts().flat_map(Inst::uses).for_each(|reg| counts[reg.index()] += 1);
+        self.insts().for_each(|inst| inst.uses().for_each(|reg| counts[reg.index()] += 1));
         counts
     }
 

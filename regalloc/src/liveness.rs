@@ -16,16 +16,11 @@ pub type Span = Range<u32>;
 /// Sorted and disjoint.
 pub type Spans = SmallVec<[Span; 2]>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Read,
-    Write,
-}
-
 /// What liveness is computed for.
 pub trait Variables {
     fn at_entry<C: Chip>(block: &Block<C>) -> impl Iterator<Item = usize>;
-    fn accessed<C: Chip>(inst: &Inst<C>, role: Role) -> impl Iterator<Item = usize>;
+    fn read<C: Chip>(inst: &Inst<C>) -> impl Iterator<Item = usize>;
+    fn written<C: Chip>(inst: &Inst<C>) -> impl Iterator<Item = usize>;
 }
 
 pub struct Values;
@@ -35,14 +30,29 @@ impl Variables for Values {
         block.params.iter().map(|param| param.index())
     }
 
-    fn accessed<C: Chip>(inst: &Inst<C>, role: Role) -> impl Iterator<Item = usize> {
-        let (srcs, defs) = if role == Role::Read { (&inst.srcs[..], &[][..]) } else { (&[][..], &inst.defs[..]) };
-        srcs.iter().filter_map(|src| src.reg()).chain(defs.iter().copied()).map(|reg| reg.index())
+    fn read<C: Chip>(inst: &Inst<C>) -> impl Iterator<Item = usize> {
+        inst.uses().map(|reg| reg.index())
+    }
+
+    fn written<C: Chip>(inst: &Inst<C>) -> impl Iterator<Item = usize> {
+        inst.defs.iter().map(|reg| reg.index())
     }
 }
 
 /// For each block, in rising order and without its parameters. It lasts while passes work only within blocks.
-pub type LiveIn = Vec<Vec<u32>>;
+pub struct LiveIn {
+    variables: Vec<u32>,
+    starts: Vec<u32>,
+}
+
+impl std::ops::Index<usize> for LiveIn {
+    type Output = [u32];
+
+    #[inline]
+    fn index(&self, block: usize) -> &[u32] {
+        &self.variables[self.starts[block] as usize..self.starts[block + 1] as usize]
+    }
+}
 
 pub fn live_values<C: Chip>(function: &Function<C>) -> LiveIn {
     live_in::<Values, C>(function, function.regs.len())
@@ -74,7 +84,9 @@ pub fn pressure<C: Chip>(function: &Function<C>, live_in: &LiveIn) -> Vec<u32> {
             pressure[at + 2] += inst.defs.len() as u32 - needed;
             live -= needed;
             pressure[at + 1] += live;
-            live += inst.uses().map(|value| 1 - set(value.index(), b)).sum::<u32>();
+            for value in inst.uses() {
+                live += 1 - set(value.index(), b);
+            }
             pressure[at] += live;
         }
         pressure[starts[b] as usize] += block.params.iter().map(|param| 1 - set(param.index(), b)).sum::<u32>();
@@ -124,8 +136,8 @@ impl Liveness {
         };
         for (i, inst) in block.insts.iter().enumerate().rev() {
             let at = start + 2 * i as u32;
-            V::accessed(inst, Role::Write).for_each(|variable| close(variable, at + 2, ends));
-            V::accessed(inst, Role::Read).for_each(|variable| ends[variable] = ends[variable].max(at + 1));
+            V::written(inst).for_each(|variable| close(variable, at + 2, ends));
+            V::read(inst).for_each(|variable| ends[variable] = ends[variable].max(at + 1));
         }
         V::at_entry(block).for_each(|variable| close(variable, start, ends));
         self.live_in[b].iter().for_each(|&variable| close(variable as usize, start, ends));
@@ -156,42 +168,54 @@ pub fn count_covering<'a>(spans: impl IntoIterator<Item = &'a Span>, end: usize)
 
 /// Follows each variable upwards from its exposed reads, so the work is the size of the answer.
 fn live_in<V: Variables, C: Chip>(function: &Function<C>, count: usize) -> LiveIn {
-    let mut reads: Vec<(u32, u32)> = Vec::new();
-    let mut first_writer = vec![u32::MAX; count];
-    let mut other_writers: Vec<(u32, u32)> = Vec::new();
-    let (mut read_in, mut written_in) = (vec![u32::MAX; count], vec![u32::MAX; count]);
+    const NONE: u32 = u32::MAX;
+    /// The last block so far that read a variable before writing it, and the first and the last that wrote it.
+    #[derive(Clone, Copy)]
+    struct Seen {
+        read_in: u32,
+        first_writer: u32,
+        written_in: u32,
+    }
+    let mut seen = vec![Seen { read_in: NONE, first_writer: NONE, written_in: NONE }; count];
+    let (mut reads, mut other_writers) = (Vec::<(u32, u32)>::with_capacity(count / 2), Vec::<(u32, u32)>::new());
     for (b, block) in (0u32..).zip(&function.blocks) {
-        let mut write = |variable: usize, written_in: &mut [u32]| match std::mem::replace(&mut written_in[variable], b)
-        {
-            u32::MAX => first_writer[variable] = b,
+        let mut write = |variable: usize, seen: &mut Seen| match std::mem::replace(&mut seen.written_in, b) {
+            NONE => seen.first_writer = b,
             _ => other_writers.push((variable as u32, b)),
         };
-        V::at_entry(block).for_each(|variable| write(variable, &mut written_in));
+        V::at_entry(block).for_each(|variable| write(variable, &mut seen[variable]));
         for inst in &block.insts {
-            for variable in V::accessed(inst, Role::Read) {
-                if written_in[variable] != b && std::mem::replace(&mut read_in[variable], b) != b {
+            for variable in V::read(inst) {
+                if seen[variable].written_in != b && std::mem::replace(&mut seen[variable].read_in, b) != b {
                     reads.push((variable as u32, b));
                 }
             }
-            V::accessed(inst, Role::Write).for_each(|variable| write(variable, &mut written_in));
+            V::written(inst).for_each(|variable| write(variable, &mut seen[variable]));
         }
     }
-    reads.sort_unstable();
-    other_writers.sort_unstable();
+    // Most variables stay in one block. From here on the others go by their place among themselves.
+    let mut exposed: Vec<u32> = Vec::with_capacity(reads.len());
+    for (variable, seen) in (0..).zip(&mut seen).filter(|(_, seen)| seen.read_in != NONE) {
+        seen.read_in = exposed.len() as u32;
+        exposed.push(variable);
+    }
+    for accesses in [&mut reads, &mut other_writers] {
+        accesses.iter_mut().for_each(|access| access.0 = seen[access.0 as usize].read_in);
+        accesses.sort_unstable_by_key(|access| access.0 / u64::BITS);
+    }
 
-    let mut live_in: LiveIn = vec![Vec::new(); function.blocks.len()];
     // A batch of variables is marked in one word a block: in a large function each visit to a list misses the cache.
-    let mut marks = vec![0u64; function.blocks.len()];
-    let mut written = marks.clone();
-    let (mut work, mut marked) = (BinaryHeap::new(), Vec::new());
-    for batch in reads.chunk_by(|a, b| a.0 / u64::BITS == b.0 / u64::BITS) {
-        let first = batch[0].0 / u64::BITS * u64::BITS;
-        let bit = |variable: u32| 1u64 << (variable - first);
-        let again = &other_writers[other_writers.partition_point(|write| write.0 < first)..];
-        let again = again.iter().copied().take_while(|write| write.0 < first + u64::BITS);
-        let writers = batch.iter().map(|read| (read.0, first_writer[read.0 as usize])).chain(again);
-        let writers = writers.filter(|&(_, b)| b != u32::MAX);
-        writers.clone().for_each(|(variable, b)| written[b as usize] |= bit(variable));
+    let (mut marks, mut written) = (vec![0u64; function.blocks.len()], vec![0u64; function.blocks.len()]);
+    let (mut work, mut marked) = (BinaryHeap::with_capacity(16), Vec::with_capacity(marks.len()));
+    let (mut found, mut starts) = (Vec::with_capacity(marks.len()), vec![0; marks.len() + 2]);
+    let (mut other_writers, batches) = (&other_writers[..], reads.chunk_by(|a, b| a.0 / u64::BITS == b.0 / u64::BITS));
+    for (number, (variables, batch)) in (0..).zip(exposed.chunks(u64::BITS as usize).zip(batches)) {
+        let again;
+        (again, other_writers) = other_writers.split_at(other_writers.partition_point(|it| it.0 / u64::BITS == number));
+        let writers = (0..).zip(variables).map(|(place, &variable)| (place, seen[variable as usize].first_writer));
+        let writers = writers.chain(again.iter().copied()).filter(|&(_, b)| b != NONE);
+        let bit = |place: u32| 1u64 << (place % u64::BITS);
+        writers.clone().for_each(|(place, b)| written[b as usize] |= bit(place));
         // The latest block goes first, so that most variables pass through a block together.
         let mut mark = |b: usize, bits: u64, marks: &mut [u64], work: &mut BinaryHeap<usize>| {
             if bits & !marks[b] != 0 {
@@ -200,7 +224,9 @@ fn live_in<V: Variables, C: Chip>(function: &Function<C>, count: usize) -> LiveI
                 work.push(b);
             }
         };
-        batch.iter().for_each(|&(variable, reader)| mark(reader as usize, bit(variable), &mut marks, &mut work));
+        for same in batch.chunk_by(|a, b| a.1 == b.1) {
+            mark(same[0].1 as usize, same.iter().fold(0, |all, read| all | bit(read.0)), &mut marks, &mut work);
+        }
         while let Some(b) = work.pop() {
             for &pred in &function.blocks[b].preds {
                 mark(pred, marks[b] & !written[pred], &mut marks, &mut work);
@@ -208,10 +234,18 @@ fn live_in<V: Variables, C: Chip>(function: &Function<C>, count: usize) -> LiveI
         }
         writers.for_each(|(_, b)| written[b as usize] = 0);
         for b in marked.drain(..) {
-            live_in[b].extend(members(std::mem::take(&mut marks[b])).map(|bit| first + bit));
+            starts[b + 2] += marks[b].count_ones();
+            found.push((b, variables, std::mem::take(&mut marks[b])));
         }
     }
-    live_in
+    (1..starts.len()).for_each(|b| starts[b] += starts[b - 1]);
+    let mut all = vec![0; starts[starts.len() - 1] as usize];
+    for (b, variables, bits) in found {
+        let places = all[starts[b + 1] as usize..].iter_mut();
+        members(bits).zip(places).for_each(|(bit, place)| *place = variables[bit as usize]);
+        starts[b + 1] += bits.count_ones();
+    }
+    LiveIn { variables: all, starts }
 }
 
 /// The items, sorted by `position`, that lie within `spans`.
@@ -222,6 +256,7 @@ pub fn within<'a, T>(items: &'a [T], spans: &'a [Span], position: fn(&T) -> u32)
     })
 }
 
+#[inline]
 pub fn covers(spans: &[Span], position: u32) -> bool {
     spans.get(spans.partition_point(|span| span.end <= position)).is_some_and(|span| span.start <= position)
 }

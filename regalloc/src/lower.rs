@@ -34,6 +34,7 @@ pub fn lower<C: Chip, S: Selector<C>>(
         origin: source.blocks.values().next().map_or(0, |block| block.origin),
         register_args,
     };
+    lowering.function.blocks.reserve(source.blocks.len() + 1);
     lowering.blocks(source, &mut selector, is_main);
     let mut function = lowering.function;
     for b in 0..function.blocks.len() {
@@ -96,7 +97,7 @@ impl<C: Chip> Lowering<C> {
                 }
             }
             numbers[id.index()] = self.function.blocks.len();
-            self.block.insts.reserve(block.insts.len() + 1);
+            self.block.insts.reserve(block.insts.len() * 9 / 8 + 2);
             block.insts.iter().for_each(|inst| self.inst(inst, selector));
             self.origin = block.origin;
             match &block.terminator {

@@ -2,7 +2,7 @@
 
 use cranelift_entity::EntityRef;
 
-use crate::lir::{Chip, Function, Kind, Src};
+use crate::lir::{Chip, Function, Inst, Kind, Src};
 use quadrille_mir::Reg;
 
 #[derive(Clone, Copy)]
@@ -15,18 +15,39 @@ enum Site {
 pub fn remove_dead<C: Chip>(function: &mut Function<C>) {
     let needed = needed_values(function);
     retain_params(function, |param| needed[param.index()]);
-    for block in &mut function.blocks {
-        block.insts.retain_mut(|inst| {
-            if inst.defs.iter().any(|def| needed[def.index()]) {
-                return true;
+    function.blocks.iter_mut().for_each(|block| block.insts.retain_mut(|inst| stays(inst, |def| needed[def.index()])));
+}
+
+/// [`remove_dead`] but for parameters, which is all that a pass within blocks needs, in half the time.
+pub fn remove_unread<C: Chip>(function: &mut Function<C>) {
+    let (mut is_read, mut is_kept) = (vec![false; function.regs.len()], Vec::new());
+    // Blocks follow their dominators, and a jump is never removed, so each value's readers have been seen before it.
+    for block in function.blocks.iter_mut().rev() {
+        is_kept.clear();
+        for inst in block.insts.iter_mut().rev() {
+            let stays = stays(inst, |def| is_read[def.index()]);
+            if stays {
+                inst.uses().for_each(|reg| is_read[reg.index()] = true);
             }
-            let keep = !inst.is_pure();
-            if matches!(inst.kind, Kind::Alu(_)) && inst.guard.is_none() {
-                inst.defs.clear();
-            }
-            keep
-        });
+            is_kept.push(stays);
+        }
+        if is_kept.contains(&false) {
+            block.insts.retain(|_| is_kept.pop() == Some(true));
+        }
     }
+}
+
+/// An ALU operation that stays only for its effect loses its result.
+#[inline]
+fn stays<C: Chip>(inst: &mut Inst<C>, is_needed: impl Fn(Reg) -> bool) -> bool {
+    if inst.defs.iter().any(|&def| is_needed(def)) {
+        return true;
+    }
+    let keep = !inst.is_pure();
+    if matches!(inst.kind, Kind::Alu(_)) && inst.guard.is_none() {
+        inst.defs.clear();
+    }
+    keep
 }
 
 fn needed_values<C: Chip>(function: &Function<C>) -> Vec<bool> {
@@ -39,7 +60,7 @@ fn needed_values<C: Chip>(function: &Function<C>) -> Vec<bool> {
         for (i, inst) in block.insts.iter().enumerate() {
             if inst.is_pure() {
                 inst.defs.iter().for_each(|def| sites[def.index()] = Site::Inst(b as u32, i as u32));
-            } else if inst.kind != Kind::Jump {
+            } else if !matches!(inst.kind, Kind::Jump) {
                 work.extend(inst.uses());
             }
         }
@@ -115,6 +136,7 @@ pub fn remove_trivial_params<C: Chip>(function: &mut Function<C>) {
 }
 
 /// The root of `reg` in a union-find forest.
+#[inline]
 pub fn find(parents: &mut [Reg], mut reg: Reg) -> Reg {
     while parents[reg.index()] != reg {
         parents[reg.index()] = parents[parents[reg.index()].index()];

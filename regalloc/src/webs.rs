@@ -32,6 +32,16 @@ pub fn ties<C: Chip>(function: &Function<C>) -> Vec<Tie> {
     ties
 }
 
+/// Most values have one span, which a derived clone would copy through an iterator.
+pub fn copied(spans: &[Spans]) -> Vec<Spans> {
+    let copy = |spans: &Spans| match &spans[..] {
+        [] => Spans::new(),
+        [only] => smallvec::smallvec![only.clone()],
+        _ => spans.clone(),
+    };
+    spans.iter().map(copy).collect()
+}
+
 impl Webs {
     pub fn new<C: Chip>(function: &Function<C>, spans: Vec<Spans>) -> Webs {
         Webs::joining(function, spans, ties(function))
@@ -58,6 +68,7 @@ impl Webs {
         Webs { roots, spans }
     }
 
+    #[inline]
     pub fn of(&self, reg: Reg) -> usize {
         self.roots[reg.index()].index()
     }

@@ -74,7 +74,10 @@ type LaunchData = Vec<(Kernel, usize)>;
 pub fn write(unit: &Unit, kernels: &[Kernel]) -> Result<Vec<u8>, BuildError> {
     let (mut text, ir) = (Vec::new(), unit.to_bytes());
     let mut data: LaunchData = kernels.iter().map(|kernel| (kernel.clone(), kernel.code.len())).collect();
-    text.extend(data.iter_mut().flat_map(|(kernel, _)| std::mem::take(&mut kernel.code)).flat_map(u64::to_le_bytes));
+    for (kernel, _) in &mut data {
+        text.extend(std::mem::take(&mut kernel.code).into_iter().map(u64::to_le_bytes));
+    }
+    let text = text.into_flattened();
     let data = postcard::to_stdvec(&data).map_err(BuildError::internal)?;
     let launch = [&seal(&text, &ir, &data)[..], &data].concat();
     let sections = [(TEXT, elf::SHF_ALLOC | elf::SHF_EXECINSTR, text), (IR, 0, ir), (LAUNCH, 0, launch)];

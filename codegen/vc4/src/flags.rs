@@ -8,12 +8,17 @@ use crate::mir::Alu;
 const REACH: usize = 64;
 
 pub fn place_flags(function: &mut Function) {
-    let mut at_exit: Vec<Option<FlagsId>> = Vec::new();
+    let mut at_exit: Vec<Option<FlagsId>> = Vec::with_capacity(function.blocks.len());
     let mut insts = Vec::new();
     for block in &mut function.blocks {
         let mut current = if let [pred] = block.preds[..] { at_exit.get(pred).copied().flatten() } else { None };
+        if block.insts.iter().all(|inst| inst.guard.is_none()) {
+            at_exit.push(current.filter(|_| !block.insts.iter().any(Inst::is_call)));
+            continue;
+        }
         // From here on nothing reads or writes the flags.
         let mut quiet = 0;
+        insts.reserve(block.insts.len() * 3 / 2);
         for mut inst in block.insts.drain(..) {
             if let Some(guard) = inst.guard {
                 if current != Some(guard.flags) {

@@ -8,9 +8,11 @@ use crate::mir::Reg;
 /// Splits each unit result into its signal and a copy of r4, which is dead if every reader comes in time.
 pub fn expose_r4(function: &mut Function) {
     let mut insts = Vec::new();
-    for block in &mut function.blocks {
+    let is_result = |inst: &Inst| matches!(inst.kind, Kind::Chip(Own::TmuResult(_) | Own::SfuResult));
+    for block in function.blocks.iter_mut().filter(|block| block.insts.iter().any(is_result)) {
+        insts.reserve(block.insts.len() * 5 / 4);
         for mut inst in block.insts.drain(..) {
-            if matches!(inst.kind, Kind::Chip(Own::TmuResult(_) | Own::SfuResult)) {
+            if is_result(&inst) {
                 let copy = Inst::copy(inst.defs[0], R4, inst.origin);
                 inst.defs.clear();
                 insts.extend((inst.kind != Kind::Chip(Own::SfuResult)).then_some(inst));
@@ -42,7 +44,8 @@ fn replace(inst: &mut Inst, value: Reg, with: Src) -> u32 {
 
 pub fn forward(function: &mut Function) {
     let counts = function.use_counts();
-    for block in &mut function.blocks {
+    let has_copy = |inst: &Inst| matches!(inst.srcs.first(), Some(&(R4 | UNIFORM)));
+    for block in function.blocks.iter_mut().filter(|block| block.insts.iter().any(has_copy)) {
         let mut in_r4 = None;
         // The latest read of the stream, if it is a copy that one instruction uses.
         let mut from_stream: Option<(usize, Reg)> = None;

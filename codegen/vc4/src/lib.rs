@@ -125,7 +125,7 @@ fn compile_function(
     flags::place_flags(&mut function);
     after("flags", &mut function);
     forward::forward(&mut function);
-    tidy::remove_dead(&mut function);
+    tidy::remove_unread(&mut function);
     after("forward", &mut function);
     constants::place_constants(&mut function, &unpacked, unpacked.registers - 2 * SLACK, lir::constant_gain);
     after("constants", &mut function);

@@ -91,10 +91,12 @@ impl Chip for Vc4 {
     type Flag = Flag;
     type Tests = Tests;
 
+    #[inline]
     fn is_small(constant: u32) -> bool {
         SmallImmediate::new(constant).is_some()
     }
 
+    #[inline]
     fn has_effect(inst: &Inst) -> bool {
         let uses_unit = matches!(inst.kind, Kind::Chip(own) if !matches!(own, Own::TmuResult(_) | Own::SfuResult));
         uses_unit || inst.form.sets_flags || inst.uses_stream()
@@ -138,7 +140,7 @@ pub trait Needs {
 
 impl Needs for Inst {
     fn rotates(&self) -> bool {
-        self.kind == Kind::Rotate || self.kind == Kind::Broadcast && self.srcs.len() == 2
+        matches!((self.kind, self.srcs.len()), (Kind::Rotate, _) | (Kind::Broadcast, 2))
     }
 
     fn is_plain_move(&self) -> bool {
@@ -146,7 +148,7 @@ impl Needs for Inst {
     }
 
     fn uses_stream(&self) -> bool {
-        self.form.sink == Sink::UniformAddress || self.inputs().contains(&UNIFORM)
+        matches!(self.form.sink, Sink::UniformAddress) || matches!(self.inputs(), [UNIFORM, _] | [_, UNIFORM])
     }
 
     fn unit(&self) -> Unit {
@@ -165,6 +167,7 @@ impl Needs for Inst {
 }
 
 /// What `inst` gains if the source `constant` is in a register rather than in a load-immediate.
+#[inline]
 pub fn constant_gain(inst: &Inst, constant: Src) -> Gain {
     match inst.kind {
         _ if !constant.is_large() => Gain::None,

@@ -73,11 +73,11 @@ impl Register {
     }
 
     pub fn source(self) -> Source {
-        [Source::A, Source::B, Source::Acc][self.bank as usize](self.index)
+        [Source::A(self.index), Source::B(self.index), Source::Acc(self.index)][self.bank as usize]
     }
 
     pub fn dest(self) -> Dest {
-        [Dest::A, Dest::B, Dest::Acc][self.bank as usize](self.index)
+        [Dest::A(self.index), Dest::B(self.index), Dest::Acc(self.index)][self.bank as usize]
     }
 }
 

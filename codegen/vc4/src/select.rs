@@ -12,16 +12,20 @@ use crate::mir::{self, Alu, Chain, Condition, Flag, Operand, Reg, Relation, Sfu,
 type Lowering = lower::Lowering<Vc4>;
 
 pub fn lower(source: &mir::Function, is_main: bool, register_args: usize) -> Function {
-    let mut function = lower::lower(source, Selection::default(), is_main, register_args);
+    let known_flags = FxHashMap::with_capacity_and_hasher(source.regs.len() / 4, Default::default());
+    let selection = Selection { computed: EntitySet::with_capacity(source.regs.len()), known_flags };
+    let mut function = lower::lower(source, selection, is_main, register_args);
     fold(&mut function, crate::fold::fold);
     function
 }
 
-#[derive(Default)]
+/// What sets flags apart: the `prefix`, `chain` and `carry` of their [`Tests`], and the last test with its inputs.
+type LastTest = (Option<FlagsId>, Option<(Flag, bool)>, bool, Alu, [Src; 2]);
+
 struct Selection {
     /// The results of ALU operations.
     computed: EntitySet<Reg>,
-    known_flags: FxHashMap<(Tests, SmallVec<[Src; 4]>), FlagsId>,
+    known_flags: FxHashMap<LastTest, FlagsId>,
 }
 
 fn send(out: &mut Lowering, sink: Sink, value: Src, defs: &[Reg]) {
@@ -84,17 +88,15 @@ impl Selector<Vc4> for Selection {
         };
         let carry = flag == Flag::Carry;
         let mut tests = Tests { ops: SmallVec::new(), chain: None, carry, prefix: None };
-        let mut inputs = SmallVec::<[Src; 4]>::new();
         let mut flags = 0;
         for (op, pair) in steps {
             let (op, pair) = simplify(op, pair.map(|input| out.src(&input)), carry);
             tests.ops.push(op);
-            inputs.extend(pair);
-            let entry = self.known_flags.entry((tests.clone(), inputs.clone()));
+            let entry = self.known_flags.entry((tests.prefix, tests.chain, carry, op, pair));
             flags = *entry.or_insert_with(|| out.function.add_flags(tests.clone()));
+            pair.into_iter().for_each(|input| inst.srcs.push(input));
             (tests.chain, tests.prefix) = (Some((flag, set)), Some(flags));
         }
-        inst.srcs.extend(inputs);
         inst.guard = Some(Guard { flags, flag, set: set != invert });
         out.block.insts.push(inst);
     }

@@ -1,6 +1,7 @@
 //! The reachable blocks of a function, their order and their predecessors.
 
 use cranelift_entity::EntityRef;
+use smallvec::SmallVec;
 
 use crate::{Block, Function};
 
@@ -76,8 +77,8 @@ fn reverse_postorder(function: &Function) -> Vec<Block> {
     if !function.is_defined() {
         return order;
     }
-    let mut seen = vec![false; function.blocks.len()];
-    let mut stack = Vec::with_capacity(function.blocks.len());
+    let mut seen = SmallVec::<[bool; 128]>::from_elem(false, function.blocks.len());
+    let mut stack = SmallVec::<[(Block, usize); 32]>::new();
     stack.push((Function::ENTRY, 0));
     seen[0] = true;
     while let Some((block, visited)) = stack.last_mut() {

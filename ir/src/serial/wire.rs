@@ -22,7 +22,7 @@ pub trait Stored: Sized {
 }
 
 fn write_plain(value: &(impl serde::Serialize + ?Sized), out: &mut Vec<u8>) {
-    *out = postcard::to_extend(value, std::mem::take(out)).expect("a vector has room");
+    postcard::to_io(value, out).expect("a vector has room");
 }
 
 fn read_plain<'a, T: serde::Deserialize<'a>>(input: &mut Input<'a>) -> Read<T> {

@@ -13,7 +13,7 @@ mod meter;
 mod span;
 mod sweep;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::PrimaryMap;
 use quadrille_mir::{self as mir, Alu, Block, Inst, Op, Operand, Reg, Spread};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -31,13 +31,15 @@ pub use span::Span;
 pub const ZERO: Operand = Operand::Const(0);
 
 pub const LANES: u32 = 16;
+/// Few functions have fewer values.
+const USUAL_REGS: usize = 100;
 
 #[derive(Clone, Default)]
 struct RegInfo {
     block: u32,
-    scope: usize,
+    scope: u32,
     /// The position of its definition in `block`, unless it is a parameter.
-    index: Option<usize>,
+    index: Option<u32>,
     span: Span,
     is_never_nan: bool,
     lanes: Option<std::rc::Rc<LaneValues>>,
@@ -82,7 +84,7 @@ struct Preheader {
 pub struct Emitter<I: Isa> {
     function: mir::Function<I::Op>,
     block: Block,
-    regs: SecondaryMap<Reg, RegInfo>,
+    regs: PrimaryMap<Reg, RegInfo>,
     numbering: FxHashMap<Op<I::Op>, Reg>,
     /// Other ways to test a mask than by reading it.
     predicates: FxHashMap<Reg, Predicate>,
@@ -105,8 +107,8 @@ impl<I: Isa> Emitter<I> {
         let mut emitter = Self {
             function: mir::Function::default(),
             block: Block::from_u32(0),
-            regs: SecondaryMap::new(),
-            numbering: FxHashMap::default(),
+            regs: PrimaryMap::with_capacity(USUAL_REGS),
+            numbering: FxHashMap::with_capacity_and_hasher(USUAL_REGS, Default::default()),
             predicates: FxHashMap::default(),
             aliases: FxHashMap::default(),
             scopes: vec![true],
@@ -129,7 +131,7 @@ impl<I: Isa> Emitter<I> {
 
     fn param(&mut self, block: Block, spread: Spread) -> Operand {
         let reg = self.function.regs.push(spread);
-        self.regs[reg] = RegInfo { block: block.as_u32(), scope: self.scope, ..RegInfo::default() };
+        self.regs.push(RegInfo { block: block.as_u32(), scope: self.scope as u32, ..RegInfo::default() });
         self.function.blocks[block].params.push(reg);
         Operand::Reg(reg)
     }
@@ -165,17 +167,24 @@ impl<I: Isa> Emitter<I> {
     fn definition(&self, operand: Operand) -> Option<&Op<I::Op>> {
         let Operand::Reg(reg) = operand else { return None };
         let info = &self.regs[reg];
-        Some(&self.function.blocks[Block::from_u32(info.block)].insts[info.index?].op)
+        Some(&self.function.blocks[Block::from_u32(info.block)].insts[info.index? as usize].op)
     }
 
     fn append(&mut self, block: Block, scope: usize, op: Op<I::Op>, spreads: &[Spread]) -> SmallVec<[Reg; 1]> {
-        let index = Some(self.function.blocks[block].insts.len());
+        let index = Some(self.function.blocks[block].insts.len() as u32);
         let mut results = SmallVec::new();
         for &spread in spreads {
             let reg = self.function.regs.push(spread);
             results.push(reg);
             let (span, is_never_nan) = (self.span_of_op(&op), self.op_is_never_nan(&op));
-            self.regs[reg] = RegInfo { block: block.as_u32(), scope, index, span, is_never_nan, lanes: None };
+            self.regs.push(RegInfo {
+                block: block.as_u32(),
+                scope: scope as u32,
+                index,
+                span,
+                is_never_nan,
+                lanes: None,
+            });
         }
         self.meter.count::<I>(block, &op, results.len());
         self.function.blocks[block].insts.push(Inst {
@@ -202,12 +211,15 @@ impl<I: Isa> Emitter<I> {
     }
 
     fn numbered(&mut self, op: Op<I::Op>, block: Block, scope: usize) -> Operand {
-        let is_usable = |info: &RegInfo| self.scopes[info.scope] && info.block <= self.block.as_u32();
-        if let Some(&reg) = self.numbering.get(&op).filter(|&&reg| is_usable(&self.regs[reg])) {
-            return Operand::Reg(reg);
+        let is_usable = |info: &RegInfo| self.scopes[info.scope as usize] && info.block <= self.block.as_u32();
+        let next = self.regs.next_key();
+        let reg = self.numbering.entry(op.clone()).or_insert(next);
+        if *reg != next && is_usable(&self.regs[*reg]) {
+            return Operand::Reg(*reg);
         }
-        let reg = self.append(block, scope, op.clone(), &[self.spread_of_op(&op)])[0];
-        self.numbering.insert(op, reg);
+        *reg = next;
+        let spread = self.spread_of_op(&op);
+        let reg = self.append(block, scope, op, &[spread])[0];
         Operand::Reg(reg)
     }
 

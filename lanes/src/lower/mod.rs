@@ -102,7 +102,7 @@ impl<'a, 'p, C: Chip> Lowerer<'a, 'p, C> {
             uniformity: Uniformity::of(function, &body.tree, Lockstep { lanes: tiling.lanes, batches }, &given),
             e: Emitter::new(program.policy.hoisting, Some(program.terms.clone())),
             escaped: EntitySet::new(),
-            words: SecondaryMap::new(),
+            words: SecondaryMap::with_capacity(function.values.len()),
             blends: Blends::default(),
             context: ZERO,
             arena: ZERO,
@@ -193,7 +193,7 @@ impl<'a, 'p, C: Chip> Lowerer<'a, 'p, C> {
                 [bits, bits >> 32].map(|half| Operand::Const(half as u32)).into()
             }
             (Op::Const(bits), _) => smallvec![Operand::Const(bits as u32)],
-            _ => return self.words[value][batch].clone(),
+            _ => return Words::from_slice(&self.words[value][batch]),
         };
         element.iter().copied().cycle().take(words_in(inst.ty)).collect()
     }
@@ -213,6 +213,7 @@ impl<'a, 'p, C: Chip> Lowerer<'a, 'p, C> {
         for &word in batches.iter().flatten() {
             self.e.assume_spread(word, self.spread_of(shape));
         }
+        batches.reserve_exact(self.batches().saturating_sub(batches.len()));
         for batch in batches.len()..self.batches() {
             let gain = shape.batch_step.unwrap_or(0).wrapping_mul(batch as u32);
             batches.push(batches[0].iter().map(|&word| self.e.add_const(word, gain)).collect());

@@ -37,8 +37,9 @@ bitflags::bitflags! {
 }
 
 impl Units {
+    #[inline]
     pub fn accumulator(number: u8) -> Units {
-        Units::from_bits_truncate(1 << (number % 6))
+        Units::from_bits_truncate(1 << number.min(5))
     }
 
     pub fn tmu(unit: u8) -> Units {
@@ -65,15 +66,18 @@ fn register_bit(file: u32, number: u8) -> u64 {
 impl Effects {
     pub fn of(instruction: &Instruction) -> Effects {
         let mut effects = Effects::default();
-        for write in instruction.writes().into_iter().filter(|write| write.cond != Cond::Never) {
-            effects.write(write.dest);
-            if write.cond != Cond::Always {
-                effects.reads |= Units::FLAGS;
+        for write in &instruction.writes() {
+            if write.cond != Cond::Never {
+                effects.write(write.dest);
+                effects.reads |= if write.cond == Cond::Always { Units::empty() } else { Units::FLAGS };
             }
         }
         match instruction {
             Instruction::Alu(alu) => {
-                alu.sources().for_each(|source| effects.read(source));
+                for inputs in alu.input_pairs() {
+                    inputs.iter().for_each(|input| effects.read(input.source));
+                }
+                alu.reads.iter().flatten().for_each(|&source| effects.read(source));
                 effects.writes.set(Units::FLAGS, alu.set_flags);
                 effects.writes.set(Units::END, alu.signal == Signal::End);
                 if let Some(unit) = alu.signal.tmu() {
@@ -108,6 +112,7 @@ impl Effects {
         self.reads |= self.rotated;
     }
 
+    #[inline]
     fn read(&mut self, source: Source) {
         match source {
             Source::A(number) => self.registers_read |= register_bit(0, number),
@@ -122,6 +127,7 @@ impl Effects {
         }
     }
 
+    #[inline]
     fn write(&mut self, dest: Dest) {
         match dest {
             Dest::A(number) => self.registers_written |= register_bit(0, number),

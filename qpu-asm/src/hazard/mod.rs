@@ -116,6 +116,12 @@ impl Footprint {
         Footprint::new(&Effects::of(instruction))
     }
 
+    /// Of an instruction that does the work of both.
+    pub fn beside(&self, other: &Footprint) -> Footprint {
+        let (registers_read, later_in) = (self.registers_read | other.registers_read, self.later_in | other.later_in);
+        Footprint { registers_read, later_in, leaves: self.leaves.join(other.leaves) }
+    }
+
     /// The same, but free of one spacing rule.
     pub fn waiving(mut self, rule: Rule) -> Footprint {
         for (bit, _) in SPACINGS.iter().enumerate().filter(|(_, spacing)| spacing.rule == rule) {
@@ -204,7 +210,7 @@ pub fn check_alone(instruction: &Instruction) -> Result<(), Rule> {
     let Instruction::Alu(alu) = instruction else { return Ok(()) };
     require(matches!(alu.signal, Signal::None | Signal::End | Signal::LoadTmu0 | Signal::LoadTmu1), Rule::Unsupported)?;
     require(
-        alu.sources().all(|source| !matches!(source, Source::Other(_, address) if address != ADDRESS_NONE)),
+        !alu.reads_any(|source| matches!(source, Source::Other(_, address) if address != ADDRESS_NONE)),
         Rule::Unsupported,
     )?;
     if reads.contains(Units::MUTEX) {

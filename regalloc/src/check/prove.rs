@@ -4,7 +4,7 @@
 //! alternative fails, so one that comes round a loop to itself holds by induction. That is sound because each step
 //! takes a term of the words apart or crosses a cut backwards, and the path from the start of the program must hold too.
 
-use quadrille_mir::{Alu, Relation, Spread};
+use quadrille_mir::{Alu, FuncId, Relation, Spread};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -12,7 +12,7 @@ use super::Checked;
 use super::algebra::{as_mask, commutes, fixed_lanes, forms};
 use super::source::Source;
 use super::terms::{Args, Location, Op, Term, Terms};
-use super::walk::{Arrival, CutKind, Paths};
+use super::walk::{Arrival, Cut, CutKind, Paths};
 
 /// Some bits of some lanes. Spills pack several values into one register.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -77,7 +77,7 @@ pub fn prove(source: &Source, paths: &Paths, terms: &mut Terms, name: &dyn Fn(Lo
     Ok(())
 }
 
-impl Prover<'_> {
+impl<'a> Prover<'a> {
     fn goal(&mut self, claim: Claim) -> usize {
         *self.numbers.entry(claim).or_insert_with(|| {
             let (alternatives, parents) = Default::default();
@@ -248,6 +248,7 @@ impl Prover<'_> {
             Op::Param { node, index } if node as usize == cut.node => Some(index as usize),
             _ => None,
         };
+        let (callees, cut) = self.calls_before(cut, location, expected);
         let mut along = |arrivals: &[Arrival], otherwise: Term, part: Part| -> Option<Alternative> {
             let claim = |Arrival { locations, args }: &Arrival| {
                 let expected = index.map_or(Some(otherwise), |index| args.get(index).copied())?;
@@ -259,12 +260,35 @@ impl Prover<'_> {
             (CutKind::Function, None) => (expected == kept).then(Alternative::new),
             (CutKind::Start, _) => None,
             (CutKind::Join | CutKind::Function, _) => along(&cut.arrivals, expected, part),
-            (&CutKind::AfterCall(callee), _) => {
-                let mut claims = along(&self.paths.returns[callee.as_u32() as usize], kept, WHOLE)?;
+            (CutKind::AfterCall(_), _) => {
+                let mut claims = Alternative::new();
+                for callee in callees {
+                    claims.extend(along(&self.paths.returns[callee.as_u32() as usize], kept, WHOLE)?);
+                }
                 claims.extend(if index.is_none() { along(&cut.arrivals, expected, part)? } else { Alternative::new() });
                 Some(claims)
             }
         }
+    }
+
+    /// The callees of the calls in a row, up to `last`, that a location and `expected` only pass through, and the cut of
+    /// the first. With a claim for each call, code of a thousand calls would take gigabytes.
+    fn calls_before(&self, last: &'a Cut, location: Location, expected: Term) -> (SmallVec<[FuncId; 4]>, &'a Cut) {
+        let defines = |cut: &Cut| {
+            let is_result = |alias| matches!(self.terms.op(alias), Op::Param { node, .. } if node as usize == cut.node);
+            self.terms.aliases(expected).any(is_result)
+        };
+        let (mut callees, mut cut) = (SmallVec::new(), last);
+        while let CutKind::AfterCall(callee) = cut.kind {
+            callees.extend((!callees.contains(&callee)).then_some(callee));
+            match cut.arrivals[0].locations.untouched_since(location).map(|index| &self.paths.cuts[index]) {
+                Some(earlier @ Cut { kind: CutKind::AfterCall(_), .. }) if !defines(cut) && !defines(earlier) => {
+                    cut = earlier
+                }
+                _ => break,
+            }
+        }
+        (callees, cut)
     }
 
     fn mask(&self, term: Term) -> Option<Alternative> {

@@ -28,6 +28,11 @@ pub struct Locations {
 }
 
 impl Locations {
+    /// The cut that a location has been left alone since, unless it has been written.
+    pub fn untouched_since(&self, location: Location) -> Option<usize> {
+        (!self.written.contains_key(&location)).then_some(self.cut as usize)
+    }
+
     pub fn get(&self, terms: &mut Terms, location: Location) -> Term {
         let arrived = Op::Arrived { cut: self.cut, location };
         self.written.get(&location).copied().unwrap_or_else(|| terms.leaf(arrived))

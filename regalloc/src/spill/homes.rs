@@ -2,7 +2,7 @@
 
 use super::packing::Packing;
 use crate::lir::{Block, Chip, Function, Inst, Kind, Slot, Src};
-use crate::liveness::{Liveness, Role, Spans, Variables, merge, overlap};
+use crate::liveness::{Liveness, Spans, Variables, merge, overlap};
 
 struct Slots;
 
@@ -11,14 +11,12 @@ impl Variables for Slots {
         std::iter::empty()
     }
 
-    fn accessed<C: Chip>(inst: &Inst<C>, role: Role) -> impl Iterator<Item = usize> {
-        match (inst.kind, role) {
-            (Kind::Save(Slot::Web(web)), Role::Write) | (Kind::Restore(Slot::Web(web)), Role::Read) => {
-                Some(web as usize)
-            }
-            _ => None,
-        }
-        .into_iter()
+    fn read<C: Chip>(inst: &Inst<C>) -> impl Iterator<Item = usize> {
+        if let Kind::Restore(Slot::Web(web)) = inst.kind { Some(web as usize) } else { None }.into_iter()
+    }
+
+    fn written<C: Chip>(inst: &Inst<C>) -> impl Iterator<Item = usize> {
+        if let Kind::Save(Slot::Web(web)) = inst.kind { Some(web as usize) } else { None }.into_iter()
     }
 }
 

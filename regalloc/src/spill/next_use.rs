@@ -28,8 +28,8 @@ pub fn register_uses<C: Chip>(inst: &Inst<C>) -> impl Iterator<Item = Reg> + '_ 
 
 impl NextUses {
     pub fn new<C: Chip>(function: &Function<C>, liveness: &Liveness) -> NextUses {
-        let at_entry = function.blocks.iter().zip(&liveness.live_in).map(|(block, live_in)| {
-            let live_in = live_in.iter().map(|&reg| Reg::new(reg as usize));
+        let at_entry = function.blocks.iter().enumerate().map(|(b, block)| {
+            let live_in = liveness.live_in[b].iter().map(|&reg| Reg::new(reg as usize));
             block.params.iter().copied().chain(live_in).map(|reg| (reg, UNKNOWN)).collect()
         });
         let mut uses = NextUses { at_entry: at_entry.collect() };

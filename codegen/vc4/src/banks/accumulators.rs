@@ -78,12 +78,13 @@ impl Chooser {
 
     /// Picks webs, best first, so that no more are live at once than there are accumulators.
     fn select(&self, function: &Function, elapsed: &[f64]) -> Vec<usize> {
-        let mut ranked: Vec<(Reverse<[u32; 2]>, usize)> = (0..self.banks.len())
+        let rank = |web: usize| {
             // Positive floats sort as their bits do.
-            .filter_map(|web| {
-                Some((Reverse([self.wishes.of[web].heat, self.density(web, elapsed)?].map(f32::to_bits)), web))
-            })
-            .collect();
+            let (heat, density) = (self.wishes.of[web].heat.to_bits(), self.density(web, elapsed)?.to_bits());
+            Some((Reverse(u64::from(heat) << 32 | u64::from(density)), web))
+        };
+        let mut ranked = Vec::with_capacity(self.banks.len());
+        ranked.extend((0..self.banks.len()).filter(|&web| self.wishes.of[web].accumulator > 0.0).filter_map(rank));
         ranked.sort_unstable();
         let (mut taken, mut long) = (vec![0u8; elapsed.len()], vec![0u8; elapsed.len()]);
         let mut chosen = vec![false; self.banks.len()];
@@ -112,7 +113,7 @@ impl Chooser {
     /// In order of position this always succeeds, but for webs with holes. One that fails goes to a file.
     pub(super) fn give_accumulators(&mut self, function: &Function, elapsed: &[f64]) {
         let mut chosen = self.select(function, elapsed);
-        chosen.sort_by_key(|&web| self.webs.spans[web][0].start);
+        chosen.sort_by_cached_key(|&web| self.webs.spans[web][0].start);
         for web in chosen {
             self.accumulators.of[web] = self.accumulators.take_any(&self.webs.spans[web]);
             self.banks[web] = self.accumulators.of[web].map(|_| Bank::Accumulator);

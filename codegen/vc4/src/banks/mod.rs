@@ -117,7 +117,7 @@ pub fn choose_banks(function: &mut Function, budget: &Budget, narrow: bool) -> B
     let all_ties = ties.clone();
     let mut attempts = 0;
     let chooser = loop {
-        let mut webs = Webs::joining(function, liveness.spans.clone(), ties.iter().copied());
+        let mut webs = Webs::joining(function, webs::copied(&liveness.spans), ties.iter().copied());
         let mut wishes = Wishes::new(function, &webs, &all_ties);
         make_room_for_copies(function, &mut webs, &mut wishes);
         let (banks, accumulators) =
@@ -190,7 +190,7 @@ impl Chooser {
         let mut misfits = vec![false; self.banks.len()];
         let mut order: Vec<usize> = (0..self.banks.len()).filter(|&web| self.banks[web].is_none()).collect();
         order.retain(|&web| !self.webs.spans[web].is_empty());
-        order.sort_by_key(|&web| self.webs.spans[web][0].start);
+        order.sort_by_cached_key(|&web| self.webs.spans[web][0].start);
         for &web in &order {
             let (spans, costs) = (&self.webs.spans[web], self.file_costs(web));
             let rooms = [Bank::A, Bank::B].map(|file| self.occupancy.room(file, spans));

@@ -169,7 +169,7 @@ impl Repairer<'_> {
             self.shelter_accumulators();
         }
         self.insts.push(inst);
-        self.insts.extend(after);
+        after.into_iter().for_each(|inst| self.insts.push(inst));
     }
 
     fn inputs(&mut self, inst: &mut Inst, following: &[Inst]) {

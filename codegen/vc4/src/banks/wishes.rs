@@ -50,7 +50,11 @@ pub fn fixed_port(src: Src) -> Option<Bank> {
 
 impl Wishes {
     pub fn new(function: &Function, webs: &Webs, ties: &[Tie]) -> Wishes {
-        let mut wishes = Wishes { of: vec![Wish::default(); function.regs.len()], clashes: Vec::new(), starts: vec![] };
+        let mut wishes = Wishes {
+            of: vec![Wish::default(); function.regs.len()],
+            clashes: Vec::with_capacity(function.regs.len()),
+            starts: vec![],
+        };
         let mut defined_in = vec![0u32; function.regs.len()];
         let mut number = 1;
         for block in &function.blocks {
@@ -97,7 +101,7 @@ impl Wishes {
     fn ports(&mut self, word: &[Inst], webs: &Webs, weight: f32) {
         let mut reads = SmallVec::<[(usize, Src); 4]>::new();
         for (part, inst) in word.iter().enumerate() {
-            for &src in inst.inputs().iter().filter(|&&src| src != Src::None && src != R4) {
+            for &src in inst.inputs().iter().filter(|src| !matches!(**src, Src::None | R4)) {
                 if reads.iter().all(|read| read.1 != src) {
                     reads.push((part, src));
                 }
@@ -138,10 +142,12 @@ impl Wishes {
             inst.srcs.iter().take(1).for_each(|&target| want(target, Bank::A, TARGET_COPY));
         }
         let defs = inst.defs.iter().map(|&def| Src::Reg(def));
-        for (i, src) in inst.srcs.iter().copied().enumerate().chain(defs.enumerate()) {
-            pinned(inst.kind, i).into_iter().for_each(|register| want(src, register.bank, COPY));
+        if pinned(inst.kind, 1).is_some() {
+            for (i, src) in inst.srcs.iter().copied().enumerate().chain(defs.enumerate()) {
+                pinned(inst.kind, i).into_iter().for_each(|register| want(src, register.bank, COPY));
+            }
         }
-        for (i, src) in inst.srcs.iter().enumerate().filter(|_| inst.kind != Kind::Jump) {
+        for (i, src) in inst.srcs.iter().enumerate().filter(|_| !matches!(inst.kind, Kind::Jump)) {
             let Src::Reg(reg) = *src else { continue };
             let wish = &mut self.of[webs.of(reg)];
             wish.heat = wish.heat.max(weight);

@@ -139,13 +139,14 @@ impl Expander<'_> {
         for (b, block) in function.blocks.iter().enumerate() {
             firsts.push(firsts[b] + 1 + block.insts.iter().filter(|inst| inst.is_call()).count());
         }
+        self.blocks.reserve(firsts[function.blocks.len()]);
         let mut enters_with_mutex = vec![false; function.blocks.len()];
         let mut edits = output.edits.iter().peekable();
         let mut index = regalloc2::Inst::new(0);
         for (b, block) in function.blocks.iter().enumerate() {
             self.holds_mutex = enters_with_mutex[b];
             self.storing = self.memory.ram_bytes() > 0 && b > 0;
-            self.ops.reserve(block.insts.len() - 1);
+            self.ops.reserve(block.insts.len() + block.insts.len() / 8 - 1);
             let succs: SmallVec<[usize; 2]> = block.succs.iter().map(|&succ| firsts[succ]).collect();
             for inst in &block.insts {
                 self.note.origin = inst.origin;
@@ -254,22 +255,24 @@ impl Expander<'_> {
         mut registers: impl Iterator<Item = Register>,
         succs: &[usize],
     ) -> Option<(Exit, Usage)> {
-        let read: SmallVec<[((usize, mir::Reg), Register); 5]> = inst.operands().zip(registers.by_ref()).collect();
-        let value = |src: &Src| match *src {
-            Src::Reg(reg) => {
-                let (_, register) =
-                    read.iter().find(|((_, other), _)| *other == reg).expect("each value has a register");
-                Value::Readable(register.source())
-            }
-            Src::Const(word) => Source::small(word).map_or(Value::Const(word), Value::Readable),
-            Src::Parameter(number) => Value::Parameter(number),
-            Src::None | Src::Lane => Value::Readable(Source::Lane),
-            UNIFORM => Value::Readable(Source::Uniform),
-            R4 => Value::Readable(Source::R4),
-            Src::Chip(Wired::Pack(register)) => Value::Readable(register.source()),
-        };
-        let values: SmallVec<[Value; 5]> = inst.srcs.iter().filter(|_| inst.kind != Kind::Jump).map(value).collect();
-        let results: SmallVec<[Register; 4]> = registers.collect();
+        let (mut values, mut results) = (SmallVec::<[Value; 5]>::new(), SmallVec::<[Register; 4]>::new());
+        let srcs = if matches!(inst.kind, Kind::Jump) { &[] } else { &inst.srcs[..] };
+        for (i, &src) in srcs.iter().enumerate() {
+            values.push(match src {
+                // As in `Inst::operands`.
+                Src::Reg(reg) => match srcs[..i].iter().position(|earlier| earlier.reg() == Some(reg)) {
+                    Some(earlier) => values[earlier],
+                    None => Value::Readable(registers.next().expect("each value has a register").source()),
+                },
+                Src::Const(word) => Source::small(word).map_or(Value::Const(word), Value::Readable),
+                Src::Parameter(number) => Value::Parameter(number),
+                Src::None | Src::Lane => Value::Readable(Source::Lane),
+                UNIFORM => Value::Readable(Source::Uniform),
+                R4 => Value::Readable(Source::R4),
+                Src::Chip(Wired::Pack(register)) => Value::Readable(register.source()),
+            });
+        }
+        registers.for_each(|register| results.push(register));
         let dest = results.first().map_or(sink(inst.form.sink), |register| register.dest());
         let cond = inst.guard.map_or(Cond::Always, |guard| Cond::new(guard.flag, guard.set));
         let write = Write { cond, ..dest.into() };

@@ -10,7 +10,7 @@ use quadrille_regalloc::flow::arrange;
 
 use super::delay::Placed;
 use super::op::resource;
-use super::schedule::{Word, by_height, in_order, schedule};
+use super::schedule::{Scheduler, Word, by_height, in_order};
 use super::{Block, Exit, Function};
 use crate::registers::Register;
 use crate::{BlockSize, Cause, Code, Error, mir};
@@ -25,8 +25,9 @@ const BACKWARD_ODDS: f32 = 2.0;
 pub fn assemble(functions: Vec<Function>) -> Result<Code, Error> {
     let blocks = arrange(functions);
     let mut placed: Vec<Placed> = blocks.iter().map(|_| Placed::default()).collect();
+    let mut scheduler = Scheduler::new();
     for b in 0..blocks.len() {
-        place(&blocks, &mut placed, b);
+        place(&mut scheduler, &blocks, &mut placed, b);
     }
     let mut predecessors = vec![0; blocks.len()];
     blocks.iter().flat_map(|block| block.exit.successors()).for_each(|succ| predecessors[succ] += 1);
@@ -55,12 +56,13 @@ fn first_word<'a>(blocks: impl IntoIterator<Item = &'a Placed>) -> Footprint {
     blocks.into_iter().find_map(|block| block.words.first()).map_or(Footprint::default(), |word| word.footprint)
 }
 
-fn place(blocks: &[Block], placed: &mut [Placed], b: usize) {
+fn place(scheduler: &mut Scheduler, blocks: &[Block], placed: &mut [Placed], b: usize) {
     let block = &blocks[b];
     let branch = branch_of(block.exit, b);
-    let attempt = |priorities: &[i32]| {
+    let mut attempt = |priorities: &[i32]| {
         let entry = placed[b].entry;
-        let mut attempt = Placed { words: schedule(&block.ops, priorities, entry), entry, ..Placed::default() };
+        let mut attempt =
+            Placed { words: scheduler.schedule(&block.ops, priorities, entry), entry, ..Placed::default() };
         match branch {
             Some((_, None)) => attempt.pad_for(None, block.origin),
             Some((_, Some(target))) if target <= b => {
@@ -122,11 +124,13 @@ fn fill_slots(blocks: &[Block], placed: &mut [Placed], b: usize, predecessors: &
 fn encode(blocks: &[Block], placed: &[Placed]) -> Result<Code, Error> {
     let mut starts = vec![0];
     (0..placed.len()).for_each(|b| starts.push(starts[b] + placed[b].words.len()));
-    let mut code = Code::default();
+    let (words, origins) = (Vec::with_capacity(starts[placed.len()]), Vec::with_capacity(starts[placed.len()]));
+    let mut code = Code { words, origins, blocks: Vec::with_capacity(blocks.len()), ..Code::default() };
     for (b, (block, placed)) in blocks.iter().zip(placed).enumerate() {
+        let target = branch_of(block.exit, b).and_then(|(_, target)| target);
         for (i, word) in (starts[b]..).zip(&placed.words) {
-            let instruction = match (word.instruction, branch_of(block.exit, b)) {
-                (Instruction::Branch(branch), Some((_, Some(target)))) => Branch {
+            let instruction = match (word.instruction, target) {
+                (Instruction::Branch(branch), Some(target)) => Branch {
                     offset: Branch::relative(branch.cond, i, starts[target] + placed.skipped).offset,
                     ..branch
                 }

@@ -28,6 +28,14 @@ const UNIFORM_MEMORY: Resources = 1 << 126;
 /// What an operation without any other effect is there for.
 const PROFILER: Resources = 1 << 125;
 
+const MUL_ALU: u8 = 2;
+
+/// The ALUs that it takes, as two bits.
+pub fn alus(form: &Alu) -> u8 {
+    u8::from(form.add.is_some()) | if form.mul.is_some() { MUL_ALU } else { 0 }
+}
+
+#[inline]
 pub fn resource(source: Source) -> Resources {
     match source {
         Source::A(number) => 1 << number,
@@ -39,9 +47,10 @@ pub fn resource(source: Source) -> Resources {
 
 /// The resources of a set of [`Register::bit`]s.
 pub fn registers(set: u64) -> Resources {
-    members(set).map(|number| resource(Register::numbered(number).source())).sum()
+    members(set).fold(0, |all, number| all | resource(Register::numbered(number).source()))
 }
 
+#[inline]
 pub fn access(instruction: &Instruction, effects: &Effects) -> Usage {
     let touched = effects.reads | effects.writes;
     let reads = Resources::from(effects.registers_read) | units(effects.reads);
@@ -117,12 +126,18 @@ impl Op {
         [Some(alu), self.on_mul.zip(alu.add).map(moved)]
     }
 
+    /// A bit for each of those forms, by the [`alus`] that it takes.
+    pub fn alu_sets(&self) -> u8 {
+        let Instruction::Alu(alu) = &self.instruction else { return 0 };
+        1 << alus(alu) | u8::from(self.on_mul.is_some() && alu.add.is_some()) << MUL_ALU
+    }
+
     /// The registers of a plain copy of all lanes: where to, and where from.
+    #[inline]
     pub fn as_copy(&self) -> Option<(Dest, Source)> {
         let Instruction::Alu(Alu { add: Some(add), set_flags: false, .. }) = self.instruction else { return None };
-        let plain = add.inputs == [add.inputs[0].source.into(); 2] && add.write.cond == Cond::Always;
-        (add.op == AddOp::MOVE && plain && add.write.dest != Dest::None)
-            .then_some((add.write.dest, add.inputs[0].source))
+        let is_move = add.op == AddOp::MOVE && add.write.cond == Cond::Always && add.write.dest != Dest::None;
+        (is_move && add.inputs == [add.inputs[0].source.into(); 2]).then_some((add.write.dest, add.inputs[0].source))
     }
 
     /// Whether it may stall until a unit is ready, so that running it early gains nothing.

@@ -10,7 +10,7 @@ use quadrille_qpu_asm::{Alu, BRANCH_DELAY_SLOTS, Instruction};
 use quadrille_regalloc::bits;
 use smallvec::SmallVec;
 
-use super::op::{FLAGS, Note, Op, Resources, Usage, access};
+use super::op::{FLAGS, Note, Op, Resources, Usage, access, alus};
 use crate::Cause;
 
 /// How many unplaced operations are looked at.
@@ -36,7 +36,7 @@ impl Word {
     }
 
     pub fn is_nop(&self) -> bool {
-        self.instruction == Instruction::NOP
+        self.access.reads | self.access.writes == 0 && self.instruction == Instruction::NOP
     }
 }
 
@@ -70,41 +70,31 @@ pub fn by_height(ops: &[Op], branches: bool) -> Vec<i32> {
     heights
 }
 
-struct Scheduler<'a> {
-    ops: &'a [Op],
-    priorities: &'a [i32],
-    /// The first unplaced operations, in order.
-    window: Vec<Waiting>,
-    history: History,
-}
+/// A set of the operations in the window, each at its index modulo 64.
+type Set = u64;
+const RING: usize = Set::BITS as usize;
 
+/// What the scheduler knows of an operation in its window.
+#[derive(Clone, Copy, Default)]
 struct Waiting {
-    index: usize,
     footprint: Footprint,
-    /// A bit for each [`alus`] among its forms.
-    forms: u8,
+    /// The operations that it has to follow, and those that have to follow it.
+    earlier: Set,
+    later: Set,
+    alu_sets: u8,
 }
 
-/// The ALUs that it takes, as two bits.
-fn alus(form: &Alu) -> u8 {
-    u8::from(form.add.is_some()) | u8::from(form.mul.is_some()) << 1
-}
-
-pub fn schedule(ops: &[Op], priorities: &[i32], history: History) -> Vec<Word> {
-    let mut scheduler = Scheduler { ops, priorities, window: Vec::with_capacity(WINDOW.min(ops.len())), history };
-    let mut unseen = ops.iter().enumerate().map(|(index, op)| {
-        let forms = op.forms().iter().flatten().fold(0, |all, form| all | 1 << alus(form));
-        Waiting { index, footprint: Footprint::new(&op.effects), forms }
-    });
-    let mut words = Vec::with_capacity(ops.len() + 4);
-    loop {
-        scheduler.window.extend(unseen.by_ref().take(WINDOW - scheduler.window.len()));
-        let Some(&Waiting { index: oldest, .. }) = scheduler.window.first() else { return words };
-        let word =
-            scheduler.word().unwrap_or_else(|| Word::new(Instruction::NOP, ops[oldest].note.origin, Cause::Hazard));
-        scheduler.history.push(&word.footprint);
-        words.push(word);
-    }
+/// It keeps its tables from block to block.
+pub struct Scheduler {
+    waiting: [Waiting; RING],
+    /// For each resource, who in the window uses it and who writes it.
+    users: [[Set; 2]; Resources::BITS as usize],
+    window: Set,
+    /// Those that follow nothing in the window.
+    free: Set,
+    /// The index of the first in the window.
+    oldest: usize,
+    history: History,
 }
 
 /// Whether at most one register of each file is read, or written. It saves most calls of [`Alu::pair`] that would fail.
@@ -112,95 +102,141 @@ fn ports_suffice(registers: Resources) -> bool {
     [registers as u32, (registers >> 32) as u32].iter().all(|file| file & file.wrapping_sub(1) == 0)
 }
 
-impl Scheduler<'_> {
-    fn priority(&self, place: usize) -> i32 {
-        self.priorities[self.window[place].index]
+/// The ways in which a word's operations can share it.
+type Forms = SmallVec<[Alu; 4]>;
+
+impl Scheduler {
+    pub fn new() -> Self {
+        let (waiting, users, history) = ([Waiting::default(); _], [[0; 2]; _], History::default());
+        Self { waiting, users, window: 0, free: 0, oldest: 0, history }
     }
 
-    /// Offers the first `count` places whose operations may run in a word that has `writes`, until one is taken.
-    fn find_ready(
-        &self,
-        count: usize,
-        writes: Resources,
-        suits: impl Fn(&Waiting, &Usage) -> bool,
-        mut takes: impl FnMut(usize) -> bool,
-    ) {
-        let mut earlier = Usage { writes, ..Usage::default() };
-        for (place, waiting) in self.window[..count].iter().enumerate() {
-            let op = &self.ops[waiting.index];
-            if !earlier.orders(&op.access)
-                && suits(waiting, &op.access)
-                && (place < STALL_LEAD || !op.waits())
-                && self.history.check(&waiting.footprint).is_ok()
-                && takes(place)
-            {
-                return;
-            }
-            earlier.join(&op.access);
+    pub fn schedule(&mut self, ops: &[Op], priorities: &[i32], history: History) -> Vec<Word> {
+        (self.oldest, self.history) = (0, history);
+        let (mut words, mut seen, mut placed) = (Vec::with_capacity(ops.len() + BRANCH_DELAY_SLOTS + 1), 0, 0);
+        while placed < ops.len() {
+            let oldest = self.members(self.window).next();
+            self.oldest = oldest.unwrap_or(seen);
+            let end = (placed + WINDOW).min(ops.len()).min(self.oldest + RING);
+            (std::mem::replace(&mut seen, end)..end).for_each(|index| self.admit(&ops[index], index));
+            let stall = |oldest: &Op| Word::new(Instruction::NOP, oldest.note.origin, Cause::Hazard);
+            let word = self.word(ops, priorities, &mut placed).unwrap_or_else(|| stall(&ops[self.oldest]));
+            self.history.push(&word.footprint);
+            words.push(word);
+        }
+        words
+    }
+
+    /// The indices of a set, rising.
+    fn members(&self, set: Set) -> impl Iterator<Item = usize> + use<> {
+        let oldest = self.oldest;
+        bits::members(set.rotate_right(oldest as u32)).map(move |place| oldest + place as usize)
+    }
+
+    fn admit(&mut self, op: &Op, index: usize) {
+        let (bit, mut earlier) = (1 << (index % RING), 0);
+        for resource in bits::members(op.access.reads & !op.access.writes) {
+            let [users, writers] = &mut self.users[resource as usize];
+            (earlier, *users) = (earlier | *writers, *users | bit);
+        }
+        for resource in bits::members(op.access.writes) {
+            // Whatever must follow the others then follows this.
+            earlier |= std::mem::replace(&mut self.users[resource as usize], [bit; 2])[0];
+        }
+        bits::members(earlier).for_each(|other| self.waiting[other as usize].later |= bit);
+        let (footprint, alu_sets) = (Footprint::new(&op.effects), op.alu_sets());
+        self.waiting[index % RING] = Waiting { footprint, earlier, later: 0, alu_sets };
+        self.window |= bit;
+        self.free |= if earlier == 0 { bit } else { 0 };
+    }
+
+    fn remove(&mut self, op: &Op, index: usize) {
+        let rest = !(1 << (index % RING));
+        (self.window, self.free) = (self.window & rest, self.free & rest);
+        for resource in bits::members(op.access.reads | op.access.writes) {
+            self.users[resource as usize].iter_mut().for_each(|set| *set &= rest);
+        }
+        for later in bits::members(self.waiting[index % RING].later) {
+            self.waiting[later as usize].earlier &= rest;
+            self.free |= Set::from(self.waiting[later as usize].earlier == 0) << later;
         }
     }
 
-    /// The place of the best operation to start a word with.
-    fn first(&self) -> Option<usize> {
-        let highest = (0..self.window.len()).map(|place| self.priority(place)).max()?;
-        let mut best: Option<usize> = None;
-        let offer = |place| {
-            best = best.filter(|&best| self.priority(best) >= self.priority(place)).or(Some(place));
-            self.priority(place) == highest
-        };
-        self.find_ready(self.window.len(), 0, |_, _| true, offer);
-        best
+    /// Whether a free operation could run now, if it were alone.
+    #[inline]
+    fn is_ready(&self, op: &Op, index: usize) -> bool {
+        self.history.check(&self.waiting[index % RING].footprint).is_ok()
+            && (!op.waits() || self.members(self.window).take(STALL_LEAD).any(|leader| leader == index))
     }
 
-    fn word(&mut self) -> Option<Word> {
-        let Waiting { index: first, footprint, .. } = self.window.remove(self.first()?);
-        let op = &self.ops[first];
+    fn word(&mut self, ops: &[Op], priorities: &[i32], placed: &mut usize) -> Option<Word> {
+        let ready = self.members(self.free).filter(|&index| self.is_ready(&ops[index], index));
+        let first = ready.min_by_key(|&index| -priorities[index])?;
+        let (op, Waiting { footprint, mut alu_sets, .. }) = (&ops[first], self.waiting[first % RING]);
         let mut word = Word { instruction: op.instruction, access: op.access, footprint, note: op.note };
-        let mut forms: SmallVec<[Alu; 4]> = op.forms().into_iter().flatten().collect();
-        let (mut shared, mut prominence) = (false, op.prominence());
-        while !forms.is_empty()
-            && let Some((place, joined)) = self.companion(&word.access, &forms)
-        {
-            let op = &self.ops[self.window.remove(place).index];
-            word.access.join(&op.access);
-            word.note = if op.prominence() > prominence { op.note } else { word.note };
-            prominence = prominence.max(op.prominence());
-            (forms, shared) = (joined, true);
-        }
-        if shared {
-            word.instruction = forms[0].into();
-            word.footprint = Footprint::of(&word.instruction);
+        let (mut forms, mut most_prominent) = (Forms::new(), op);
+        self.remove(op, first);
+        *placed += 1;
+        while let Some(index) = self.companion(ops, priorities, &word.access, (op, alu_sets), &mut forms) {
+            let other = &ops[index];
+            self.remove(other, index);
+            *placed += 1;
+            word.access.join(&other.access);
+            most_prominent = if other.prominence() > most_prominent.prominence() { other } else { most_prominent };
+            alu_sets = forms.iter().fold(0, |all, form| all | 1 << alus(form));
+            (word.instruction, word.note) = (forms[0].into(), most_prominent.note);
+            word.footprint = word.footprint.beside(&self.waiting[index % RING].footprint);
         }
         Some(word)
     }
 
-    fn companion(&self, beside: &Usage, forms: &[Alu]) -> Option<(usize, SmallVec<[Alu; 4]>)> {
-        let is_free = |wanted: &u8| forms.iter().any(|form| alus(form) & wanted == 0);
-        let fitting = (0..4).filter(is_free).fold(0, |all, wanted| all | 1 << wanted);
-        let reach = self.window.iter().rposition(|waiting| waiting.forms & fitting != 0)?;
-        let suits = |waiting: &Waiting, own: &Usage| {
-            waiting.forms & fitting != 0
+    /// Finds an operation to join a word that began with `first`, and adds it to `forms`, which start empty.
+    fn companion(
+        &self,
+        ops: &[Op],
+        priorities: &[i32],
+        beside: &Usage,
+        (first, alu_sets): (&Op, u8),
+        forms: &mut Forms,
+    ) -> Option<usize> {
+        // For each set of ALUs that the word may take, the sets that are then free.
+        const FREE: [u8; 4] = [0b1111, 0b0101, 0b0011, 0b0001];
+        let fitting = bits::members(alu_sets).fold(0, |all, taken| all | FREE[taken as usize]);
+        let mut ready: Set = 0;
+        for index in self.members(self.free).filter(|index| self.waiting[index % RING].alu_sets & fitting != 0) {
+            let own = &ops[index].access;
+            let suits = beside.writes & (own.reads | own.writes) == 0
                 && ports_suffice(own.reads | beside.reads)
                 && ports_suffice(own.writes | beside.writes)
-        };
-        let mut ready = SmallVec::<[usize; WINDOW]>::new();
-        self.find_ready(reach + 1, beside.writes, suits, |place| {
-            ready.push(place);
-            false
-        });
-        ready.sort_by_key(|&place| -self.priority(place));
-        ready.into_iter().find_map(|place| {
-            let others = self.ops[self.window[place].index].forms().into_iter().flatten();
-            let pairs = others.flat_map(|other| forms.iter().filter_map(move |form| form.pair(&other)));
-            // Once both ALUs are taken, one way of sharing them is as good as another.
-            let mut joined = SmallVec::<[Alu; 4]>::new();
-            for pair in pairs {
-                joined.push(pair);
-                if pair.add.is_some() && pair.mul.is_some() {
-                    break;
-                }
+                && self.is_ready(&ops[index], index);
+            ready |= Set::from(suits) << (index % RING);
+        }
+        while let Some(index) = self.members(ready).min_by_key(|&index| -priorities[index]) {
+            ready &= !(1 << (index % RING));
+            if forms.is_empty() {
+                first.forms().into_iter().flatten().for_each(|form| forms.push(form));
             }
-            (!joined.is_empty()).then_some((place, joined))
-        })
+            let joined = pairs(forms, &ops[index]);
+            if !joined.is_empty() {
+                *forms = joined;
+                return Some(index);
+            }
+        }
+        None
     }
+}
+
+fn pairs(forms: &[Alu], op: &Op) -> Forms {
+    let mut joined = Forms::new();
+    for other in op.forms().iter().flatten() {
+        for form in forms.iter().filter(|form| alus(form) & alus(other) == 0) {
+            let Some(pair) = form.pair(other) else { continue };
+            joined.push(pair);
+            // Once both ALUs are taken, one way of sharing them is as good as another.
+            if pair.add.is_some() && pair.mul.is_some() {
+                return joined;
+            }
+        }
+    }
+    joined
 }

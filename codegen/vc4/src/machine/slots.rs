@@ -15,6 +15,9 @@ struct Use {
 
 fn overflow_uses(function: &Function, output: &Output) -> Vec<Use> {
     let mut uses = vec![Use { weight: 0.0, fleeting: true }; output.num_spillslots];
+    if uses.is_empty() {
+        return uses;
+    }
     let weights: Vec<f32> = function.blocks.iter().flat_map(|block| vec![block.weight; block.insts.len()]).collect();
     for group in output.edits.chunk_by(|a, b| a.0 == b.0) {
         // The slot that the last move to or from any slot stored to.

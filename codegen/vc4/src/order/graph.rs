@@ -121,7 +121,16 @@ impl Graph {
                 jump.uses().zip(&header.params).for_each(|(arg, &param)| becomes[arg.index()] = Some(param));
             }
         }
-        Graph { numbers: vec![(NONE, 0); function.regs.len()], becomes, ..Graph::default() }
+        let longest = function.blocks.iter().map(|block| block.insts.len()).max().unwrap_or(0);
+        Graph {
+            nodes: Vec::with_capacity(longest),
+            values: Vec::with_capacity(2 * longest),
+            incoming: (Vec::with_capacity(3 * longest), Vec::with_capacity(longest + 1)),
+            read_lists: Vec::with_capacity(2 * longest),
+            numbers: vec![(NONE, 0); function.regs.len()],
+            becomes,
+            ..Graph::default()
+        }
     }
 
     pub fn preds(&self, node: u32) -> &[Edge] {

@@ -137,6 +137,7 @@ impl Scheduler {
 
     fn reset(&mut self, graph: &Graph, limit: u32, guide: Option<&[u32]>) {
         self.progress.clear();
+        self.progress.reserve(graph.nodes.len());
         graph.nodes.iter().for_each(|node| self.left[node.unit as usize] += 1);
         for (n, node) in (0..).zip(&graph.nodes) {
             let preds = graph.preds(n);
@@ -194,17 +195,28 @@ impl Scheduler {
     }
 
     /// The nodes that the TMUs and the SFU allow next.
-    fn candidates<'a>(&'a self, graph: &'a Graph) -> impl Iterator<Item = u32> + 'a {
+    #[inline(always)]
+    fn for_each_candidate(&self, graph: &Graph, mut visit: impl FnMut(u32)) {
         let r4_free = self.sfu_result.is_none();
-        let has_room = self.outstanding[..self.tmus].iter().any(|queue| queue.len() < MAX_TMU_REQUESTS);
-        let request = self.requests.peek().filter(|_| has_room).map(|entry| entry.1.0);
-        let results = self.outstanding.iter().filter(move |_| r4_free).filter_map(|queue| queue.front().copied());
-        let active = self.active.iter().filter(move |&&n| r4_free || graph.nodes[n as usize].role != Role::SfuRequest);
-        active.copied().chain(request).chain(results).chain(self.sfu_result)
+        let has_room = || self.outstanding[..self.tmus].iter().any(|queue| queue.len() < MAX_TMU_REQUESTS);
+        let result = |tmu: usize| self.outstanding[tmu].front().copied().filter(|_| r4_free);
+        let request = self.requests.peek().filter(|_| has_room()).map(|entry| entry.1.0);
+        let (mut others, mut count) = ([NONE; 4], 0);
+        for node in [request, result(0), result(1), self.sfu_result] {
+            others[count] = node.unwrap_or(NONE);
+            count += usize::from(node.is_some());
+        }
+        for nodes in [&self.active[..], &others[..count]] {
+            for &n in nodes {
+                if r4_free || graph.nodes[n as usize].role != Role::SfuRequest {
+                    visit(n);
+                }
+            }
+        }
     }
 
     fn fill_word(&mut self, graph: &Graph) {
-        let best_active = self.active.iter().map(|&n| self.entry(n)).max();
+        let best_active = self.waiting.peek().and_then(|_| self.active.iter().map(|&n| self.entry(n)).max());
         while let Some(&top) = self.waiting.peek()
             && (self.active.len() < CANDIDATES || Some(top) > best_active && self.active.len() < 2 * CANDIDATES)
         {
@@ -217,7 +229,7 @@ impl Scheduler {
             return self.place(graph, read, false);
         }
         let mut best: Option<(Tier, i32, Reverse<u32>)> = None;
-        self.candidates(graph).for_each(|n| {
+        self.for_each_candidate(graph, |n| {
             let tier = self.tier(graph, n);
             if best.is_none_or(|best| tier >= best.0) {
                 best = best.max(Some((tier, self.score(graph, n, tier), Reverse(n))));
@@ -248,11 +260,14 @@ impl Scheduler {
     }
 
     fn partner(&self, graph: &Graph, first: &Node) -> Option<u32> {
+        if first.unit == Unit::Both {
+            return None;
+        }
         let mut best = None;
-        self.candidates(graph).for_each(|n| {
+        self.for_each_candidate(graph, |n| {
             let node = &graph.nodes[n as usize];
             let units_differ = match (first.unit, node.unit) {
-                (Unit::Both | Unit::Neither, _) | (_, Unit::Both | Unit::Neither) => false,
+                (_, Unit::Both | Unit::Neither) => false,
                 (a, b) => a != b || a == Unit::Either,
             };
             let one_request = first.result == NONE || node.result == NONE;

@@ -28,7 +28,7 @@ const FLAG_PERIOD: usize = 10;
 pub fn order(function: &mut Function, live_in: &LiveIn, limit: u32, quirks: Quirks) {
     let mut graph = Graph::new(function);
     let mut scheduler = Scheduler::new(function.flags.len(), if quirks.contains(Quirks::ONE_TMU) { 1 } else { 2 });
-    let mut live_out = Vec::new();
+    let (mut live_out, mut source) = (Vec::new(), Vec::new());
     for b in 0..function.blocks.len() {
         let block = &function.blocks[b];
         if block.insts.len() == 1 {
@@ -36,18 +36,21 @@ pub fn order(function: &mut Function, live_in: &LiveIn, limit: u32, quirks: Quir
         }
         live_out.clear();
         block.succs.iter().for_each(|&succ| live_out.extend_from_slice(&live_in[succ]));
-        live_out.sort();
-        live_out.dedup();
+        if block.succs.len() > 1 {
+            live_out.sort();
+            live_out.dedup();
+        }
         let room = limit.saturating_sub(graph.build(function, b, &live_out));
         let constants = if block.depth > 0 { count_constants(&block.insts) } else { 0 };
         let target = room.saturating_sub(constants).max(room.min(graph.live_in + WORKING_ROOM));
 
-        let source: Vec<u32> = (0..block.insts.len() as u32).collect();
-        let (most, guide) = frugal_order(&graph, &source, room);
-        let eager = scheduler.run(&graph, target, is_bound_by_flags(block).then_some(&source), most);
+        source.extend(source.len() as u32..block.insts.len() as u32);
+        let source = &source[..block.insts.len()];
+        let (most, guide) = frugal_order(&graph, source, room);
+        let eager = scheduler.run(&graph, target, is_bound_by_flags(block).then_some(source), most);
         let placed = eager
             .filter(|placed| most == u32::MAX || graph.peak(placed.iter().map(|placed| placed.node)) <= most)
-            .or_else(|| scheduler.run(&graph, target, Some(guide.as_ref().unwrap_or(&source)), u32::MAX));
+            .or_else(|| scheduler.run(&graph, target, Some(guide.as_deref().unwrap_or(source)), u32::MAX));
         rearrange(&mut function.blocks[b].insts, &placed.expect("a run without a limit ends"));
     }
 }
@@ -70,8 +73,8 @@ fn frugal_order(graph: &Graph, source: &[u32], room: u32) -> (u32, Option<Vec<u3
 fn is_bound_by_flags(block: &Block) -> bool {
     let tests_data = |inst: &&Inst| inst.srcs.iter().skip(TESTS).any(|src| src.reg().is_some());
     let conditions = block.insts.iter().filter(tests_data).filter_map(|inst| Some(inst.guard?.flags));
-    let changes = conditions.clone().zip(conditions.skip(1)).filter(|(before, after)| before != after).count();
-    block.depth > 1 && changes >= FLAG_CHANGES && changes * FLAG_PERIOD >= block.insts.len()
+    let changes = conditions.clone().zip(conditions.skip(1)).filter(|(before, after)| before != after);
+    block.depth > 1 && changes.count() >= FLAG_CHANGES.max(block.insts.len().div_ceil(FLAG_PERIOD))
 }
 
 fn count_constants(insts: &[Inst]) -> u32 {

@@ -223,7 +223,8 @@ impl Simplifier<'_> {
 
     fn emit_with(&mut self, op: Op, ty: Type, args: &[Value], flags: Flags) -> Value {
         self.nesting += 1;
-        let value = self.reduce(Inst { op, ty, flags, args: args.into(), position: self.position }, None);
+        let value =
+            self.reduce(Inst { op, ty, flags, args: SmallVec::from_slice(args), position: self.position }, None);
         self.nesting -= 1;
         value
     }
