@@ -121,7 +121,9 @@ impl<I: Isa> Routine<I> for std::convert::Infallible {
 }
 
 /// A run of straight-line code that the chip emits in its own way. `()` takes no instruction.
-pub trait Run<C: Chip>: Default {
+pub trait Run<C: Chip>: Sized {
+    /// For one or more instructions, which are then offered in order.
+    fn new(lowerer: &Lowerer<C>, values: &[Value]) -> Self;
     /// Whether an instruction joins the run. If it does not, it can then be emitted as usual. `more_follow` if a later
     /// one [is rounded](crate::is_rounded).
     fn admit(&mut self, _: &mut Lowerer<C>, _: Value, _more_follow: bool) -> bool {
@@ -130,7 +132,9 @@ pub trait Run<C: Chip>: Default {
     /// Adds one batch of an instruction that has been admitted.
     fn add(&mut self, _: &mut Lowerer<C>, _: Value, _batch: usize) {}
     /// Ends the run, after which its values are defined and right.
-    fn end(&mut self, _: &mut Lowerer<C>) {}
+    fn end(self, _: &mut Lowerer<C>) {}
 }
 
-impl<C: Chip> Run<C> for () {}
+impl<C: Chip> Run<C> for () {
+    fn new(_: &Lowerer<C>, _: &[Value]) {}
+}

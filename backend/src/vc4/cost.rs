@@ -12,7 +12,7 @@ pub const MAX_PIECE_SLOTS: u64 = 10_800_000;
 pub const DEFAULT_FUEL: u32 = MAX_PIECE_SLOTS as u32 - 300_000;
 
 /// A program of this many words stays in the L2.
-const L2_WORDS: usize = 3072;
+pub const L2_WORDS: usize = 3072;
 /// Tables of so many bytes in all stay in a TMU's cache, or in the L2.
 const TMU_BYTES: u64 = 2 << 10;
 const L2_BYTES: u64 = 16 << 10;

@@ -33,7 +33,6 @@ fn of_block(block: &BlockData, is_locked: &mut bool) -> Estimate {
             Op::Chip(Vc4Op::MutexAcquire) | Op::Chip(Vc4Op::MutexRelease) => {
                 *is_locked = inst.op == Op::Chip(Vc4Op::MutexAcquire)
             }
-            Op::Call { args, .. } => slots += 2.0 * BRANCH_SLOTS + args.len() as f64 / 2.0,
             Op::Chip(Vc4Op::CallRoutine(_)) => own.latency += BARRIER_SLOTS,
             _ => {}
         }

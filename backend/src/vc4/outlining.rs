@@ -8,11 +8,13 @@ use std::cmp::Reverse;
 
 use quadrille_codegen_vc4::mir::{Alu, Operand, Spread};
 use quadrille_ir::{BinaryOp, Op, Value};
+use quadrille_lanes::emit::FALSE;
 use quadrille_lanes::is_rounded;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::chip::{Emitter, Lowerer};
+use super::cost::L2_WORDS;
 use super::memory::Routine;
 use super::nearest::{self, SIGN, SUM_LIMIT};
 use super::rounding::charged_to_rounding;
@@ -20,8 +22,11 @@ use super::speculation::{Speculation, is_plain};
 
 /// The words of an inline sum or product, with its share of the checks.
 const INLINE_WORDS: u32 = 12;
-/// A loop of more words than this gains from calls.
+/// A loop of more words than this may gain from calls.
 const MAX_INLINE_WORDS: u32 = 750;
+/// Up to this size it comes from the L2, and gains only if the calls serve [`LEAST_WIDTH`] operations on average.
+const MAX_CACHED_WORDS: u32 = L2_WORDS as u32;
+const LEAST_WIDTH: usize = 3;
 /// Fewer operations than this do not pay for the routines' own code.
 const LEAST_OPERATIONS: u32 = 20;
 const MAX_WIDTH: usize = 4;
@@ -77,11 +82,24 @@ impl Rounded {
     }
 }
 
-/// Whether the sums and products of this instruction's loop are calls.
-pub fn is_outlined(l: &Lowerer, inst: Value) -> bool {
-    let (nest, batches) = (l.body.nesting.around(inst), l.batches() as u32);
-    batches * nest.own_rounded >= LEAST_OPERATIONS
-        && batches * (nest.instructions + INLINE_WORDS * nest.rounded) > MAX_INLINE_WORDS
+/// Whether the sums and products of some straight-line code had better be calls.
+pub fn pays(l: &Lowerer, values: &[Value]) -> bool {
+    let batches = l.active.masks.iter().filter(|&&mask| mask != FALSE).count() as u32;
+    let nest = l.body.nesting.around(values[0]);
+    let inline_words = batches * (nest.instructions + INLINE_WORDS * nest.rounded);
+    if batches * nest.own_rounded < LEAST_OPERATIONS || inline_words <= MAX_INLINE_WORDS {
+        return false;
+    }
+    let (mut depths, mut operations, mut longest) = (FxHashMap::<Value, usize>::default(), 0, 0);
+    for &value in values {
+        let inst = &l.function.values[value];
+        let rounds = is_rounded(inst.op) && !is_plain(l, value);
+        let depth = inst.args.iter().filter_map(|arg| depths.get(arg)).max().unwrap_or(&0) + usize::from(rounds);
+        depths.insert(value, depth);
+        operations += if rounds { l.distinct_batches(l.shape(value)).min(batches as usize) } else { 0 };
+        longest = longest.max(depth);
+    }
+    inline_words > MAX_CACHED_WORDS || operations >= (LEAST_WIDTH * longest).max(2 * MAX_WIDTH)
 }
 
 /// A value, and one of its batches.
@@ -146,21 +164,16 @@ impl Outlining {
             let mut call = SmallVec::<[usize; MAX_WIDTH]>::new();
             for &step in &pending {
                 let (before, operands) = (needs[step][0], &needs[step][1..]);
-                let is_next = before == step || is_done[before] || call.contains(&before);
-                if !is_next || operands.iter().any(|&need| !is_done[need]) {
+                if operands.iter().any(|&need| !is_done[need]) {
                     continue;
                 }
-                let (value, batch) = steps[step];
-                if is_rounded(op(step)) && is_plain(l, value) {
-                    Speculation::default().speculate(l, value, batch);
+                let is_next = before == step || is_done[before];
+                if is_call(l, steps[step]) {
+                    let fits = call.len() < MAX_WIDTH && multiplies(step) == multiplies(*call.first().unwrap_or(&step));
+                    call.extend((fits && (is_next || call.contains(&before))).then_some(step));
+                } else if is_next {
+                    emit_inline(l, steps[step]);
                     is_done[step] = true;
-                } else if !is_rounded(op(step)) {
-                    l.locate(value);
-                    let words = l.compute(value, batch);
-                    l.bind_batch(value, batch, words);
-                    is_done[step] = true;
-                } else if call.len() < MAX_WIDTH && multiplies(step) == multiplies(*call.first().unwrap_or(&step)) {
-                    call.push(step);
                 }
             }
             if let Some(width) = call.len().checked_ilog2() {
@@ -174,6 +187,16 @@ impl Outlining {
         let last = l.batches() - 1;
         steps.iter().filter(|step| step.1 == last).for_each(|&(value, _)| l.blend_if_planned(value, false));
     }
+}
+
+/// A batch without work-items gets none, since a call stays even if nothing needs it.
+fn is_call(l: &Lowerer, (value, batch): Step) -> bool {
+    let is_idle = l.active.masks[batch] == FALSE && l.shape(value).batch_step.is_none();
+    is_rounded(l.function.values[value].op) && !is_idle && !is_plain(l, value)
+}
+
+fn emit_inline(l: &mut Lowerer, (value, batch): Step) {
+    Speculation::default().speculate(l, value, batch);
 }
 
 /// The steps are all products, or all sums and differences.

@@ -3,33 +3,39 @@
 use quadrille_ir::Value;
 
 use super::chip::Lowerer;
-use super::outlining::{Outlining, is_outlined};
+use super::outlining::{Outlining, pays};
 use super::plan::Plan;
 use super::speculation::Speculation;
 
-/// Straight-line code lies in one loop, so only one of the two is ever used.
-#[derive(Default)]
-pub struct Run {
-    inline: Speculation,
-    outlined: Outlining,
+pub enum Run {
+    Inline(Speculation),
+    Outlined(Outlining),
 }
 
 impl quadrille_lanes::Run<Plan> for Run {
+    fn new(l: &Lowerer, values: &[Value]) -> Self {
+        if pays(l, values) { Self::Outlined(Outlining::default()) } else { Self::Inline(Speculation::default()) }
+    }
+
     fn admit(&mut self, l: &mut Lowerer, value: Value, more_follow: bool) -> bool {
-        if is_outlined(l, value) {
-            self.outlined.admit(l, value, more_follow)
-        } else {
-            self.inline.admit(l, value, more_follow)
+        match self {
+            Self::Inline(run) => run.admit(l, value, more_follow),
+            Self::Outlined(run) => run.admit(l, value, more_follow),
         }
     }
 
     fn add(&mut self, l: &mut Lowerer, value: Value, batch: usize) {
-        if is_outlined(l, value) { self.outlined.hold(l, value, batch) } else { self.inline.speculate(l, value, batch) }
+        match self {
+            Self::Inline(run) => run.speculate(l, value, batch),
+            Self::Outlined(run) => run.hold(l, value, batch),
+        }
     }
 
-    fn end(&mut self, l: &mut Lowerer) {
-        self.outlined.emit(l);
-        self.inline.confirm(l);
+    fn end(self, l: &mut Lowerer) {
+        match self {
+            Self::Inline(mut run) => run.confirm(l),
+            Self::Outlined(mut run) => run.emit(l),
+        }
     }
 }
 

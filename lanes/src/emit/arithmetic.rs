@@ -96,6 +96,11 @@ impl<I: Isa> Emitter<I> {
                 let (source, own) = self.with_constant(alu, a).filter(|&(_, own)| own.saturating_add(c) < 32)?;
                 self.alu_const(alu, source, own + c)
             }
+            // Such a chip's own results are never denormal, NaN or -0.
+            (FAdd, _) if !I::HAS_IEEE_FLOATS && (a == ZERO || b == ZERO) => {
+                let other = if a == ZERO { b } else { a };
+                matches!(self.definition(other)?, Op::Alu(FAdd | FSub | FMul | IToF, _)).then_some(other)?
+            }
             (Mul24, Const(1)) if a_span.unsigned_max() < MUL24_LIMIT => a,
             (Min, _) if a_span.max <= b_span.min => a,
             (Max, _) if a_span.min >= b_span.max => a,

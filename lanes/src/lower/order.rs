@@ -48,12 +48,15 @@ impl<C: Chip> Lowerer<'_, '_, C> {
     /// Emits the straight-line code that `statements` start with, and returns how many that was.
     pub(super) fn straight_line(&mut self, statements: &[Statement]) -> usize {
         let values: Vec<Value> = statements.iter().map_while(|statement| self.separable(statement)).collect();
+        if values.is_empty() {
+            return 0;
+        }
         let is_apart = values.iter().any(|&value| self.wants_batches_apart(value));
         let (together, apart): (Vec<Value>, Vec<Value>) =
             values.iter().partition(|&&value| !is_apart || self.shape(value).batch_step.is_some());
         let is_rounded = |value: &Value| is_rounded(self.function.values[*value].op);
         let [last_together, last_apart] = [&together, &apart].map(|values| values.iter().rposition(is_rounded));
-        let mut run = C::Run::default();
+        let mut run = C::Run::new(self, &values);
         for (index, &value) in together.iter().enumerate() {
             if run.admit(self, value, Some(index) < last_together) {
                 (0..self.distinct_batches(self.shape(value))).for_each(|batch| run.add(self, value, batch));

@@ -30,7 +30,7 @@ fn flush(x: f32) -> f32 {
     if x.is_subnormal() { 0f32.copysign(x) } else { x }
 }
 
-type Operation = (&'static str, fn(f32, f32) -> f32);
+type Operation<'a> = (&'a str, fn(f32, f32) -> f32);
 
 fn check(options: &str, inputs: &[Vec<u64>], operations: &[Operation]) {
     for &(call, reference) in operations {
@@ -53,6 +53,25 @@ fn operators_round_to_nearest_even() {
     let inputs = operands(samples(100_000));
     check("", &inputs, &BASIC);
     check("", &inputs, &[("x / y", |x, y| x / y), ("sqrt(x)", |x, _| x.sqrt())]);
+}
+
+/// In long code four operations share a call. The others here only make it long, and each takes a turn in every place.
+#[test]
+fn operators_round_in_routines_as_they_do_inline() {
+    let inputs = operands(samples(10_000));
+    for (call, reference) in BASIC {
+        let others =
+            if call.contains('*') { ["x * x", "y * y", "x * 1.1f"] } else { ["y - x", "x + 1.1f", "y + 1.1f"] };
+        for place in 0..4 {
+            let mut firsts = others.to_vec();
+            firsts.insert(place, call);
+            let chain =
+                |first| (0..12).fold(format!("({first})"), |chain, step| format!("({chain} * 0.{step}3f + 1.7f)"));
+            let chains: Vec<String> = firsts.iter().map(|first| format!("as_int{}", chain(first))).collect();
+            let long = format!("({}) == 0x12345678 ? 0 : {call}", chains.join(" + "));
+            check("", &inputs, &[(&long, reference)]);
+        }
+    }
 }
 
 /// Each of these lets the compiler leave out some of the work.

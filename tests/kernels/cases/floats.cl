@@ -65,3 +65,19 @@ CASE(signs_of_nans) {
     double wide = as_double((uint2)(in[ID], in[ID] | 0x7ff80000));
     vstore4((uint4)(as_uint(fabs(single)), as_uint(-single), as_uint2(fabs(wide)).y, as_uint2(-wide).y), ID, out);
 }
+
+// Too long to round inline. Other instructions stand between the calls, and the chains differ in length.
+// run: 40; 96 / 32
+CASE(rounding_by_calls) {
+    float4 v = (float4)(rarely_wild(in[ID]), rarely_wild(in[ID + 128]), in[ID] % 7, -0.0f);
+    float shared = rarely_wild(in[n]);
+    if (ID % 8 != 3) {
+#pragma unroll
+        for (int i = 0; i < 7; i++) {
+            v = v.yzwx * 0.75f - fmin(v, 2.0f) * shared;
+            v.x += (int)clamp(v.z, -9.0f, 9.0f) * 0.5f;
+            shared = shared * 0.9f + 0.2f;
+        }
+    }
+    vstore4((uint4)(one_nan(v.x), one_nan(v.y), one_nan(v.z), one_nan(v.w)), ID, out);
+}

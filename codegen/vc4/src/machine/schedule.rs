@@ -70,13 +70,14 @@ pub fn by_height(ops: &[Op], branches: bool) -> Vec<i32> {
     heights
 }
 
-/// A set of the operations in the window, each at its index modulo 64.
-type Set = u64;
-const RING: usize = Set::BITS as usize;
+/// A set of the window's places. An operation takes any that is empty.
+type Set = u32;
 
 /// What the scheduler knows of an operation in its window.
 #[derive(Clone, Copy, Default)]
 struct Waiting {
+    index: usize,
+    priority: i32,
     footprint: Footprint,
     /// The operations that it has to follow, and those that have to follow it.
     earlier: Set,
@@ -86,14 +87,12 @@ struct Waiting {
 
 /// It keeps its tables from block to block.
 pub struct Scheduler {
-    waiting: [Waiting; RING],
+    waiting: [Waiting; WINDOW],
     /// For each resource, who in the window uses it and who writes it.
     users: [[Set; 2]; Resources::BITS as usize],
     window: Set,
     /// Those that follow nothing in the window.
     free: Set,
-    /// The index of the first in the window.
-    oldest: usize,
     history: History,
 }
 
@@ -108,33 +107,36 @@ type Forms = SmallVec<[Alu; 4]>;
 impl Scheduler {
     pub fn new() -> Self {
         let (waiting, users, history) = ([Waiting::default(); _], [[0; 2]; _], History::default());
-        Self { waiting, users, window: 0, free: 0, oldest: 0, history }
+        Self { waiting, users, window: 0, free: 0, history }
     }
 
     pub fn schedule(&mut self, ops: &[Op], priorities: &[i32], history: History) -> Vec<Word> {
-        (self.oldest, self.history) = (0, history);
-        let (mut words, mut seen, mut placed) = (Vec::with_capacity(ops.len() + BRANCH_DELAY_SLOTS + 1), 0, 0);
-        while placed < ops.len() {
-            let oldest = self.members(self.window).next();
-            self.oldest = oldest.unwrap_or(seen);
-            let end = (placed + WINDOW).min(ops.len()).min(self.oldest + RING);
-            (std::mem::replace(&mut seen, end)..end).for_each(|index| self.admit(&ops[index], index));
-            let stall = |oldest: &Op| Word::new(Instruction::NOP, oldest.note.origin, Cause::Hazard);
-            let word = self.word(ops, priorities, &mut placed).unwrap_or_else(|| stall(&ops[self.oldest]));
+        self.history = history;
+        let (mut words, mut unseen) = (Vec::with_capacity(ops.len() + BRANCH_DELAY_SLOTS + 1), 0..ops.len());
+        loop {
+            while let place @ ..WINDOW = self.window.trailing_ones() as usize
+                && let Some(index) = unseen.next()
+            {
+                self.admit(&ops[index], place, index, priorities[index]);
+            }
+            let stall = |oldest: usize| Word::new(Instruction::NOP, ops[oldest].note.origin, Cause::Hazard);
+            let Some(word) = self.word(ops).or_else(|| self.indices().min().map(stall)) else { return words };
             self.history.push(&word.footprint);
             words.push(word);
         }
-        words
     }
 
-    /// The indices of a set, rising.
-    fn members(&self, set: Set) -> impl Iterator<Item = usize> + use<> {
-        let oldest = self.oldest;
-        bits::members(set.rotate_right(oldest as u32)).map(move |place| oldest + place as usize)
+    fn indices(&self) -> impl Iterator<Item = usize> {
+        bits::members(self.window).map(|place| self.waiting[place as usize].index)
     }
 
-    fn admit(&mut self, op: &Op, index: usize) {
-        let (bit, mut earlier) = (1 << (index % RING), 0);
+    /// The place with the highest priority, and among equals the earliest operation.
+    fn best(&self, places: impl Iterator<Item = u32>) -> Option<usize> {
+        places.map(|place| place as usize).min_by_key(|&at| (-self.waiting[at].priority, self.waiting[at].index))
+    }
+
+    fn admit(&mut self, op: &Op, place: usize, index: usize, priority: i32) {
+        let (bit, mut earlier) = (1 << place, 0);
         for resource in bits::members(op.access.reads & !op.access.writes) {
             let [users, writers] = &mut self.users[resource as usize];
             (earlier, *users) = (earlier | *writers, *users | bit);
@@ -145,81 +147,72 @@ impl Scheduler {
         }
         bits::members(earlier).for_each(|other| self.waiting[other as usize].later |= bit);
         let (footprint, alu_sets) = (Footprint::new(&op.effects), op.alu_sets());
-        self.waiting[index % RING] = Waiting { footprint, earlier, later: 0, alu_sets };
+        self.waiting[place] = Waiting { index, priority, footprint, earlier, later: 0, alu_sets };
         self.window |= bit;
         self.free |= if earlier == 0 { bit } else { 0 };
     }
 
-    fn remove(&mut self, op: &Op, index: usize) {
-        let rest = !(1 << (index % RING));
+    fn remove<'a>(&mut self, ops: &'a [Op], place: usize) -> &'a Op {
+        let (op, rest) = (&ops[self.waiting[place].index], !(1 << place));
         (self.window, self.free) = (self.window & rest, self.free & rest);
         for resource in bits::members(op.access.reads | op.access.writes) {
             self.users[resource as usize].iter_mut().for_each(|set| *set &= rest);
         }
-        for later in bits::members(self.waiting[index % RING].later) {
+        for later in bits::members(self.waiting[place].later) {
             self.waiting[later as usize].earlier &= rest;
             self.free |= Set::from(self.waiting[later as usize].earlier == 0) << later;
         }
+        op
     }
 
     /// Whether a free operation could run now, if it were alone.
     #[inline]
-    fn is_ready(&self, op: &Op, index: usize) -> bool {
-        self.history.check(&self.waiting[index % RING].footprint).is_ok()
-            && (!op.waits() || self.members(self.window).take(STALL_LEAD).any(|leader| leader == index))
+    fn is_ready(&self, ops: &[Op], Waiting { index, footprint, .. }: &Waiting) -> bool {
+        self.history.check(footprint).is_ok()
+            && (!ops[*index].waits() || self.indices().filter(|other| other < index).count() < STALL_LEAD)
     }
 
-    fn word(&mut self, ops: &[Op], priorities: &[i32], placed: &mut usize) -> Option<Word> {
-        let ready = self.members(self.free).filter(|&index| self.is_ready(&ops[index], index));
-        let first = ready.min_by_key(|&index| -priorities[index])?;
-        let (op, Waiting { footprint, mut alu_sets, .. }) = (&ops[first], self.waiting[first % RING]);
+    fn word(&mut self, ops: &[Op]) -> Option<Word> {
+        let first = self.best(bits::members(self.free).filter(|&at| self.is_ready(ops, &self.waiting[at as usize])))?;
+        let (op, Waiting { footprint, mut alu_sets, .. }) = (self.remove(ops, first), self.waiting[first]);
         let mut word = Word { instruction: op.instruction, access: op.access, footprint, note: op.note };
         let (mut forms, mut most_prominent) = (Forms::new(), op);
-        self.remove(op, first);
-        *placed += 1;
-        while let Some(index) = self.companion(ops, priorities, &word.access, (op, alu_sets), &mut forms) {
-            let other = &ops[index];
-            self.remove(other, index);
-            *placed += 1;
+        while let Some(place) = self.companion(ops, &word.access, (op, alu_sets), &mut forms) {
+            let other = self.remove(ops, place);
             word.access.join(&other.access);
             most_prominent = if other.prominence() > most_prominent.prominence() { other } else { most_prominent };
             alu_sets = forms.iter().fold(0, |all, form| all | 1 << alus(form));
             (word.instruction, word.note) = (forms[0].into(), most_prominent.note);
-            word.footprint = word.footprint.beside(&self.waiting[index % RING].footprint);
+            word.footprint = word.footprint.beside(&self.waiting[place].footprint);
         }
         Some(word)
     }
 
     /// Finds an operation to join a word that began with `first`, and adds it to `forms`, which start empty.
-    fn companion(
-        &self,
-        ops: &[Op],
-        priorities: &[i32],
-        beside: &Usage,
-        (first, alu_sets): (&Op, u8),
-        forms: &mut Forms,
-    ) -> Option<usize> {
+    fn companion(&self, ops: &[Op], beside: &Usage, (first, alu_sets): (&Op, u8), forms: &mut Forms) -> Option<usize> {
         // For each set of ALUs that the word may take, the sets that are then free.
         const FREE: [u8; 4] = [0b1111, 0b0101, 0b0011, 0b0001];
         let fitting = bits::members(alu_sets).fold(0, |all, taken| all | FREE[taken as usize]);
         let mut ready: Set = 0;
-        for index in self.members(self.free).filter(|index| self.waiting[index % RING].alu_sets & fitting != 0) {
-            let own = &ops[index].access;
-            let suits = beside.writes & (own.reads | own.writes) == 0
+        for place in bits::members(self.free) {
+            let waiting = &self.waiting[place as usize];
+            let own = &ops[waiting.index].access;
+            let suits = waiting.alu_sets & fitting != 0
+                && beside.writes & (own.reads | own.writes) == 0
                 && ports_suffice(own.reads | beside.reads)
                 && ports_suffice(own.writes | beside.writes)
-                && self.is_ready(&ops[index], index);
-            ready |= Set::from(suits) << (index % RING);
+                && self.is_ready(ops, waiting);
+            ready |= Set::from(suits) << place;
         }
-        while let Some(index) = self.members(ready).min_by_key(|&index| -priorities[index]) {
-            ready &= !(1 << (index % RING));
+        while let Some(place) = self.best(bits::members(ready)) {
+            ready &= !(1 << place);
             if forms.is_empty() {
                 first.forms().into_iter().flatten().for_each(|form| forms.push(form));
             }
-            let joined = pairs(forms, &ops[index]);
+            let joined = pairs(forms, &ops[self.waiting[place].index]);
             if !joined.is_empty() {
                 *forms = joined;
-                return Some(index);
+                return Some(place);
             }
         }
         None
