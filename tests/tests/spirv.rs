@@ -35,7 +35,7 @@ fn benchmark_kernels_match_their_source() {
     let qpu = bench::context(&Device::of_kind(DeviceKind::Emulator).unwrap()[0]);
     for case in bench::cases() {
         for variant in VARIANTS {
-            let module = translate(case.source, variant, &[]);
+            let module = translate(&case.source, variant, &[]);
             case.check(&qpu, &module);
             case.check(&wide, &module);
         }

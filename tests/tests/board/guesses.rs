@@ -73,7 +73,7 @@ fn the_probes_run_once_a_boot() {
 
 #[test]
 fn an_object_is_compiled_again_for_a_chip_with_quirks() {
-    let case = bench::cases().into_iter().find(|case| case.name == "sobel").unwrap();
+    let case = bench::cases().iter().find(|case| case.name == "sobel").unwrap();
     let device = Device::emulator_with_quirks(0, Quirks::tolerated()).unwrap();
     let context = Context::with_settings(&device, Settings { specialize: false, ..Settings::default() });
     let built = pipeline::build("k.cl", case.source.as_bytes(), &Default::default(), &Target::Qpu.profile()).unwrap();
@@ -100,7 +100,7 @@ fn the_self_test_uses_what_kernels_use() {
 
 #[test]
 fn semaphores_and_the_mutex_are_put_in_order() {
-    let reduce = bench::cases().into_iter().find(|case| case.name == "reduce").unwrap();
+    let reduce = bench::cases().iter().find(|case| case.name == "reduce").unwrap();
     let mixed = Leftovers { semaphores: std::array::from_fn(|number| number as u8), is_mutex_held: false };
     for (setup, user, route) in ROUTES {
         let pi = Pi::new(setup);

@@ -33,6 +33,6 @@ fn succeed(command: &mut Command) -> String {
 /// The source of the cases, the benchmark's kernels and a kernel with every kind of argument.
 fn all_sources() -> Vec<String> {
     let cases = quadrille_tests::cases::FILES.map(|file| quadrille_tests::cases::CaseFile::read(file).source);
-    let bench = quadrille_tests::bench::cases().into_iter().map(|case| case.source);
+    let bench = quadrille_tests::bench::cases().iter().map(|case| &*case.source);
     bench.chain([quadrille_tests::devices::ARGUMENTS]).map(String::from).chain(cases).collect()
 }

@@ -80,7 +80,7 @@ fn our_output_compiles_again_and_gives_the_same_results() {
             assert!(case.run(&context, &first).unwrap() == case.run(&context, &second).unwrap(), "{case:?}");
         }
     }
-    bench::cases().iter().for_each(|case| case.check(&context, again(case.source, false).as_bytes()));
+    bench::cases().iter().for_each(|case| case.check(&context, again(&case.source, false).as_bytes()));
 }
 
 #[test]
