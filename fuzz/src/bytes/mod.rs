@@ -2,10 +2,14 @@
 
 mod seeds;
 
+use std::fmt::Display;
+
 use quadrille_backend::pipeline::{self, BuildError, Options, Target, Unit};
 use quadrille_backend::qpu::object;
+use quadrille_emulator::v3d::{self, Board, Waivers};
 use quadrille_emulator::{Config, Emulator, Entry, Memory, RunOptions};
 use quadrille_ir::serial;
+use quadrille_qpu_asm::v3d::{self as v3d_asm, Job, Version};
 use quadrille_qpu_asm::{assemble, disassemble};
 
 pub struct ByteTarget {
@@ -15,7 +19,7 @@ pub struct ByteTarget {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [ByteTarget; 7] = [
+pub const TARGETS: [ByteTarget; 9] = [
     ByteTarget { name: "preprocessor", run: preprocessor, seeds: seeds::macros },
     ByteTarget { name: "parser", run: parser, seeds: seeds::sources },
     ByteTarget { name: "spirv", run: spirv, seeds: seeds::spirv },
@@ -23,6 +27,8 @@ pub const TARGETS: [ByteTarget; 7] = [
     ByteTarget { name: "assembler", run: assembler, seeds: seeds::assembly },
     ByteTarget { name: "object", run: loader, seeds: seeds::objects },
     ByteTarget { name: "emulator", run: emulator, seeds: seeds::code },
+    ByteTarget { name: "v3d-assembler", run: v3d_assembler, seeds: seeds::v3d_assembly },
+    ByteTarget { name: "v3d-emulator", run: v3d_emulator, seeds: seeds::v3d_code },
 ];
 
 pub fn target(name: &str) -> Option<&'static ByteTarget> {
@@ -71,6 +77,18 @@ fn assembler(bytes: &[u8]) {
     }
 }
 
+fn survives_v3d_disassembly(words: &[u64], version: Version) {
+    assert_eq!(v3d_asm::assemble(&v3d_asm::disassemble(words, version), version).as_deref(), Ok(words));
+}
+
+fn v3d_assembler(bytes: &[u8]) {
+    for version in [Version::V42, Version::V71] {
+        if let Ok(words) = v3d_asm::assemble(&String::from_utf8_lossy(bytes), version) {
+            survives_v3d_disassembly(&words, version);
+        }
+    }
+}
+
 /// The same bytes with the checksum of their IR made right, so that changes get past it.
 fn resealed(bytes: &[u8]) -> Option<Vec<u8>> {
     let checksum = bytes.windows(serial::MAGIC.len()).position(|window| window == serial::MAGIC)? + 8;
@@ -88,21 +106,43 @@ fn loader(bytes: &[u8]) {
     }
 }
 
-/// The bytes are the code of up to three QPUs, whose uniforms are addresses in a small buffer.
-fn emulator(bytes: &[u8]) {
-    const CODE: u32 = 0xc001_0000;
-    const DATA: u32 = 0xc010_0000;
+const CODE: u32 = 0xc001_0000;
+const DATA: u32 = 0xc010_0000;
+
+/// Gives `run` the bytes' whole words, mapped at `CODE`. `DATA` has a small buffer of its own addresses, for uniforms.
+fn emulate<T, E: Display>(bytes: &[u8], run: impl Fn(&[u64], &mut Memory, &RunOptions) -> Result<T, E>) {
     let words: Vec<u64> = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-    survives_disassembly(&words[..words.len().min(8)]);
     let mut code = bytes[..size_of_val(&words[..])].to_vec();
     let mut data: Vec<u8> = (0..2048).flat_map(|word| (DATA + word % 64 * 64).to_le_bytes()).collect();
     let mut memory = Memory::new();
     if memory.map(CODE, &mut code).is_ok() {
         memory.map(DATA, &mut data).expect("the data is apart from the code");
-        let entries = vec![Entry { code: CODE, uniforms: DATA }; 1 + words.len() % 3];
         let options = RunOptions { max_slots: Some(1000), profile: true, ..RunOptions::default() };
-        if let Err(error) = Emulator::new(Config::default()).run(&mut memory, &entries, &options) {
+        if let Err(error) = run(&words, &mut memory, &options) {
             assert!(!error.to_string().is_empty());
         }
+    }
+}
+
+/// The bytes are the code of up to three QPUs.
+fn emulator(bytes: &[u8]) {
+    emulate(bytes, |words, memory, options| {
+        survives_disassembly(&words[..words.len().min(8)]);
+        let entries = vec![Entry { code: CODE, uniforms: DATA }; 1 + words.len() % 3];
+        Emulator::new(Config::default()).run(memory, &entries, options)
+    });
+}
+
+/// The bytes are the code of a small job, on both chips. Their length chooses the seed, the waivers and the job.
+fn v3d_emulator(bytes: &[u8]) {
+    for board in Board::ALL {
+        emulate(bytes, |words, memory, options| {
+            survives_v3d_disassembly(&words[..words.len().min(8)], board.chip().version);
+            let waivers = if bytes.len() & 2 == 0 { Waivers::all() } else { Waivers::empty() };
+            let config = v3d::Config { seed: bytes.len() as u64, waivers, ..v3d::Config::new(board) };
+            let job = Job::new([2, 1, 1], [16, 5, 40][words.len() % 3], 1).expect("a small job");
+            let job = Job { code: CODE, uniforms: DATA, single_segment: bytes.len() & 4 == 0, ..job };
+            v3d::Emulator::new(config).run(memory, job.encode(board.chip()).expect("a small job"), options)
+        });
     }
 }

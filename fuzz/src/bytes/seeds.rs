@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use quadrille_backend::pipeline::{self, Options, Target, Unit};
-use quadrille_backend::qpu::{self, object};
-use quadrille_qpu_asm::{assemble, disassemble};
+use quadrille_backend::qpu::{self, Gpu, object};
+use quadrille_emulator::v3d::Board;
+use quadrille_qpu_asm::{assemble, disassemble, v3d};
 
 use crate::kernels::generate;
 
@@ -45,8 +46,8 @@ fn units() -> [Unit; SMALL_KERNELS.len()] {
     SMALL_KERNELS.map(|name| build(name).expect("a kernel that builds").unit)
 }
 
-fn kernels(unit: &Unit) -> Vec<qpu::Kernel> {
-    object::generic_kernels(unit, &qpu::Options::default()).expect("a kernel that compiles")
+fn kernels(unit: &Unit, gpu: Gpu) -> Vec<qpu::Kernel> {
+    object::generic_kernels(unit, &qpu::Options { gpu, ..qpu::Options::default() }).expect("a kernel that compiles")
 }
 
 /// It needs clang-15 and llvm-spirv-15.
@@ -78,21 +79,41 @@ pub fn ir_text() -> Vec<Vec<u8>> {
 }
 
 /// Stretches of generated code, and a whole program.
-fn programs() -> Vec<Vec<u64>> {
-    let code: Vec<u64> = units().iter().flat_map(kernels).flat_map(|kernel| kernel.code).collect();
-    let example = assemble(&text("examples/squares.qasm")).expect("an example that assembles");
-    code.chunks(24).map(<[u64]>::to_vec).chain([example]).collect()
+fn programs(gpu: Gpu) -> Vec<Vec<u64>> {
+    let code: Vec<u64> = units().iter().flat_map(|unit| kernels(unit, gpu)).flat_map(|kernel| kernel.code).collect();
+    let example = match gpu {
+        Gpu::Vc4 => assemble(&text("examples/squares.qasm")),
+        Gpu::V3d(chip) => v3d::assemble(&text("examples/squares-v3d.qasm"), chip.version),
+    };
+    code.chunks(24).map(<[u64]>::to_vec).chain([example.expect("an example that assembles")]).collect()
 }
 
 pub fn assembly() -> Vec<Vec<u8>> {
-    programs().iter().map(|words| disassemble(words).into_bytes()).chain([read("examples/squares.qasm")]).collect()
+    let listings = programs(Gpu::Vc4).into_iter().map(|words| disassemble(&words).into_bytes());
+    listings.chain([read("examples/squares.qasm")]).collect()
+}
+
+pub fn v3d_assembly() -> Vec<Vec<u8>> {
+    let listings = Board::ALL.map(Board::chip).into_iter().flat_map(|chip| {
+        programs(Gpu::V3d(chip)).into_iter().map(move |words| v3d::disassemble(&words, chip.version).into_bytes())
+    });
+    listings.chain([read("examples/squares-v3d.qasm")]).collect()
+}
+
+fn code_for(gpu: Gpu) -> Vec<Vec<u8>> {
+    programs(gpu).iter().map(|words| words.iter().flat_map(|word| word.to_le_bytes()).collect()).collect()
 }
 
 pub fn code() -> Vec<Vec<u8>> {
-    programs().iter().map(|words| words.iter().flat_map(|word| word.to_le_bytes()).collect()).collect()
+    code_for(Gpu::Vc4)
+}
+
+pub fn v3d_code() -> Vec<Vec<u8>> {
+    Board::ALL.into_iter().flat_map(|board| code_for(Gpu::V3d(board.chip()))).collect()
 }
 
 pub fn objects() -> Vec<Vec<u8>> {
-    let both = |unit: &Unit| [unit.to_bytes(), object::write(unit, &kernels(unit)).expect("an object")];
-    units().iter().flat_map(both).collect()
+    let object = |unit: &Unit, gpu| object::write(unit, &kernels(unit, gpu)).expect("an object");
+    let all = |unit: &Unit| [unit.to_bytes(), object(unit, Gpu::Vc4), object(unit, Gpu::V3d(Board::Pi5.chip()))];
+    units().iter().flat_map(all).collect()
 }
