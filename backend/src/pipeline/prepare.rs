@@ -82,9 +82,12 @@ pub(crate) fn prepare_with(
         check(&module, "scalarize")?;
         opt::optimize(&mut module, &mut context)?;
         check(&module, "optimize")?;
-        let had_copies = has_copies(&module);
+        let mut had_copies = has_copies(&module);
         opt::expand_copies(&mut module);
-        if opt::expand_unsupported(&mut module, &context, &mut quadrille_stdlib::import)? || had_copies {
+        // Expanding may be what lets the work-items be regrouped, which happens once and brings divisions of its own.
+        while opt::expand_unsupported(&mut module, &context, &mut quadrille_stdlib::import)?
+            | std::mem::take(&mut had_copies)
+        {
             check(&module, "expand")?;
             opt::optimize(&mut module, &mut context)?;
             check(&module, "optimize")?;

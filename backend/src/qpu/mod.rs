@@ -1,6 +1,6 @@
 //! What the QPU targets share: from a kernel's IR to code, and from code to a launch.
 //!
-//! `docs/qpu-backend.md` describes the design.
+//! `docs/internals/qpu-backend.md` describes the design.
 
 pub(crate) mod estimate;
 mod gpu;

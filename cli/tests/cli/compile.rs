@@ -70,6 +70,20 @@ fn an_output_keeps_its_link_and_its_mode() {
     assert_eq!(folder.path("real").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
 
+/// The pointer's space shows only once the struct's copy has been expanded. The group's id then becomes a division.
+#[test]
+fn operations_from_late_regrouping_are_expanded() {
+    let folder = Folder::new();
+    let source = "kernel void k(global uint *out, global const uint *in, uint n) {
+        struct { const uint *to[2]; } both = {{in, &n}};
+        out[get_global_id(0)] = *both.to[0] / n + get_group_id(0);
+    }";
+    folder.write("k.cl", source);
+    let mut command = folder.command("run k.cl -cl-std=CL2.0 --board pi5 zeros:6 100 7 --local 3");
+    let output = command.env("QUADRILLE_SPECIALIZE", "0").output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "out = [14, 14, 14, 15, 15, 15]\n");
+}
+
 #[test]
 fn build_options_apply_in_order() {
     let folder = Folder::new();
