@@ -19,7 +19,7 @@ ITEMS = 24
 INCLUDE = "-I/usr/include/csmith"
 # OpenCL C has no bit-fields, and a union could show the size of a pointer.
 CSMITH = """csmith --no-argc --no-bitfields --no-unions --no-packed-struct --no-consts --no-hash-value-printf --concise
-    --max-funcs 5 --max-array-dim 2 --max-array-len-per-dim 5""".split()
+    --max-funcs 5 --max-array-dim 2 --max-array-len-per-dim 5"""
 # Not every program ends. One that takes the host longer than this is not run.
 MAX_MICROSECONDS = 3000
 
@@ -107,7 +107,7 @@ return sum;
 
 def check(seed: int, quadrille: str, folder: Path) -> str:
     """Prints any failure."""
-    program = subprocess.run([*CSMITH, "--seed", str(seed)], cwd=folder, capture_output=True, text=True, check=True)
+    program = subprocess.run([*CSMITH.split(), "--seed", str(seed)], cwd=folder, capture_output=True, text=True, check=True)
     source, host, board = folder / "k.cl", folder / "host", BOARDS[seed % len(BOARDS)]
     source.write_text(as_kernel(program.stdout))
     subprocess.run(["gcc", "-w", INCLUDE, "-x", "c", source, "-o", host, "-lm"], check=True)

@@ -1,4 +1,4 @@
-//! Random kernels, bytes and calls. `docs/fuzzing.md` says how to run them.
+//! Random kernels, bytes and calls. `docs/internals/fuzzing.md` says how to run them.
 
 pub mod bytes;
 pub mod kernels;

@@ -57,8 +57,8 @@ impl Launch {
     }
 
     /// A few groups of the sizes that libraries choose.
-    pub fn of_whole_groups(rng: &mut Rng) -> Self {
-        const SIZES: [&[usize]; 16] = [
+    pub fn of_whole_groups(rng: &mut Rng, least_items: usize) -> Self {
+        const SIZES: [&[usize]; 18] = [
             &[16],
             &[32],
             &[64],
@@ -75,8 +75,11 @@ impl Launch {
             &[7, 3],
             &[32, 2],
             &[2, 4, 4],
+            &[100],
+            &[20, 4],
         ];
-        let local = SIZES[rng.usize(..SIZES.len())].to_vec();
+        let sizes = Vec::from_iter(SIZES.iter().filter(|sides| sides.iter().product::<usize>() >= least_items));
+        let local = sizes[rng.usize(..sizes.len())].to_vec();
         let mut global = local.clone();
         for size in &mut global {
             *size *=

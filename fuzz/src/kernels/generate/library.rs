@@ -73,12 +73,16 @@ fn sealed(parts: Vec<Node>) -> Node {
 }
 
 pub fn generate(mut rng: Rng) -> Case {
-    let launch = Launch::of_whole_groups(&mut rng);
+    // Only a large group that does nothing but read its neighbours is cut into strips.
+    let is_filter = rng.u32(..6) == 0;
+    let launch = Launch::of_whole_groups(&mut rng, if is_filter { 65 } else { 1 });
     let [item, group] = [launch.local_axes(), launch.group_axes()].map(|axes| flattened(&axes));
     let mut writer =
         Writer { rng, launch, items: item.size, declarations: String::new(), local_argument: None, room: 30_000 };
     let cooperates = writer.rng.u32(..5) > 0;
-    let sections = (0..writer.rng.u32(1..=2)).map(|_| writer.section(cooperates)).collect();
+    let sections = (0..writer.rng.u32(1..=2))
+        .map(|_| is_filter.then(|| writer.neighbours()).flatten().unwrap_or_else(|| writer.section(cooperates)))
+        .collect();
     let results = writer.results();
     let Writer { mut rng, launch, declarations, local_argument, .. } = writer;
     let text = format!(
