@@ -76,7 +76,7 @@ prepare() {
 
 # Builds the command and the driver for an architecture, into the directory that BUILT then names.
 build() {
-    local profile=${PROFILE:-release}
+    local profile=${PROFILE:-dist}
     local what=(--profile "$profile" -p quadrille -p quadrille-icd)
     BUILT=$CROSS/${TRIPLE[$1]}/${profile/#dev/debug}
     if [[ $1 == armv6 ]]; then
