@@ -96,22 +96,30 @@ impl Generator {
     /// A loop whose counter takes long steps, or ends at the edge of its type.
     pub fn striding_loop(&mut self, (): ()) -> Option<Node> {
         let (trips, is_uniform, i) = (self.most_trips()?, self.stays_converged(), self.name("i"));
-        let ty = Type::scalar(self.pick(&[Class::Signed, Class::Unsigned]), self.pick(&[8, 16, 32, 32, 32, 64]));
+        let class = self.pick(&[Class::Signed, Class::Unsigned, Class::Unsigned]);
+        let ty = Type::scalar(class, self.pick(&[8, 16, 32, 32, 32, 64]));
         let values = u64::MAX >> (64 - ty.bits);
-        let step = ((values / (trips as u64 + 1)) >> self.pick(&[0, 0, 1, 2, ty.bits - 4])).max(1);
+        let longest = (values / (trips as u64 + 1)) >> self.pick(&[0, 0, 0, 2, ty.bits - 4]);
+        let step = self.rng.u64(longest / 2..=longest).max(1);
         let from_edge = self.pick(&[0, values - step * trips as u64]);
         let (test, sign) = self.pick(&[("<", '+'), ("<", '+'), ("<=", '+'), (">", '-'), (">=", '-')]);
         let rank = if sign == '+' { from_edge } else { values - from_edge };
         let start = if ty.class == Class::Signed { rank ^ 1 << (ty.bits - 1) } else { rank };
         let wide = Type { bits: ty.bits.max(32), ..ty.unsigned() };
-        let end = format!("({ty})({} {sign} $ * {})", wide.literal(start), wide.literal(step));
+        // Two rotations that cancel keep range analysis from bounding the rounds.
+        let turn = self.name("turn");
+        let distance = format!("rotate(rotate(({wide})$, {turn}), -{turn}) * {}", wide.literal(step));
+        let end = format!("({ty})({} {sign} {distance})", wide.literal(start));
         let head =
             format!("{ty} {i} = {}, end = {end}; {i} {test} end; {i} {sign}= {}", ty.literal(start), ty.literal(step));
         let rounds = self.loop_bound(trips, is_uniform);
-        let pragma = self.pick(&["", "", "#pragma unroll\n", "#pragma unroll 4\n", "#pragma unroll 16\n"]);
+        let pragma = self.pick(&["", "#pragma unroll\n", "#pragma unroll 16\n", "#pragma unroll 64\n"]);
+        let angle = self.expression(wide, 0);
         let counter = Place { is_writable: false, is_uniform, ..Place::variable(&i, ty) };
-        let body = self.loop_body(trips, is_uniform, vec![counter; 3]);
-        Some(Node::statement(format!("{pragma}for ({head}) {{\n$}}"), vec![rounds, body]))
+        let digest = self.digest(&format!("{i} / 3")).filter(|_| !self.one_in(3));
+        let body = digest.unwrap_or_else(|| self.loop_body(trips, is_uniform, vec![counter; 3]));
+        let text = format!("const {wide} {turn} = $;\n{pragma}for ({head}) {{\n$}}");
+        Some(Node::statement(text, vec![angle, rounds, body]))
     }
 
     /// A loop that ends on a condition, and whose counter is read after it.

@@ -56,6 +56,35 @@ impl Generator {
         Some(Node::block((0..8).map(access).collect()))
     }
 
+    /// A run of stores that is interleaved with a run of loads from the same few elements. Each could be merged, and
+    /// no store can be forwarded to the load of a pair.
+    pub fn overlapping_run(&mut self, (): ()) -> Option<Node> {
+        const SLOTS: usize = 4;
+        let (array, layout) = self.owned_array(&|array| !array.element.is_float())?;
+        (layout.step == 1 && layout.slots >= SLOTS).then_some(())?;
+        let (element, digest) = (array.element, self.digest("sum")?);
+        let mut stores = Vec::from_iter((0..SLOTS).map(|at| format!("own[{at}] = first + {at};\n")));
+        let (mut loads, mut at) = (Vec::new(), 0);
+        while at < SLOTS {
+            let is_pair = at + 1 < SLOTS && !self.one_in(3);
+            loads.push(match is_pair {
+                true => format!("pair = vload2(0, own + {at}); sum = (sum * 31 + pair.x) * 31 + pair.y;\n"),
+                false => format!("sum = sum * 31 + own[{at}];\n"),
+            });
+            at += 1 + usize::from(is_pair);
+        }
+        for run in [&mut stores, &mut loads] {
+            self.rng.shuffle(run);
+        }
+        let accesses: String = stores.into_iter().map(|store| store + &loads.pop().unwrap_or_default()).collect();
+        let text = format!(
+            "{{\n{} {element} *own = $ + {};\n{element}2 pair;\nuint first = $, sum = 0;\n{accesses}$}}",
+            array.space(),
+            layout.start
+        );
+        Some(Node::statement(text, vec![self.base(&array), self.expression(Type::UINT, 0), digest]))
+    }
+
     /// Copies a struct out of the work-item's elements, changes it, and copies it back.
     pub fn struct_update(&mut self, (): ()) -> Option<Node> {
         let (array, layout) = self.owned_array(&|_| true)?;

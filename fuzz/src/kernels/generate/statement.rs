@@ -17,11 +17,12 @@ const STATEMENTS: &[Production<()>] = &[
     (1, Generator::shared_bytes),
     (2, Generator::store_run),
     (2, Generator::mixed_run),
+    (2, Generator::overlapping_run),
     (1, Generator::struct_update),
     (1, Generator::stored_pointer),
     (5, Generator::branch),
     (5, Generator::counted_loop),
-    (1, Generator::striding_loop),
+    (2, Generator::striding_loop),
     (1, Generator::open_loop),
     (1, Generator::waiting_loop),
     (1, Generator::pointer_walk),
@@ -77,6 +78,13 @@ impl Generator {
         } else {
             Node::statement(format!("$ {} {};", self.assignment_operator(ty), ty.tamed("$")), vec![target, value])
         })
+    }
+
+    /// Stirs an integer into a variable, so that what computed it is likely to show in the result.
+    pub fn digest(&mut self, integer: &str) -> Option<Node> {
+        let place = self.find_place(&|place| place.is_writable && !place.is_uniform && !place.ty.is_float())?;
+        let (ty, element) = (place.ty, place.ty.element());
+        Some(Node::statement(format!("$ ^= ({ty})({element})({integer});"), vec![self.indexed(&place)]))
     }
 
     /// In a loop this makes block parameters that depend on each other.
