@@ -14,8 +14,8 @@ use serde_json::json;
 
 use super::{Argument, Case};
 
-/// Far more than any generated kernel needs.
-const TIMEOUT: Duration = Duration::from_secs(20);
+/// Ten times what the slowest generated kernels need, with many batches in few registers.
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// How many launches the driver specialises for exactly, before it drops the facts that have changed.
 const EXACT_VARIANTS: u32 = 3;
