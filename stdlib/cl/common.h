@@ -1,4 +1,21 @@
-// Shared by every file of the library. docs/builtins.md describes the dialect.
+// Shared by every file of the library. Each .cl file is a translation unit, compiled for both pointer widths, in
+// OpenCL C with these additions:
+//
+// - A function that is not static is overloadable, and visible in every file. Names that start with __ are internal.
+// - An ELEMENTWISE function of scalars also stands for its vector forms.
+// - __ir_NAME is an IR operation: see frontend/src/c/check/primitive.rs.
+// - __soft_OP_TYPE, such as __soft_udiv_i32, replaces an operation that the target lacks.
+// - Any function may have local variables.
+// - Nothing contracts unless it asks to, and arithmetic is the hardware's own outside ieee().
+//
+// The library relies on this of the hardware:
+//
+// - VideoCore IV: sums and products truncate. Approximations are within about 1e-4.
+// - V3D (IEEE): sums, products and conversions are IEEE 754's. Approximations are within 1e-4, and may flush denormals.
+// - PTX and OpenCL C (FULL_UNIT): fma rounds once. The approximate reciprocal, reciprocal square root and exp2 are
+//   within 2 units, exact where the result is a power of two, and have denormals and special values.
+//
+// The constants and polynomials in math/ come from stdlib/coefficients.py.
 
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 

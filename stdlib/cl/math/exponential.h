@@ -61,9 +61,10 @@ INLINE static F fused_exponential(F x, F factor, F y, F low) {
 ELEMENTWISE F exp2(F x) {
     if (FULL_UNIT) return __ir_approx_exp2(x);
     if (IEEE && RELAXED) {
-        // Below 2^-126 it gives some denormal, and then zero.
-        F a = clamp(x, -127.0f, 128.0f), sum = a + 0x1.8p23f, r = a - (sum - 0x1.8p23f);
-        return from_bits(bits(mul_add(r, centred_exp2_polynomial(r), 1)) + bits(shifted_power(sum)));
+        // Adding to the exponent cannot make a denormal, so those are flushed.
+        F a = fmin(x, 128.0f), sum = a + 0x1.8p23f, r = a - (sum - 0x1.8p23f);
+        F result = from_bits(bits(mul_add(r, centred_exp2_polynomial(r), 1)) + bits(shifted_power(sum)));
+        return x < -126 ? 0 : result;
     }
     if (IEEE) CENTRED_EXPONENTIAL(centred_exp2_polynomial(r), x, -152.0f, 128.0f, a, a - count)
     TRUNCATING_EXPONENTIAL(exp2_polynomial(r), x, -127, 128, a, a - count)

@@ -109,6 +109,20 @@ fn relaxed_math_keeps_the_relaxed_bounds() {
 }
 
 #[test]
+fn relaxed_exponentials_underflow_to_the_right_denormal_or_zero() {
+    for machine in Machine::FULL_PROFILE {
+        for (call, doublings) in [("exp2(x)", 1.0), ("exp(x)", 1f64.exp().log2()), ("exp10(x)", 10f64.log2())] {
+            let domain = (-129.0 / doublings, -125.0 / doublings);
+            for (x, _, actual) in sample(machine.with_options("-cl-fast-relaxed-math"), call, domain) {
+                let exact = (x * doublings).exp2();
+                let is_flushed = actual == 0.0 && exact < 1.0001 * f64::from(f32::MIN_POSITIVE);
+                assert!(is_flushed || (actual / exact - 1.0).abs() < 1e-4, "{call} for {} at {x}", machine.name);
+            }
+        }
+    }
+}
+
+#[test]
 fn common_functions_follow_their_formulas() {
     check_approximations(
         "",
