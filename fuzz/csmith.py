@@ -107,7 +107,9 @@ return sum;
 
 def check(seed: int, quadrille: str, folder: Path) -> str:
     """Prints any failure."""
-    program = subprocess.run([*CSMITH.split(), "--seed", str(seed)], cwd=folder, capture_output=True, text=True, check=True)
+    program = subprocess.run(
+        [*CSMITH.split(), "--seed", str(seed)], cwd=folder, capture_output=True, text=True, check=True
+    )
     source, host, board = folder / "k.cl", folder / "host", BOARDS[seed % len(BOARDS)]
     source.write_text(as_kernel(program.stdout))
     subprocess.run(["gcc", "-w", INCLUDE, "-x", "c", source, "-o", host, "-lm"], check=True)
@@ -133,7 +135,9 @@ def main() -> int:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         seeds = range(options.first, options.first + options.count)
-        verdicts = Counter(check(seed, options.quadrille, (options.keep or Path(temporary)).resolve()) for seed in seeds)
+        verdicts = Counter(
+            check(seed, options.quadrille, (options.keep or Path(temporary)).resolve()) for seed in seeds
+        )
     print("; ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
     return int("failed" in verdicts or "agree" not in verdicts)
 

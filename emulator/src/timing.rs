@@ -1,4 +1,4 @@
-//! The constants of the timing model. docs/emulator.md says which measurements fix each.
+//! The constants of the timing model. docs/internals/emulator.md says which measurements fix each.
 
 /// Model time, in ticks.
 pub(crate) type Time = u64;

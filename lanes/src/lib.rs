@@ -2,7 +2,7 @@
 //!
 //! [`lower`] turns values into words and control flow into masks, guards memory accesses, and wraps the kernel in a
 //! walk over the launch that stops when its [`fuel`] runs out. All that differs between chips comes from a [`Chip`].
-//! `docs/qpu-backend.md` describes the design.
+//! `docs/internals/qpu-backend.md` describes the design.
 
 pub mod abi;
 mod analysed;

@@ -1,4 +1,4 @@
-//! Reads the text that `Display` prints. `docs/regalloc.md` has the grammar.
+//! Reads the text that `Display` prints. `codegen/*/filetests` has examples.
 //!
 //! Printing what was parsed from printed text gives that text again.
 

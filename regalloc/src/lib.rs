@@ -1,7 +1,7 @@
 //! The parts of code generation that know no chip: liveness, the spiller, and regalloc2 over a described register file.
 //!
 //! A chip adds its own instructions to the working form ([`lir::Chip`]), and runs these passes among its own.
-//! `docs/regalloc.md` shows the order.
+//! `docs/internals/regalloc.md` shows the order.
 
 pub mod allocate;
 mod assigned;

@@ -1,7 +1,7 @@
 //! Code generation for V3D 4.2 and 7.1: machine IR in, instruction words and uniforms out.
 //!
 //! [`compile`] takes each function through the passes in `Compiler::function`, callees first, and then lays out the
-//! program. `docs/regalloc.md` explains why the passes stand in that order.
+//! program. `docs/internals/regalloc.md` explains why the passes stand in that order.
 
 mod allocate;
 mod check;

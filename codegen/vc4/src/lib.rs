@@ -1,7 +1,7 @@
 //! Code generation for the VideoCore IV: machine IR in, instruction words out.
 //!
 //! [`compile`] takes each function through the passes in `compile_function`, callees first, and then lays out the
-//! program. `docs/regalloc.md` explains why the passes stand in that order.
+//! program. `docs/internals/regalloc.md` explains why the passes stand in that order.
 
 mod allocate;
 mod banks;

@@ -1,7 +1,7 @@
 //! A strict, timed emulator of compute jobs on V3D 4.2 (Raspberry Pi 4) and 7.1 (Raspberry Pi 5).
 //!
 //! It takes the seven words that Linux's `SUBMIT_CSD` takes. What is illegal or unproven stops the job with a
-//! [`Rule`], and what is merely unknown varies with [`Config::seed`]. docs/v3d.md says what it was checked against.
+//! [`Rule`], and what is merely unknown varies with [`Config::seed`]. docs/internals/v3d.md says what it was checked against.
 //!
 //! ```
 //! use quadrille_emulator::v3d::{Board, Config, Emulator};

@@ -1,4 +1,4 @@
-//! The constants of the timing model. docs/v3d.md says which measurements fix each.
+//! The constants of the timing model. docs/internals/v3d.md says which measurements fix each.
 
 use super::Board;
 use crate::memory::LINE_BYTES;

@@ -1,4 +1,4 @@
-//! Assembly text, in the spelling of Mesa's disassembler. docs/v3d.md has the syntax.
+//! Assembly text, in the spelling of Mesa's disassembler. docs/qpu-tools.md has the syntax.
 
 mod parse;
 mod print;
