@@ -14,7 +14,7 @@ use super::context::Scope;
 use super::edit::rewrite;
 use super::passes::promote_slots;
 use super::pipeline::{for_each_function, take};
-use crate::analysis::{CallGraph, Cfg, Effects, Flow, Lockstep, Shape, Uniformity, can_poll, instructions};
+use crate::analysis::{CallGraph, Cfg, Effects, Escapes, Flow, can_poll, instructions};
 use crate::structured::{Region, Statement, structurize};
 use crate::{
     BinaryOp, Block, Builder, Comparison, Edge, Flags, FuncId, Function, Inst, Module, Op, Query, Space, SubGroupOp,
@@ -72,7 +72,7 @@ fn converge_function(
 ) -> Callee {
     let (original, mut rewritten) = (&*function, function.clone());
     let tree = structurize(&mut rewritten);
-    let escapes = Uniformity::of(&rewritten, &tree, Lockstep { lanes: 1, batches: 1 }, &|_| Shape::VARYING);
+    let escapes = Escapes::of(&rewritten, &tree);
     let builder = Builder::new(&mut rewritten, Function::ENTRY);
     let mut writer = Writer { builder, original, graph, callees, escapes, names: SecondaryMap::new() };
     if !tree.statements.iter().any(|statement| writer.is_collective(statement)) {
@@ -109,7 +109,7 @@ struct Writer<'a> {
     original: &'a Function,
     graph: &'a CallGraph,
     callees: &'a SecondaryMap<FuncId, Callee>,
-    escapes: Uniformity,
+    escapes: Escapes,
     /// What stands for a value of the tree from here on.
     names: SecondaryMap<Value, Option<Value>>,
 }

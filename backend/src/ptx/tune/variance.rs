@@ -1,9 +1,10 @@
 //! Which values differ between neighbouring work-items of a group, and by about how much.
 //!
-//! The IR's `Uniformity` cannot say: its facts hold where both arms of an `if` run in every lane, and a thread runs one.
+//! A thread runs one arm of an `if`, where the lanes of a QPU run both, so this is another model than `Uniformity`'s.
 
 use bitflags::bitflags;
 use cranelift_entity::SecondaryMap;
+use quadrille_ir::analysis::{Model, Variation};
 use quadrille_ir::eval::signed;
 use quadrille_ir::structured::{Region, Statement};
 use quadrille_ir::{BinaryOp, Cast, Function, Inst, Op, Query, Value};
@@ -23,60 +24,65 @@ impl Varies {
     pub const EVERY_WAY: Self = Self::X.union(Self::Y);
 }
 
+struct Threads;
+
+impl Model for Threads {
+    type Fact = Varies;
+
+    fn meet(a: Varies, b: Varies) -> Varies {
+        a | b
+    }
+
+    fn of_constant(_: u64) -> Varies {
+        Varies::empty()
+    }
+
+    fn of_param(&self, _: Value) -> Varies {
+        Varies::empty()
+    }
+
+    fn of_inst(&self, function: &Function, value: Value, args: &[Varies]) -> Varies {
+        let inputs: Varies = args.iter().copied().collect();
+        let own = match function.values[value].op {
+            Op::Query(Query::GlobalId | Query::LocalId, axis @ (0 | 1)) => Varies::AXES[usize::from(axis)],
+            Op::SlotAddr(_) => Varies::EVERY_WAY,
+            Op::Atomic(_) | Op::Call(_) => Varies::all(),
+            Op::Load { .. } if !inputs.is_empty() => Varies::BY_DATA,
+            _ => Varies::empty(),
+        };
+        inputs | own
+    }
+
+    fn through_choice(arm: Varies, condition: Varies, _: bool) -> Varies {
+        arm | condition
+    }
+
+    /// Work-items that may leave in different rounds run the loop one after another.
+    fn through_back_edge(next: Varies, repeat: Varies) -> Varies {
+        next | repeat
+    }
+
+    fn after_loop(own: Varies, repeat: Varies) -> Varies {
+        own | repeat
+    }
+}
+
 /// An instruction that does not vary along an axis may run once for the work-items that differ only there. That
 /// holds for loads and stores too, since running in step is one of the orders that those work-items could have.
 pub struct Variance {
-    values: SecondaryMap<Value, Varies>,
+    variation: Variation<Varies>,
     slopes: SecondaryMap<Value, [Option<i64>; 2]>,
-    has_grown: bool,
 }
 
 impl Variance {
     pub fn new(function: &Function, tree: &Region) -> Self {
-        let mut this = Self { values: SecondaryMap::new(), slopes: SecondaryMap::new(), has_grown: true };
-        while std::mem::take(&mut this.has_grown) {
-            tree.walk(&mut |statement| this.update(function, statement));
-        }
+        let mut this = Self { variation: Variation::solve(function, tree, &Threads), slopes: SecondaryMap::new() };
         this.find_slopes(function, tree);
         this
     }
 
     pub fn of(&self, value: Value) -> Varies {
-        self.values[value]
-    }
-
-    fn update(&mut self, function: &Function, statement: &Statement) {
-        match statement {
-            Statement::Inst(value) => {
-                let inst = &function.values[*value];
-                let inputs = inst.args.iter().fold(Varies::empty(), |all, &arg| all | self.of(arg));
-                let own = match inst.op {
-                    Op::Query(Query::GlobalId | Query::LocalId, axis @ (0 | 1)) => Varies::AXES[usize::from(axis)],
-                    Op::SlotAddr(_) => Varies::EVERY_WAY,
-                    Op::Atomic(_) | Op::Call(_) => Varies::all(),
-                    Op::Load { .. } if !inputs.is_empty() => Varies::BY_DATA,
-                    _ => Varies::empty(),
-                };
-                self.add(*value, inputs | own);
-            }
-            Statement::If { condition, then, otherwise, results } => {
-                for ((&result, &a), &b) in results.iter().zip(&then.results).zip(&otherwise.results) {
-                    self.add(result, self.of(*condition) | self.of(a) | self.of(b));
-                }
-            }
-            Statement::Loop { params, initial, body, repeat, .. } => {
-                for ((&param, &first), &next) in params.iter().zip(initial).zip(&body.results) {
-                    self.add(param, self.of(first) | self.of(next));
-                }
-                // Work-items that leave in different rounds see different values afterwards.
-                statement.visit_visible(&mut |value| self.add(value, self.of(*repeat)));
-            }
-        }
-    }
-
-    fn add(&mut self, value: Value, varies: Varies) {
-        self.has_grown |= !self.values[value].contains(varies);
-        self.values[value] |= varies;
+        self.variation.everywhere(value)
     }
 
     fn find_slopes(&mut self, function: &Function, region: &Region) {
