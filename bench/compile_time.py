@@ -9,6 +9,7 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -16,10 +17,10 @@ CLANG = ["clang-15", "-x", "cl", "-target", "spir", "-O2", "-emit-llvm", "-c"]
 
 
 def milliseconds(command: list[str]) -> float | None:
-    """The whole process's CPU time, if it succeeds."""
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    return None if status else (usage.ru_utime + usage.ru_stime) * 1e3
+    """How long a user waits for it, if it succeeds."""
+    start = time.perf_counter()
+    status = subprocess.call(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return None if status else (time.perf_counter() - start) * 1e3
 
 
 def measure(commands: list[list[str]], runs: int) -> list[float] | None:
@@ -27,10 +28,10 @@ def measure(commands: list[list[str]], runs: int) -> list[float] | None:
     least = [float("inf")] * len(commands)
     for _ in range(runs):
         for index, command in enumerate(commands):
-            time = milliseconds(command)
-            if time is None:
+            taken = milliseconds(command)
+            if taken is None:
                 return None
-            least[index] = min(least[index], time)
+            least[index] = min(least[index], taken)
     return least
 
 
@@ -50,7 +51,7 @@ def main() -> int:
     for file in files:
         if times := measure([[*tool, str(file), "-o", "-", *build_options] for tool in tools], options.runs):
             rows.append(times)
-            print(file, *(f"{time:.1f}" for time in times), sep="\t")
+            print(file, *(f"{taken:.1f}" for taken in times), sep="\t")
     if not rows:
         sys.exit("error: no file builds with both compilers")
     for index, board in enumerate(boards):

@@ -20,6 +20,7 @@ pub mod variables;
 pub use binary::BinaryError;
 pub use float_state::with_default_floats;
 pub use guard::guarded;
+pub(crate) use guard::guarded_each;
 pub(crate) use prepare::prepare_with;
 pub use prepare::{Lowering, Prepared, prepare};
 pub use profile::{Floats, Profile, Target};

@@ -18,7 +18,7 @@ use quadrille_qpu_asm::INSTRUCTION_BYTES;
 use quadrille_qpu_asm::v3d::Version;
 
 use super::{Gpu, Kernel, Options, compile};
-use crate::pipeline::{BinaryError, BuildError, COMPILER_IDENTITY, Unit};
+use crate::pipeline::{BinaryError, BuildError, COMPILER_IDENTITY, Unit, guarded_each};
 
 const TEXT: &str = ".text";
 const IR: &str = ".quadrille.ir";
@@ -55,7 +55,8 @@ pub fn flags(gpu: Gpu) -> u32 {
 
 /// Each kernel of an executable, compiled for any launch.
 pub fn generic_kernels(unit: &Unit, options: &Options) -> Result<Vec<Kernel>, BuildError> {
-    unit.module.kernels().map(|(id, _)| compile(&unit.module, id, &LaunchFacts::default(), options)).collect()
+    let kernels = Vec::from_iter(unit.module.kernels().map(|(id, _)| id));
+    guarded_each(&kernels, |&id| compile(&unit.module, id, &LaunchFacts::default(), options))
 }
 
 /// Ties code, launch data and IR to each other and to this compiler.
