@@ -173,12 +173,12 @@ impl<'a> Selector<'a> {
             Kind::Chip(Own::Sfu(op)) => Op::alu(op, dest, a, Place::None),
             Kind::Chip(Own::Show) => self.mov(Place::Unit(Magic::None), inst.srcs[0]),
             Kind::Chip(Own::AwaitStores) => Op::nullary(Work::Alu(v3d::Op::TmuWt), Place::None),
-            Kind::Chip(Own::UniformSeek) => self.send(Magic::UnifA, inst.srcs[0]),
+            Kind::Chip(Own::UniformSeek) => self.send(Magic::UnifA, inst.srcs[0], inst),
             Kind::Chip(Own::UniformRead) => Op::nullary(Work::Stream, dest),
             Kind::Chip(Own::Lookup { lookup, is_ordered }) => {
                 let order = if is_ordered { Order::Program } else { Order::Early };
-                let address = guarded(self.send(Magic::TmuA, inst.srcs[0]));
-                self.look_up(address, (lookup, order), &inst.srcs[DATA..][..lookup.data_words()], &inst.defs);
+                let address = guarded(self.send(Magic::TmuA, inst.srcs[0], inst));
+                self.look_up(address, (lookup, order), &inst.srcs[DATA..][..lookup.data_words()], inst);
                 return self.note_read(flags, generation);
             }
             Kind::Save(slot) | Kind::Restore(slot) => {
@@ -186,7 +186,7 @@ impl<'a> Selector<'a> {
                 let address =
                     Op::alu(v3d::Op::Add, Place::Unit(Magic::TmuA), self.frame.register, self.frame.offset(slot));
                 let lookup = Lookup { access, kind: Type::Word, by_quad: false };
-                return self.look_up(address, (lookup, Order::Frame), &inst.srcs, &inst.defs);
+                return self.look_up(address, (lookup, Order::Frame), &inst.srcs, inst);
             }
             Kind::Undefined => return self.undefined.extend(inst.defs.iter().copied()),
             _ => return,
@@ -195,17 +195,17 @@ impl<'a> Selector<'a> {
         self.note_read(flags, generation);
     }
 
-    fn look_up(&mut self, address: Op, lookup: (Lookup, Order), data: &[Src], results: &[Reg]) {
+    fn look_up(&mut self, address: Op, lookup: (Lookup, Order), data: &[Src], inst: &Inst) {
         for &word in data {
-            let op = self.send(Magic::TmuD, word);
+            let op = self.send(Magic::TmuD, word, inst);
             self.push(op);
         }
         self.push(Op { lookup: Some(lookup), ..address });
-        results.iter().for_each(|&result| self.push(Op::nullary(Work::Result, Place::Value(result))));
+        inst.defs.iter().for_each(|&result| self.push(Op::nullary(Work::Result, Place::Value(result))));
     }
 
-    /// Writes `src` to a unit, if possible by the operation that computes it.
-    fn send(&mut self, unit: Magic, src: Src) -> Op {
+    /// Writes a source of `inst` to a unit, if possible by the operation that computes it.
+    fn send(&mut self, unit: Magic, src: Src, inst: &Inst) -> Op {
         let dest = Place::Unit(unit);
         let Some(value) = src.reg().filter(|&value| !self.needs_register.contains(value)) else {
             return self.mov(dest, src);
@@ -222,7 +222,7 @@ impl<'a> Selector<'a> {
         };
         // Its inputs now live on beside the value, until the last write that reads that.
         let span = &self.liveness.spans[value.index()];
-        let is_last = !covers(span, self.position + 1);
+        let is_last = !covers(span, self.position + 1) && inst.srcs.iter().filter(|&&own| own == src).count() == 1;
         let is_only = is_last && !self.ops[index as usize..].iter().any(|op| op.inputs.contains(&Place::Value(value)));
         let added = (producer.values().count() as u32).saturating_sub(u32::from(is_only));
         let meanwhile = &mut self.pressure[position as usize + 1..=self.position as usize];

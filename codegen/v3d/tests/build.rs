@@ -108,7 +108,8 @@ fn access(generator: &mut Generator<V3d>, builder: &mut Builder) {
         (3, CompareExchange) => 2,
         _ => kind.elements(),
     };
-    let data: Vec<Operand> = (0..count).map(|_| generator.expression(builder, Spread::Varying, 1)).collect();
+    let words: Vec<Operand> = (0..count).map(|_| generator.expression(builder, Spread::Varying, 1)).collect();
+    let data: Vec<Operand> = words.iter().map(|_| generator.random.pick(&words)).collect();
     let tested = generator.random.one_in(2).then(|| generator.condition(builder, Spread::Varying));
     let condition = tested.clone();
     let (op, results) = match choice {

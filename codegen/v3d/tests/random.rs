@@ -5,7 +5,7 @@ use quadrille_codegen_v3d::compile;
 use quadrille_qpu_asm::v3d::{Threads, Version};
 
 use crate::build::V3d;
-use crate::harness::{check, options};
+use crate::harness::{INPUT, OUTPUT, check, options};
 
 #[test]
 fn random_programs_match_the_interpreter() {
@@ -20,6 +20,23 @@ fn random_programs_match_the_interpreter() {
                 check(&program, &options(version, random.pick(&[Threads::Two, Threads::Four]), limit), seed);
             }
         }
+    }
+}
+
+/// A store computes its words again, and the values that it reads twice may have to stay live as well.
+#[test]
+fn stores_that_repeat_their_words_fit_any_number_of_registers() {
+    let mut text = format!("fn0 {{\nblock0():\n%0 = shl lane, 4\n%1 = add %0, {INPUT}\n");
+    (10..26).for_each(|value| text += &format!("%{value} = rotate %1, {}\n", value % 16));
+    (10..18).for_each(|value| text += &format!("%{} = and %{value}, %{}\n", value + 20, value + 8));
+    for pair in 0..4 {
+        let (address, low, high) = (40 + pair, 30 + 2 * pair, 31 + 2 * pair);
+        text += &format!("%{address} = add %0, {}\n", OUTPUT + 256 * pair);
+        text += &format!("store.vec4 %{address}, %{low}, %{high}, %{low}, %{high}\n");
+    }
+    let program = quadrille_mir::parse(&(text + "return()\n}\n")).unwrap();
+    for version in [Version::V42, Version::V71] {
+        (8..32).for_each(|limit| _ = check(&program, &options(version, Threads::Two, Some(limit)), 0));
     }
 }
 
