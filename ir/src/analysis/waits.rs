@@ -110,12 +110,33 @@ impl<'a> Finder<'a> {
         polls.map(|(value, ..)| value).collect()
     }
 
+    /// The blocks of the cycles of which `header` is the earliest block.
+    fn cycle_from(&self, header: Block) -> Vec<Block> {
+        let cfg = &self.flow.cfg;
+        let (mut leads_back, mut pending) = (FxHashSet::default(), vec![header]);
+        while let Some(block) = pending.pop() {
+            if cfg.rank(block) >= cfg.rank(header) && leads_back.insert(block) {
+                pending.extend(cfg.predecessors(block));
+            }
+        }
+        let (mut blocks, mut pending) = (Vec::new(), vec![header]);
+        while let Some(block) = pending.pop() {
+            if leads_back.remove(&block) {
+                blocks.push(block);
+                pending.extend(self.function.blocks[block].terminator.edges().iter().map(|edge| edge.target));
+            }
+        }
+        blocks
+    }
+
+    /// Each has a poll of its own. Only such loops are converged, and widening another would split a sub-group.
     fn cycles(&self) -> Vec<Cycle> {
         let Flow { cfg, loops, .. } = &self.flow;
         if !loops.is_reducible() {
-            let watched = self.polls(cfg.order());
-            let headers = cfg.order().iter().filter(|&&block| cfg.is_reentered(block) && !watched.is_empty());
-            return headers.map(|&header| Cycle { id: None, header, watched: watched.clone() }).collect();
+            let headers = cfg.order().iter().filter(|&&block| cfg.is_reentered(block));
+            let cycles =
+                headers.map(|&header| Cycle { id: None, header, watched: self.polls(&self.cycle_from(header)) });
+            return cycles.filter(|cycle| !cycle.watched.is_empty()).collect();
         }
         let cycles = loops.iter().filter_map(|(id, data)| {
             let watched = self.polls(&data.blocks);

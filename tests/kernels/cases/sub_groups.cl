@@ -51,3 +51,21 @@ CASE(through_memory) {
     SYNC;
     out[ID] = x + words[GROUP_SIZE - 1 - LID];
 }
+
+uint enter_twice(volatile global const uint *word, global const uint *step, uint x) {
+    int rounds = 0;
+    if (*word & 1) goto second;
+first:
+    x = x * 3 + *step;
+second:
+    if (rounds++ < (x >> 4 & 3)) goto first;
+    return x;
+}
+
+// The loop waits for nothing, so it must not be widened over the ballot.
+// run: 20 / 20
+CASE(after_a_loop_with_two_entries) {
+    if (ID >= n + 10) return;
+    uint x = enter_twice(out + ID, out + 32 + ID, in[ID]);
+    atomic_add(out + ID, sub_group_ballot(in[ID] & 2).x + x);
+}
