@@ -157,7 +157,9 @@ impl Generator {
 
     fn image_read(&mut self, layout: ImageLayout, depth: u32) -> Option<(Type, Node)> {
         let ((suffix, ty), channel) = (channels(layout), self.pick(&["x", "y", "w"]));
-        let filter = if ty.is_float() && self.rng.bool() { "LINEAR" } else { "NEAREST" };
+        // Blends of 16-bit channels are inexact, and a target may or may not fuse them.
+        let blends_exactly = layout.format.channel_type() == ChannelType::Unorm8;
+        let filter = if ty.is_float() && self.rng.bool() && blends_exactly { "LINEAR" } else { "NEAREST" };
         let place = match self.rng.u32(..3) {
             0 => format!("CLK_ADDRESS_{}, (int2)((char)$, $ % 9)", self.pick(&["CLAMP", "CLAMP_TO_EDGE"])),
             _ => format!(
