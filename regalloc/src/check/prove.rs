@@ -14,6 +14,9 @@ use super::source::Source;
 use super::terms::{Args, Location, Op, Term, Terms};
 use super::walk::{Arrival, Cut, CutKind, Paths};
 
+/// A proof that needs more is given up, at about 3 GB.
+const MOST_GOALS: usize = 4_000_000;
+
 /// Some bits of some lanes. Spills pack several values into one register.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Part {
@@ -70,7 +73,10 @@ pub fn prove(source: &Source, paths: &Paths, terms: &mut Terms, name: &dyn Fn(Lo
     }
     for observation in &paths.observations {
         let goal = prover.goal(Claim::Equal(observation.actual, observation.expected, WHOLE));
-        if !prover.holds(goal) {
+        if !prover
+            .holds(goal)
+            .ok_or_else(|| format!("{} is past the checker's limit of {MOST_GOALS} claims", observation.what))?
+        {
             return Err(format!("{} is wrong: {}", observation.what, prover.explain(goal, source, name)));
         }
     }
@@ -90,9 +96,10 @@ impl<'a> Prover<'a> {
         self.goals[parent as usize].alternatives.len() == left as usize
     }
 
-    fn holds(&mut self, root: usize) -> bool {
+    /// `None` past the limit.
+    fn holds(&mut self, root: usize) -> Option<bool> {
         self.unseen.push(root);
-        loop {
+        while self.goals.len() <= MOST_GOALS {
             if let Some(goal) = self.failed.pop() {
                 for parent in std::mem::take(&mut self.goals[goal].parents) {
                     if self.needs(parent) {
@@ -109,9 +116,10 @@ impl<'a> Prover<'a> {
                     self.try_next(goal);
                 }
             } else {
-                return self.goals[root].status == Status::Assumed;
+                return Some(self.goals[root].status == Status::Assumed);
             }
         }
+        None
     }
 
     fn give_up(&mut self, goal: usize, cause: usize) {
