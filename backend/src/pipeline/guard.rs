@@ -45,7 +45,7 @@ pub(crate) fn guarded_each<I: Sync, T: Send + Sync>(
     std::thread::scope(|scope| {
         // A thread that cannot be started leaves its share to the others.
         let helpers: Vec<_> =
-            (1..cores.min(items.len()).min(MOST_THREADS)).filter_map(|_| spawn(scope, &take_part).ok()).collect();
+            (1..cores.min(items.len()).min(MOST_THREADS)).filter_map(|_| spawn(scope, take_part).ok()).collect();
         helpers.into_iter().map(join).fold(run(&mut &take_part), Result::and)
     })?;
     results.into_iter().map_while(OnceLock::into_inner).collect()
